@@ -1,0 +1,1 @@
+"""Scheduling policies for shared Kubernetes clusters."""

@@ -1,0 +1,5 @@
+import sys
+
+from schedpolicy.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The webhook: an AdmissionReview comes in, a decision goes out."""

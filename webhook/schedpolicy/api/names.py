@@ -1,0 +1,19 @@
+"""Names that are part of the product's API."""
+
+from typing import Any
+
+Json = dict[str, Any]
+
+GROUP = "schedpolicy.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+CLUSTER_POLICY = "SchedulingPolicy"
+TEAM_POLICY = "NamespaceSchedulingPolicy"
+QUEUE = "SchedulingQueue"
+
+QUEUE_LABEL = f"{GROUP}/queue"
+DEFAULTED_ANNOTATION = f"{GROUP}/defaulted"
+
+SCHEDULER_NAME = "schedpolicy"
+ROOT_QUEUE = "root"

@@ -1,0 +1,60 @@
+"""The entry point. A command's module has `add_arguments(parser)` and `run(args)`, which returns the exit code."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from schedpolicy.api.errors import UserError
+
+# command: (module, summary). Only the chosen module is imported, which keeps start-up quick.
+COMMANDS = {
+    "check": ("check", "Find mistakes and conflicts in policy files, with no cluster"),
+    "eval": ("evaluate", "Show what policies would do to pods and workloads, with no cluster"),
+    "simulate": ("simulate", "Run workloads through admission and the scheduler, with no cluster"),
+    "explain": ("explain", "Explain a namespace's rules, a pod's story or the queue tree"),
+    "audit": ("audit", "List the running workloads that break policies, or that new ones would change"),
+    "import": ("convert", "Write the policies and queues that match another tool's configuration"),
+    "crds": ("crds", "Print the CustomResourceDefinitions"),
+    "sandbox": ("sandbox", "Run a local cluster with schedpolicy installed"),
+    "serve": ("serve", "Run the admission webhook"),
+    "controller": ("controller", "Run the controller, which keeps certificates and policy status"),
+    "scheduler": ("scheduler", "Run the scheduler"),
+}
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(f"schedpolicy {import_module('importlib.metadata').version('schedpolicy')}")
+        parser.exit()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="schedpolicy",
+        description="Scheduling policies for shared Kubernetes clusters.",
+        epilog="Exit codes: 0 for fine, 1 for findings, 2 when the command could not run.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, (module_name, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary}.")
+        if words[:1] == [name]:
+            module = import_module(f"schedpolicy.cli.{module_name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(words)
+    try:
+        code: int = args.run(args)
+        sys.stdout.flush()
+    except UserError as error:
+        print(f"schedpolicy: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+        return 141
+    return code

@@ -1,0 +1,1 @@
+"""Background upkeep: policy status and certificates."""

@@ -1,0 +1,1 @@
+"""Scheduling decisions: events go in, decisions come out. Pure: no I/O and no clock."""

@@ -1,0 +1,1 @@
+"""What policies mean. Pure: no I/O and no clock."""

@@ -1,0 +1,1 @@
+"""Connects the engine to the API server and to extenders."""
