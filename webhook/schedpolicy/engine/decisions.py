@@ -1,0 +1,150 @@
+"""What the engine asks its caller to do.
+
+`Prepare`, `Bind` and `Evict` must each be answered once with `Engine.finished`, and `Ask` with `Engine.answered`.
+The others need no answer.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from schedpolicy.api.names import Json
+from schedpolicy.engine.config import Extender
+
+
+class PodRef(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Reason(StrEnum):
+    """The reason of a `PodScheduled=False` condition. Cluster autoscalers act only on `Unschedulable`."""
+
+    UNSCHEDULABLE = "Unschedulable"
+    QUEUE_NOT_FOUND = "QueueNotFound"
+    QUEUE_LIMIT = "QueueLimit"
+    GANG_INCOMPLETE = "GangIncomplete"
+    ERROR = "SchedulerError"
+
+
+class Patch(NamedTuple):
+    """A JSON merge patch. Where it must not overwrite a concurrent change, it carries a `resourceVersion`."""
+
+    kind: str
+    namespace: str | None
+    name: str
+    body: Json
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Prepare:
+    """Apply these patches, which bind a pod's claims. The engine waits for the volumes itself, then emits `Bind`."""
+
+    pod: PodRef
+    node: str
+    patches: tuple[Patch, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Bind:
+    """Create the pod's Binding, with these annotations, or have `extender` bind it.
+
+    An error frees the pod's room, so report one only when the bind has certainly not happened.
+    """
+
+    pod: PodRef
+    node: str
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    extender: Extender | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Unschedulable:
+    """Set `PodScheduled=False` and write a `FailedScheduling` Event. Emitted only when it differs from the last."""
+
+    pod: PodRef
+    reason: Reason
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Nominate:
+    """Set `status.nominatedNodeName`, or clear it. It comes before the `Evict` of the same plan."""
+
+    pod: PodRef
+    node: str | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Evict:
+    """Evict the victims through the Eviction API, and give each an Event with this reason and message.
+
+    The evictions are useful only together: try them all as dry runs first, and stop at the first refusal.
+    """
+
+    victims: tuple[PodRef, ...]
+    reason: Literal["Preempted", "GangTimeout"]
+    message: str
+    preemptor: PodRef | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Ask:
+    """POST `request(...)` to `url`. Only pods that need the same extender wait for the answer."""
+
+    extender: Extender
+    verb: Literal["filter", "prioritize", "preempt"]
+    pod: PodRef
+    nodes: tuple[str, ...]
+    victims: tuple[PodRef, ...] = ()  # for `preempt`, which is about one node
+
+    @property
+    def url(self) -> str:
+        return self.extender.url(getattr(self.extender, f"{self.verb}_verb"))
+
+    def request(self, pods: Mapping[str, Json], nodes: Mapping[str, Json]) -> Json:
+        """The body in kube-scheduler's format, from whole pods by uid and whole nodes by name.
+
+        An extender that is `node_cache_capable` needs only the pod itself: no node and no victim.
+        """
+        pod, cached = pods[self.pod.uid], self.extender.node_cache_capable
+        if self.verb != "preempt":
+            whole = None if cached else {"metadata": {}, "items": [nodes[name] for name in self.nodes]}
+            return {"Pod": pod, "Nodes": whole, "NodeNames": list(self.nodes) if cached else None}
+        listed = [{"UID": victim.uid} if cached else pods[victim.uid] for victim in self.victims]
+        by_node = {self.nodes[0]: {"Pods": listed, "NumPDBViolations": 0}}
+        return {
+            "Pod": pod,
+            "NodeNameToVictims": None if cached else by_node,
+            "NodeNameToMetaVictims": by_node if cached else None,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Invalid:
+    """An object could not be understood: write a Warning Event on it."""
+
+    kind: str
+    namespace: str | None
+    name: str
+    uid: str
+    message: str
+
+
+Decision = Prepare | Bind | Unschedulable | Nominate | Evict | Ask | Invalid
+
+
+class QueueStatus(NamedTuple):
+    """A queue's figures, with those of the queues below it."""
+
+    priority: int
+    usage: Mapping[str, str]
+    pending_pods: int
+
+    def json(self) -> Json:
+        return {"priority": self.priority, "usage": dict(self.usage), "pendingPods": self.pending_pods}
