@@ -1,0 +1,87 @@
+"""A pod, as policies see it: only what rules read, and without what the platform added."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from schedpolicy.api.names import Json
+from schedpolicy.api.selectors import Labels, NodeTerm, Requirement
+from schedpolicy.api.syntax import quote
+
+DEFAULT_SCHEDULER = "default-scheduler"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+_NO_LABELS: Mapping[str, str] = MappingProxyType({})
+
+
+class Toleration(NamedTuple):
+    """An empty key or effect, or a value of None, means any."""
+
+    key: str = ""
+    value: str | None = None
+    effect: str = ""
+    seconds: int | None = None
+
+    @classmethod
+    def parse(cls, raw: Json) -> "Toleration":
+        equal = (raw.get("operator") or "Equal") == "Equal"
+        value = (raw.get("value") or "") if equal else None
+        return cls(raw.get("key") or "", value, raw.get("effect") or "", raw.get("tolerationSeconds"))
+
+    def json(self) -> Json:
+        operator = "Exists" if self.value is None else "Equal"
+        fields = {"key": self.key, "operator": operator, "value": self.value, "effect": self.effect}
+        lasts = {} if self.seconds is None else {"tolerationSeconds": self.seconds}
+        return {name: value for name, value in fields.items() if value} | lasts
+
+    def __str__(self) -> str:
+        return taint_text(self.key or "*", self.value, self.effect)
+
+
+def taint_text(key: str, value: str | None, effect: str) -> str:
+    """Taints as kubectl writes one, `key=value:effect`. What is left out may be anything."""
+    return quote(key + ("" if value is None else f"={value}") + (f":{effect}" if effect else ""))
+
+
+class Form(NamedTuple):
+    """The form of an affinity term or a spread constraint."""
+
+    type: str
+    topology_key: str = ""
+    cross_namespace: bool = False
+    selects: bool = True
+
+    @classmethod
+    def of_term(cls, kind: str, term: Json, namespace: str) -> "Form":
+        abroad = term.get("namespaceSelector") is not None or any(n != namespace for n in term.get("namespaces") or ())
+        return cls(kind, term.get("topologyKey") or "", abroad, term.get("labelSelector") is not None)
+
+    @classmethod
+    def of_constraint(cls, constraint: Json) -> "Form":
+        hard = constraint.get("whenUnsatisfiable") != "ScheduleAnyway"
+        return cls.of_term("required" if hard else "preferred", constraint, "")
+
+    def __str__(self) -> str:
+        topology = f" on {quote(self.topology_key)}" if self.topology_key else ""
+        return f"a {self.type} term{topology}{' across namespaces' if self.cross_namespace else ''}"
+
+
+class Pod(NamedTuple):
+    namespace: str = ""
+    labels: Labels = _NO_LABELS
+    resources: frozenset[str] = frozenset()  # those requested above zero
+    daemon: bool = False  # the DaemonSet controller is creating it
+    priority_class: str | None = None
+    class_filled_in: bool = False  # the class is the globalDefault, and the author did not name it
+    priority: int = 0
+    scheduler: str = DEFAULT_SCHEDULER
+    node_name: str | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    node_selector: Labels = _NO_LABELS
+    required_terms: tuple[NodeTerm, ...] = ()
+    pin: Requirement | None = None  # the DaemonSet controller's, which is in every required term
+    preferred_terms: tuple[NodeTerm, ...] = ()
+    affinity: tuple[Form, ...] = ()
+    anti_affinity: tuple[Form, ...] = ()
+    spread: tuple[Form, ...] = ()

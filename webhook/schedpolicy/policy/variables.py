@@ -1,0 +1,52 @@
+"""`$(namespace)` and `$(namespace.labels.KEY)` in a policy's rules."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from schedpolicy.api.names import Json
+from schedpolicy.api.selectors import Labels
+from schedpolicy.api.syntax import VARIABLE, quote
+from schedpolicy.api.validation import Path
+
+
+class Namespace(NamedTuple):
+    name: str
+    labels: Labels
+
+    @classmethod
+    def parse(cls, raw: Json) -> "Namespace":
+        name = raw["metadata"]["name"]
+        return cls(name, {**(raw["metadata"].get("labels") or {}), "kubernetes.io/metadata.name": name})
+
+
+class MissingLabel(Exception):
+    def __init__(self, path: Path, key: str) -> None:
+        super().__init__(f"uses $(namespace.labels.{key}), but the namespace has no label {quote(key)}")
+        self.path = path
+
+
+def rewrite(value: Any, replace: Callable[[Path, str], str], path: Path = ()) -> Any:
+    """A copy in which `replace` has rewritten each text that has a variable."""
+    if isinstance(value, dict):
+        return {name: rewrite(field, replace, (*path, name)) for name, field in value.items()}
+    if isinstance(value, list):
+        return [rewrite(item, replace, (*path, index)) for index, item in enumerate(value)]
+    return replace(path, value) if isinstance(value, str) and "$(" in value else value
+
+
+def substitute(rules: Json, namespace: Namespace) -> Json:
+    """Raises MissingLabel: an absent label is never taken for an empty one."""
+
+    def replace(path: Path, text: str) -> str:
+        def value(variable: re.Match[str]) -> str:
+            if variable[1] is None:
+                return namespace.name
+            if variable[1] not in namespace.labels:
+                raise MissingLabel(path, variable[1])
+            return namespace.labels[variable[1]]
+
+        return VARIABLE.sub(value, text)
+
+    result: Json = rewrite(rules, replace)
+    return result
