@@ -1,0 +1,88 @@
+"""Flags that several commands share."""
+
+import argparse
+import json
+import re
+from datetime import timedelta
+
+from jsonschema import Draft7Validator
+
+from schedpolicy.api.pod_schema import TOLERATION
+from schedpolicy.api.validation import schema_problems
+from schedpolicy.policy.pod import Toleration
+from schedpolicy.policy.reading import Platform
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+def add_cluster(parser: argparse.ArgumentParser) -> None:
+    """`Client.connect(args.kubeconfig, args.context)` reads these."""
+    parser.add_argument("--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, the pod's account, ~/.kube/config")
+    parser.add_argument("--context", metavar="NAME", help="the kubeconfig's context (default: its current one)")
+
+
+def add_process(parser: argparse.ArgumentParser) -> None:
+    """The flags of a long-running process."""
+    add_cluster(parser)
+    levels = ("debug", "info", "warning", "error")
+    parser.add_argument("--log-level", choices=levels, default="info", help="default: %(default)s")
+
+
+def add_monitoring(parser: argparse.ArgumentParser) -> None:
+    text = "serve /healthz, /readyz and /metrics over TLS here (default: nowhere)"
+    parser.add_argument("--listen", type=address, metavar="[HOST]:PORT", help=text)
+
+
+def add_platform(parser: argparse.ArgumentParser) -> None:
+    """`platform(args)` reads this."""
+    parser.add_argument(
+        "--platform-toleration",
+        type=_toleration,
+        action="append",
+        default=[],
+        metavar="JSON",
+        help="a toleration that the cluster's admission plugins add, which no rule judges; may be repeated",
+    )
+
+
+def platform(args: argparse.Namespace) -> Platform:
+    return Platform(frozenset(args.platform_toleration))
+
+
+def add_exempt(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--exempt-namespaces",
+        type=lambda text: frozenset(filter(None, map(str.strip, text.split(",")))),
+        default="kube-system,schedpolicy",
+        metavar="A,B",
+        help="the namespaces that the webhook configurations leave out (default: %(default)s)",
+    )
+
+
+def address(text: str) -> tuple[str, int]:
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isdecimal() and 0 < int(port) < 65536):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an address such as :8443 or 127.0.0.1:8443")
+    return host.strip("[]"), int(port)
+
+
+def duration(text: str) -> timedelta:
+    if not (match := re.fullmatch(r"(\d{1,5})([smhd])", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 30s, 5m, 12h or 90d")
+    return timedelta(**{_UNITS[match[2]]: int(match[1])})
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _toleration(text: str) -> Toleration:
+    try:
+        raw = json.loads(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f'{text!r} is not JSON such as {{"key": "a", "operator": "Exists"}}') from None
+    if found := schema_problems(Draft7Validator(TOLERATION), raw):
+        raise argparse.ArgumentTypeError(str(found[0]))
+    return Toleration.parse(raw)

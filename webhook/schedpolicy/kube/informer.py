@@ -1,0 +1,148 @@
+"""Keeps a handler up to date with one kind of object: a list, then watches, and a list again after any break."""
+
+import logging
+import math
+import random
+import threading
+import time
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from schedpolicy.api.names import Json
+from schedpolicy.kube.client import ApiError, Client
+from schedpolicy.kube.paths import path
+
+log = logging.getLogger(__name__)
+
+# The API server ends each watch after the informer's period. One that outlasts it by this much was cut silently.
+GRACE_SECONDS = 3
+MAX_BACKOFF_SECONDS = 4
+
+
+class Key(NamedTuple):
+    """A cluster-scoped object's namespace is empty."""
+
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, found: Json) -> "Key":
+        return cls(found["metadata"].get("namespace", ""), found["metadata"]["name"])
+
+
+class Handler(Protocol):
+    """Called from the informer's thread. After a break, `put` is called again for objects that did not change."""
+
+    def put(self, key: Key, found: Json) -> None: ...
+
+    def drop(self, key: Key) -> None: ...
+
+
+class Store:
+    """The handler that keeps whole objects."""
+
+    def __init__(self, changed: Callable[[], object] = lambda: None) -> None:
+        self.objects: dict[Key, Json] = {}
+        self._changed = changed
+
+    def put(self, key: Key, found: Json) -> None:
+        self.objects[key] = found
+        self._changed()
+
+    def drop(self, key: Key) -> None:
+        self.objects.pop(key, None)
+        self._changed()
+
+
+class Informer:
+    def __init__(
+        self, client: Client, kind: str, handler: Handler, namespace: str = "", *, fields: str = "", period: int = 5
+    ) -> None:
+        self.kind = kind
+        self.synced = threading.Event()  # the first list is complete
+        self.connected = threading.Event()  # the handler has missed nothing, as far as is known
+        self._client, self._handler, self._period = client, handler, period
+        self._path = path(kind, namespace)
+        self._query = {"fieldSelector": fields} if fields else {}
+        self._keys: set[Key] = set()
+        self._heard = -math.inf
+        self._wake = threading.Event()
+        self._stopped = False
+
+    @property
+    def age(self) -> float:
+        """Seconds since a watch last showed that it works."""
+        return time.monotonic() - self._heard
+
+    def start(self) -> "Informer":
+        threading.Thread(target=self._run, name=f"watch {self.kind}", daemon=True).start()
+        return self
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._wake.set()
+
+    def hurry(self) -> None:
+        """Ends the pause after a failure."""
+        self._wake.set()
+
+    def _run(self) -> None:
+        backoff, reported = 0.05, ""
+        while not self._stopped:
+            try:
+                version = self._list()
+                while not self._stopped:
+                    version = self._watch(version)
+                    backoff, reported = 0.05, ""
+            except Exception as error:
+                self.connected.clear()
+                expected = isinstance(error, ApiError)
+                if not self._stopped and str(error) != reported and getattr(error, "status", 0) != 410:
+                    log.warning("watch failed", extra={"kind": self.kind, "error": str(error)}, exc_info=not expected)
+                reported, backoff = str(error), min(2 * backoff, MAX_BACKOFF_SECONDS)
+                self._wake.clear()
+                self._wake.wait(backoff * random.uniform(0.5, 1))
+
+    def _list(self) -> str:
+        listed: set[Key] = set()
+        for page in self._client.pages(self._path, **self._query):
+            listed.update(self._deliver("ADDED", found) for found in page["items"])
+        for key in self._keys - listed:
+            self._deliver("DELETED", {"metadata": key._asdict()})
+        self._heard = time.monotonic()
+        self.synced.set()
+        self.connected.set()
+        return str(page["metadata"]["resourceVersion"])
+
+    def _watch(self, version: str) -> str:
+        began = time.monotonic()
+        for events in self._client.watch(
+            self._path, version, self._period, self._period + GRACE_SECONDS, **self._query
+        ):
+            if self._stopped:
+                break
+            for event in events:
+                found = event["object"]
+                if event["type"] == "ERROR":
+                    raise ApiError(found.get("code", 0), found.get("message", "the watch ended with an error"))
+                if event["type"] != "BOOKMARK":
+                    self._deliver(event["type"], found)
+                version = found["metadata"]["resourceVersion"]
+            self._heard = time.monotonic()
+        if time.monotonic() - began < 0.5:
+            raise ApiError(0, "the API server closed the watch at once")
+        self._heard = time.monotonic()
+        return version
+
+    def _deliver(self, change: str, found: Json) -> Key:
+        key = Key.of(found)
+        try:
+            if change == "DELETED":
+                self._keys.discard(key)
+                self._handler.drop(key)
+            else:
+                self._keys.add(key)
+                self._handler.put(key, found)
+        except Exception:  # one bad object never stops the rest
+            log.exception("cannot handle an object", extra={"kind": self.kind, "object": "/".join(filter(None, key))})
+        return key

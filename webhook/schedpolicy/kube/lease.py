@@ -1,0 +1,102 @@
+"""Leader election by Lease."""
+
+import logging
+import math
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from schedpolicy.api.names import Json
+from schedpolicy.kube.client import ApiError, Client
+from schedpolicy.kube.paths import path
+
+log = logging.getLogger(__name__)
+
+
+class Lease:
+    """A leader counts itself out after two thirds of `seconds` without a renewal; a standby waits for all of them.
+
+    Each measures on its own monotonic clock, so clocks need not agree, and a leader that was frozen knows on thawing.
+    """
+
+    def __init__(
+        self, client: Client, namespace: str, name: str, changed: Callable[[], object], seconds: int = 12
+    ) -> None:
+        self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+        self.term = 0  # rises whenever `held` becomes true: another leader may have acted in between
+        self._client, self._namespace, self._name, self._seconds = client, namespace, name, seconds
+        self._changed = changed
+        self._valid_until = -math.inf
+        self._observed: tuple[Json, float] = {}, 0.0
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="lease", daemon=True)
+
+    @property
+    def held(self) -> bool:
+        """Ask before each write. `changed` is called, from the lease's thread, a little after this changes."""
+        return time.monotonic() < self._valid_until
+
+    def start(self) -> "Lease":
+        self._thread.start()
+        return self
+
+    def release(self) -> None:
+        """Lets a standby take over at once. Call it when no write is under way any more."""
+        self._stopped.set()
+        self._thread.join()
+        if self.held:
+            self._valid_until = -math.inf
+            with suppress(ApiError):
+                lease = self._client.get(self._path, timeout=2)
+                if lease["spec"].get("holderIdentity") == self.identity:
+                    self._client.replace(
+                        self._path, lease | {"spec": lease["spec"] | {"holderIdentity": ""}}, timeout=2
+                    )
+
+    @property
+    def _path(self) -> str:
+        return path("Lease", self._namespace, self._name)
+
+    def _run(self) -> None:
+        announced, reported = (False, 0), ""
+        while not self._stopped.is_set():
+            try:
+                self._claim()
+                reported = ""
+            except ApiError as error:
+                if error.status != 409 and str(error) != reported:
+                    log.warning("cannot claim the lease", extra={"lease": self._name, "error": str(error)})
+                reported = str(error)
+            if (state := (self.held, self.term)) != announced:
+                announced = state
+                log.info("leading" if state[0] else "no longer leading", extra={"lease": self._name})
+                self._changed()
+            self._stopped.wait(self._seconds / (6 if self.held else 12))
+
+    def _claim(self) -> None:
+        began, timeout = time.monotonic(), self._seconds / 4
+        lease = self._client.find(self._path, timeout)
+        if lease and lease["spec"] != self._observed[0]:
+            self._observed = lease["spec"], time.monotonic()
+        # A Lease that was deleted still has its holder, who does not know yet.
+        spec, since = self._observed
+        holder = spec.get("holderIdentity")
+        if holder and holder != self.identity and began < since + spec.get("leaseDurationSeconds", self._seconds):
+            self._valid_until = -math.inf
+            return
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = spec | {"holderIdentity": self.identity, "leaseDurationSeconds": self._seconds, "renewTime": now}
+        if holder != self.identity:
+            spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        if lease:
+            self._client.replace(self._path, lease | {"spec": spec}, timeout=timeout)
+        else:
+            body = {"metadata": {"name": self._name}, "spec": spec}
+            self._client.create(path("Lease", self._namespace), body, timeout=timeout)
+        if not self.held:
+            self.term += 1
+        self._valid_until = began + self._seconds * 2 / 3

@@ -1,0 +1,68 @@
+"""The certificate that a server presents, replaced without a restart."""
+
+import base64
+import logging
+import ssl
+import tempfile
+from datetime import UTC, datetime
+from typing import Any
+
+from schedpolicy.api.names import Json
+from schedpolicy.kube.informer import Key
+from schedpolicy.tls import certificates
+
+log = logging.getLogger(__name__)
+
+
+def server_context(chain: bytes, key: bytes, client_ca_file: str | None = None) -> ssl.SSLContext:
+    """Raises ssl.SSLError. A client certificate is optional, as probes have none: routes that need one ask."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    with tempfile.NamedTemporaryFile() as file:  # the ssl module reads keys only from files
+        file.write(b"\n".join((chain, key)))
+        file.flush()
+        context.load_cert_chain(file.name, password="")
+    if client_ca_file:
+        context.load_verify_locations(client_ca_file)
+        context.verify_mode = ssl.CERT_OPTIONAL
+    return context
+
+
+def secret_data(secret: Json | None) -> dict[str, bytes]:
+    return {name: base64.b64decode(value or "") for name, value in ((secret or {}).get("data") or {}).items()}
+
+
+class ServingCertificate:
+    """Follows a Secret, and stands in for an SSLContext. The last valid certificate stays while the Secret has none."""
+
+    def __init__(self, client_ca_file: str | None = None) -> None:
+        self.expires: datetime | None = None  # None until there is a certificate
+        self._client_ca_file = client_ca_file
+        self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._seen: tuple[bytes, bytes] | None = None
+
+    def wrap_socket(self, *args: Any, **options: Any) -> ssl.SSLSocket:
+        return self._context.wrap_socket(*args, **options)
+
+    def put(self, key: Key, found: Json) -> None:
+        data = secret_data(found)
+        pair = data.get("tls.crt", b""), data.get("tls.key", b"")
+        if pair == self._seen:
+            return
+        self._seen = pair
+        try:
+            self._load(*pair)
+        except (ValueError, OSError) as error:
+            log.warning("the Secret has no usable certificate", extra={"secret": key.name, "error": str(error)})
+        else:
+            log.info("loaded the certificate", extra={"secret": key.name, "expires": self.expires})
+
+    def drop(self, key: Key) -> None:
+        log.warning("the Secret is gone; its certificate stays in use", extra={"secret": key.name})
+
+    def _load(self, chain: bytes, key: bytes) -> None:
+        if not (found := certificates.read(chain)):
+            raise ValueError("tls.crt is empty, or is not PEM")
+        if (expires := found[0].not_valid_after_utc) < datetime.now(UTC):
+            raise ValueError(f"tls.crt expired at {expires}")
+        self._context, self.expires = server_context(chain, key, self._client_ca_file), expires
