@@ -12,7 +12,7 @@ from schedpolicy.policy.classes import Classes, PriorityClass
 from schedpolicy.policy.enforcement import Review, enforced, review_new
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.patching import edited
-from schedpolicy.policy.pod import DEFAULT_SCHEDULER, PREFERRED, REQUIRED, Toleration
+from schedpolicy.policy.pod import DEFAULT_SCHEDULER, PREFERRED, REQUIRED, Pod, Toleration
 from schedpolicy.policy.reading import NODE_OUTAGES, Platform, read_new
 from schedpolicy.policy.rules.base import section
 
@@ -60,6 +60,12 @@ def create(manifest: Json, policies: Sequence[Policy], cluster: Cluster, user: s
         pod = edited(pod, added) if call else _after_plugins(edited(pod, added), cluster)
     review = review_new(read_new(pod, namespace, classes, cluster.platform, user), policies, classes)
     return Creation(_stored(arrived), _stored(pod), edits, review)
+
+
+def arriving(manifest: Json, cluster: Cluster, user: str = "") -> Pod:
+    """The pod as the mutating webhook first sees it. Raises Refused."""
+    pod = _after_plugins(_with_managed_fields(manifest), cluster)
+    return read_new(pod, manifest["metadata"]["namespace"], cluster.classes, cluster.platform, user)
 
 
 def _with_managed_fields(manifest: Json) -> Json:

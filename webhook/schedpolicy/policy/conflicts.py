@@ -14,6 +14,7 @@ from schedpolicy.policy.satisfiability import CLASS_RULES, Group, Puzzle, group_
 
 # Finding the very smallest set is exponential. After this many tries, one from which no policy can be dropped will do.
 MAX_SUBSETS = 300
+WITH_EXISTING_CLASSES = " with the PriorityClasses that exist"
 
 
 class Conflict(NamedTuple):
@@ -29,58 +30,96 @@ class Conflict(NamedTuple):
 
 def conflicts(candidate: Candidate, trial: Trial, classes: Classes) -> list[Conflict]:
     """The conflicts of a candidate on the pod of a trial. There are none if the trial holds."""
-    found = list(_evident(candidate, trial))
+    found = list(_evident(candidate, trial, owners=1))
+    for clash in _clashes(candidate, trial, classes):
+        found.append(clash.conflict(_smallest(clash.involved, clash.among)))
+    return sorted(found)
+
+
+def every_conflict(candidate: Candidate, trial: Trial, classes: Classes) -> list[Conflict]:
+    """Like `conflicts`, and also those that would show next: two policies may each clash with a third."""
+    found = set(_evident(candidate, trial, owners=None))
+    for clash in _clashes(candidate, trial, classes):
+        found.update(map(clash.conflict, _culprit_sets(clash.involved, clash.among)))
+    return sorted(found)
+
+
+def _evident(candidate: Candidate, trial: Trial, owners: int | None) -> Iterator[Conflict]:
+    """`owners` limits how many of the policies that share a default are named."""
+    for policy in candidate.policies:
+        if problem := policy.unresolved:
+            yield Conflict((policy.id,), (str(problem.path[0]),), f"{dotted(problem.path)}: {problem.message}")
+    for first, *others in trial.ties:
+        for other in others[:owners]:
+            reason = f"their defaults tie ({first.change} and {other.change}); give one of them a higher precedence"
+            pairs = {(owner, other.policies[0]) for owner in first.policies[:owners]}
+            pairs.update((first.policies[0], owner) for owner in other.policies[:owners])
+            yield from (Conflict(tuple(sorted(pair)), first.change.slot[:1], reason) for pair in pairs)
+    if edit := trial.missing_class:
+        reason = f"the default {edit.change} names a PriorityClass that does not exist"
+        yield from (Conflict((owner,), CLASS_RULES[:1], reason) for owner in edit.policies[:owners])
+
+
+class _Clash:
+    """One group of a candidate's rules, with the edits that the pod of a trial gets from them."""
+
+    def __init__(self, group: Group, candidate: Candidate, trial: Trial, classes: Classes) -> None:
+        self._group, self._candidate, self._classes = group, candidate, classes
+        self._namespace = trial.pod.namespace
+        self.edits = [edit for edit in trial.carried if edit.change.slot[0] in group]
+        self.involved = [policy for policy in candidate.policies if not policy.rules.keys().isdisjoint(group)]
+
+    def among(self, policies: Sequence[Policy]) -> bool:
+        carrier, carried = Pod(self._namespace), self._carried_by(policies)
+        for edit in carried:
+            carrier = edit.change.apply(carrier, self._classes)
+        puzzle = Puzzle(self._group, {policy: self._candidate.imposed[policy] for policy in policies})
+        return not puzzle.solvable(carrier, bool(carried), self._classes)
+
+    def conflict(self, culprits: Sequence[Policy]) -> Conflict:
+        rules = tuple(name for name in self._group if any(name in policy.rules for policy in culprits))
+        reason = "no pod can satisfy " + ("it" if len(culprits) == 1 else "both" if len(culprits) == 2 else "them all")
+        if received := self._carried_by(culprits):
+            reason += f" once it gets {listing(edit.change for edit in received)}"
+        elif self._group == CLASS_RULES:
+            reason += WITH_EXISTING_CLASSES
+        return Conflict(tuple(sorted(policy.id for policy in culprits)), rules, reason)
+
+    def _carried_by(self, policies: Sequence[Policy]) -> list[Edit]:
+        ids = {policy.id for policy in policies}
+        return [edit for edit in self.edits if not ids.isdisjoint(edit.policies)]
+
+
+def _clashes(candidate: Candidate, trial: Trial, classes: Classes) -> Iterator[_Clash]:
     # Where the pod itself satisfies a group of rules, it is the proof that one can.
     groups = {group_of(violation.rule) for violation in trial.violations}
     if trial.missing_class:
         groups.discard(CLASS_RULES)
     for group in groups:
-        if conflict := _clash(group, candidate, trial, classes):
-            found.append(conflict)
-    return sorted(found)
+        clash = _Clash(group, candidate, trial, classes)
+        if not clash.involved or not clash.among(clash.involved):
+            continue
+        if group == CLASS_RULES and not clash.edits:
+            classes.confirm()
+            if not clash.among(clash.involved):
+                continue
+        yield clash
 
 
-def _evident(candidate: Candidate, trial: Trial) -> Iterator[Conflict]:
-    for policy in candidate.policies:
-        if problem := policy.unresolved:
-            yield Conflict((policy.id,), (str(problem.path[0]),), f"{dotted(problem.path)}: {problem.message}")
-    for one, other, *_ in trial.ties:
-        reason = f"their defaults tie ({one.change} and {other.change}); give one of them a higher precedence"
-        yield Conflict(tuple(sorted((one.policies[0], other.policies[0]))), one.change.slot[:1], reason)
-    if edit := trial.missing_class:
-        reason = f"the default {edit.change} names a PriorityClass that does not exist"
-        yield Conflict(edit.policies[:1], CLASS_RULES[:1], reason)
-
-
-def _clash(group: Group, candidate: Candidate, trial: Trial, classes: Classes) -> Conflict | None:
-    edits = [edit for edit in trial.carried if edit.change.slot[0] in group]
-
-    def carried_by(policies: Sequence[Policy]) -> list[Edit]:
-        ids = {policy.id for policy in policies}
-        return [edit for edit in edits if not ids.isdisjoint(edit.policies)]
-
-    def clashes(policies: Sequence[Policy]) -> bool:
-        carrier, carried = Pod(trial.pod.namespace), carried_by(policies)
-        for edit in carried:
-            carrier = edit.change.apply(carrier, classes)
-        puzzle = Puzzle(group, {policy: candidate.imposed[policy] for policy in policies})
-        return not puzzle.solvable(carrier, bool(carried), classes)
-
-    involved = [policy for policy in candidate.policies if not policy.rules.keys().isdisjoint(group)]
-    if not involved or not clashes(involved):
-        return None
-    if group == CLASS_RULES and not edits:
-        classes.confirm()
-        if not clashes(involved):
-            return None
-    culprits = _smallest(involved, clashes)
-    rules = tuple(name for name in group if any(name in policy.rules for policy in culprits))
-    reason = "no pod can satisfy " + ("it" if len(culprits) == 1 else "both" if len(culprits) == 2 else "them all")
-    if received := carried_by(culprits):
-        reason += f" once it gets {listing(edit.change for edit in received)}"
-    elif group == CLASS_RULES:
-        reason += " with the PriorityClasses that exist"
-    return Conflict(tuple(sorted(policy.id for policy in culprits)), rules, reason)
+def _culprit_sets(
+    policies: Sequence[Policy], clashes: Callable[[Sequence[Policy]], bool]
+) -> Iterator[Sequence[Policy]]:
+    """A smallest set that clashes; each policy that could take a place in it; and the same again for the rest."""
+    while policies and clashes(policies):
+        culprits, rest = _smallest(policies, clashes), []
+        yield culprits
+        for policy in (policy for policy in policies if policy not in culprits):
+            partners = ([other for other in culprits if other is not gone] for gone in culprits)
+            if (others := next((some for some in partners if clashes([policy, *some])), None)) is None:
+                rest.append(policy)
+            else:
+                yield [policy, *_irreducible([policy], others, clashes)]
+        policies = rest
 
 
 def _smallest(policies: Sequence[Policy], clashes: Callable[[Sequence[Policy]], bool]) -> Sequence[Policy]:

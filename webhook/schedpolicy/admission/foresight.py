@@ -1,0 +1,86 @@
+"""The warnings that `kubectl apply` shows: a policy's predicted conflicts, and what awaits a template's pods."""
+
+import time
+from collections.abc import Iterable, Sequence
+
+from schedpolicy.api.names import Json
+from schedpolicy.policy.apiserver import Cluster, Refused
+from schedpolicy.policy.classes import Classes
+from schedpolicy.policy.index import PolicyIndex
+from schedpolicy.policy.model import Policy, compile_policy
+from schedpolicy.policy.outlook import gathered
+from schedpolicy.policy.prediction import Prediction, Predictor
+from schedpolicy.policy.preview import preview_assuming
+from schedpolicy.policy.variables import Namespace
+
+PREDICTION_SECONDS = 0.6
+UNFINISHED = "not every namespace could be checked in time; the policy's status will show the result"
+# Past 4,096 characters in all, the API server cuts each warning to 256.
+MAX_CHARACTERS = 3800
+
+_SLICE_SECONDS = 0.005
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class _Budget:
+    """Ends the work at a deadline. Until then it lets the worker's other requests run, since pods wait on them."""
+
+    def __init__(self, seconds: float) -> None:
+        self._resumed = time.monotonic()
+        self._deadline = self._resumed + seconds
+
+    def __call__(self) -> None:
+        now = time.monotonic()
+        if now > self._deadline:
+            raise _OutOfTime
+        if now > self._resumed + _SLICE_SECONDS:
+            time.sleep(_SLICE_SECONDS / 50)
+            self._resumed = time.monotonic()
+
+
+def policy_warnings(
+    manifest: Json,
+    index: PolicyIndex,
+    namespaces: Iterable[Namespace],
+    classes: Classes,
+    seconds: float = PREDICTION_SECONDS,
+) -> list[str]:
+    """The conflicts that a valid policy would be in, if it took the place of the stored one of its name."""
+    checkpoint = _Budget(seconds)
+    applied, predictor = compile_policy(manifest), Predictor(classes, checkpoint)
+    found: dict[str, tuple[Prediction, ...]] = {}
+    unfinished = []
+    try:
+        for namespace in sorted(filter(applied.binds_namespace, namespaces), key=lambda namespace: namespace.name):
+            checkpoint()
+            others = (policy for policy in index.bound(namespace) if policy.id != applied.id)
+            predictions = predictor.predict((*others, applied.resolve(namespace)), namespace.name)
+            found[namespace.name] = tuple(p for p in predictions if applied.id in p.conflict.policies)
+    except _OutOfTime:
+        unfinished.append(UNFINISHED)
+    return _fitting(list(map(str, gathered(found)))) + unfinished
+
+
+def template_warnings(workload: Json, namespace: str, policies: Sequence[Policy], cluster: Cluster) -> list[str]:
+    """What the policies that bind the namespace would hold against the workload's pods."""
+    if not policies:
+        return []
+    try:
+        # A chart may create its PriorityClass after its workloads.
+        seen = preview_assuming(workload, namespace, policies, cluster, any_class=False)
+    except Refused:
+        return []
+    return _fitting([*(f"its pods would be denied: {reason}" for reason in seen.denials()), *seen.warnings()])
+
+
+def _fitting(warnings: list[str]) -> list[str]:
+    kept, room = list[str](), MAX_CHARACTERS
+    for warning in warnings:
+        room -= len(warning)
+        if kept and room < 0:
+            return [*kept, f"and {len(warnings) - len(kept)} more"]
+        kept.append(" ".join(warning[:MAX_CHARACTERS].splitlines()))
+    return kept
