@@ -5,8 +5,9 @@ import math
 import random
 import threading
 import time
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol, Self
 
 from schedpolicy.api.names import Json
 from schedpolicy.kube.client import ApiError, Client
@@ -54,17 +55,16 @@ class Store:
         self._changed()
 
 
-class Informer:
-    def __init__(
-        self, client: Client, kind: str, handler: Handler, namespace: str = "", *, fields: str = "", period: int = 5
-    ) -> None:
+class Reflector(ABC):
+    """Lists and watches one kind in a thread of its own, which calls the subclass."""
+
+    def __init__(self, client: Client, kind: str, namespace: str = "", *, fields: str = "", period: int = 5) -> None:
         self.kind = kind
         self.synced = threading.Event()  # the first list is complete
         self.connected = threading.Event()  # the handler has missed nothing, as far as is known
-        self._client, self._handler, self._period = client, handler, period
+        self._client, self._period = client, period
         self._path = path(kind, namespace)
         self._query = {"fieldSelector": fields} if fields else {}
-        self._keys: set[Key] = set()
         self._heard = -math.inf
         self._wake = threading.Event()
         self._stopped = False
@@ -74,7 +74,7 @@ class Informer:
         """Seconds since a watch last showed that it works."""
         return time.monotonic() - self._heard
 
-    def start(self) -> "Informer":
+    def start(self) -> Self:
         threading.Thread(target=self._run, name=f"watch {self.kind}", daemon=True).start()
         return self
 
@@ -86,6 +86,16 @@ class Informer:
         """Ends the pause after a failure."""
         self._wake.set()
 
+    @abstractmethod
+    def _replace(self, objects: Iterator[Json]) -> None:
+        """Takes a whole list, which is fetched as it is read."""
+
+    @abstractmethod
+    def _deliver(self, change: str, found: Json) -> object: ...
+
+    def _broken(self, error: Exception) -> None:
+        self.connected.clear()
+
     def _run(self) -> None:
         backoff, reported = 0.05, ""
         while not self._stopped:
@@ -95,7 +105,7 @@ class Informer:
                     version = self._watch(version)
                     backoff, reported = 0.05, ""
             except Exception as error:
-                self.connected.clear()
+                self._broken(error)
                 expected = isinstance(error, ApiError)
                 if not self._stopped and str(error) != reported and getattr(error, "status", 0) != 410:
                     log.warning("watch failed", extra={"kind": self.kind, "error": str(error)}, exc_info=not expected)
@@ -104,18 +114,22 @@ class Informer:
                 self._wake.wait(backoff * random.uniform(0.5, 1))
 
     def _list(self) -> str:
-        listed: set[Key] = set()
-        for page in self._client.pages(self._path, **self._query):
-            listed.update(self._deliver("ADDED", found) for found in page["items"])
-        for key in self._keys - listed:
-            self._deliver("DELETED", {"metadata": key._asdict()})
+        version = ""
+
+        def objects() -> Iterator[Json]:
+            nonlocal version
+            for page in self._client.pages(self._path, **self._query):
+                version = page["metadata"]["resourceVersion"]
+                yield from page["items"]
+
+        self._replace(objects())
         self._heard = time.monotonic()
         self.synced.set()
         self.connected.set()
-        return str(page["metadata"]["resourceVersion"])
+        return version
 
     def _watch(self, version: str) -> str:
-        began = time.monotonic()
+        began, first = time.monotonic(), version
         for events in self._client.watch(
             self._path, version, self._period, self._period + GRACE_SECONDS, **self._query
         ):
@@ -129,10 +143,24 @@ class Informer:
                     self._deliver(event["type"], found)
                 version = found["metadata"]["resourceVersion"]
             self._heard = time.monotonic()
-        if time.monotonic() - began < 0.5:
+        if version == first and time.monotonic() - began < 0.5:
             raise ApiError(0, "the API server closed the watch at once")
         self._heard = time.monotonic()
         return version
+
+
+class Informer(Reflector):
+    def __init__(
+        self, client: Client, kind: str, handler: Handler, namespace: str = "", *, fields: str = "", period: int = 5
+    ) -> None:
+        super().__init__(client, kind, namespace, fields=fields, period=period)
+        self._handler = handler
+        self._keys: set[Key] = set()
+
+    def _replace(self, objects: Iterator[Json]) -> None:
+        listed = {self._deliver("ADDED", found) for found in objects}
+        for key in self._keys - listed:
+            self._deliver("DELETED", {"metadata": key._asdict()})
 
     def _deliver(self, change: str, found: Json) -> Key:
         key = Key.of(found)

@@ -28,6 +28,7 @@ class Lease:
     ) -> None:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self.term = 0  # rises whenever `held` becomes true: another leader may have acted in between
+        self.problem = "the lease has not been read yet"  # why it could not lead if it had to, or nothing
         self._client, self._namespace, self._name, self._seconds = client, namespace, name, seconds
         self._changed = changed
         self._valid_until = -math.inf
@@ -62,15 +63,15 @@ class Lease:
         return path("Lease", self._namespace, self._name)
 
     def _run(self) -> None:
-        announced, reported = (False, 0), ""
+        announced = False, 0
         while not self._stopped.is_set():
             try:
                 self._claim()
-                reported = ""
+                self.problem = ""
             except ApiError as error:
-                if error.status != 409 and str(error) != reported:
+                if error.status != 409 and str(error) != self.problem:
+                    self.problem = str(error)
                     log.warning("cannot claim the lease", extra={"lease": self._name, "error": str(error)})
-                reported = str(error)
             if (state := (self.held, self.term)) != announced:
                 announced = state
                 log.info("leading" if state[0] else "no longer leading", extra={"lease": self._name})
