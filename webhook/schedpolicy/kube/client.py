@@ -69,6 +69,11 @@ class Client:
         chosen = next((entry for entry in contexts if entry["name"] == context), current)
         return cls(configuration, chosen["context"].get("namespace") or "default")
 
+    @property
+    def proxy(self) -> str | None:
+        """The URL of the proxy that requests go through, if any."""
+        return self._pool.proxy.url if self._pool.proxy else None
+
     def headers(self) -> dict[str, str]:
         """Those of every request. A token that has expired is renewed."""
         credentials = {entry["key"]: entry["value"] for entry in self.configuration.auth_settings().values()}

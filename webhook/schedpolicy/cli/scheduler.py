@@ -1,0 +1,76 @@
+"""`schedpolicy scheduler`."""
+
+import argparse
+
+from schedpolicy.api.names import SCHEDULER_NAME
+from schedpolicy.api.syntax import NAMESPACE, quote
+from schedpolicy.cli import options
+from schedpolicy.cli.extenders import read_endpoints
+from schedpolicy.engine.config import Config
+from schedpolicy.engine.core import Engine
+from schedpolicy.kube import logs
+from schedpolicy.kube.client import Client
+from schedpolicy.scheduler import process
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_process(parser)
+    options.add_monitoring(parser)
+    parser.add_argument(
+        "--scheduler-name",
+        type=_name,
+        default=SCHEDULER_NAME,
+        metavar="NAME",
+        help="place the pods with this schedulerName (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--node-order",
+        choices=("spread", "pack"),
+        default="spread",
+        help="among equally good nodes, take the least allocated or the most (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="load this entry point of the group schedpolicy.plugins; may be repeated",
+    )
+    parser.add_argument("--config", metavar="FILE", help="a KubeSchedulerConfiguration, whose extenders are called")
+    parser.add_argument(
+        "--lease-namespace",
+        type=_name,
+        metavar="NAME",
+        help="where replicas elect their leader (default: the pod's namespace, or the context's)",
+    )
+    parser.add_argument(
+        "--lease-duration",
+        type=_lease_seconds,
+        default="12s",
+        metavar="DURATION",
+        help="how long a standby waits for a silent leader (default: %(default)s)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    logs.configure(args.log_level)
+    endpoints = read_endpoints(args.config) if args.config else []
+    extenders = tuple(endpoint.extender for endpoint in endpoints)
+    config = Config(args.scheduler_name, args.node_order, tuple(args.plugin), extenders)
+    Engine(config)  # an unknown plugin should stop a standby now, not at its takeover
+    client = Client.connect(args.kubeconfig, args.context)
+    namespace = args.lease_namespace or client.namespace
+    process.run(client, process.Settings(config, endpoints, namespace, args.lease_duration, args.listen))
+    return 0
+
+
+def _name(text: str) -> str:
+    if not NAMESPACE.accepts(text):
+        raise argparse.ArgumentTypeError(f"{quote(text)} is not a name (up to 63 of a-z, 0-9 and -)")
+    return text
+
+
+def _lease_seconds(text: str) -> int:
+    if not 2 <= (seconds := int(options.duration(text).total_seconds())) <= 3600:
+        raise argparse.ArgumentTypeError(f"{text!r} is not between 2s and 1h")
+    return seconds

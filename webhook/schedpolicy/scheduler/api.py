@@ -1,0 +1,114 @@
+"""A leader's calls to the API server: many at once on the event loop, and none after its term."""
+
+import asyncio
+import ssl
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from schedpolicy.api.names import Json
+from schedpolicy.kube.client import MERGE, ApiError, Client
+
+T = TypeVar("T")
+
+TIMEOUT_SECONDS = 30
+# The API server keeps an idle connection for 90 s. Keeping it too spares a lone pod the TLS handshake.
+KEEP_ALIVE_SECONDS = 80
+MAX_PAUSE_SECONDS = 5
+
+
+class Deposed(Exception):
+    """This process no longer leads."""
+
+
+def in_doubt(error: ApiError) -> bool:
+    """Whether the request may have taken effect, or still may."""
+    return error.status == 0 or error.status >= 500
+
+
+def transient(error: ApiError) -> bool:
+    return in_doubt(error) or error.status == 429
+
+
+def pause(failures: int) -> float:
+    return min(0.05 * 2.0 ** min(failures, 10), MAX_PAUSE_SECONDS)
+
+
+async def retried(call: Callable[[], Awaitable[T]], attempts: int = 4) -> T:
+    """For a call that is safe to repeat."""
+    for failures in range(1, attempts):
+        try:
+            return await call()
+        except ApiError as error:
+            if not in_doubt(error):
+                raise
+        await asyncio.sleep(pause(failures))
+    return await call()
+
+
+class Api:
+    """Every method raises ApiError, or Deposed."""
+
+    def __init__(self, client: Client, leading: Callable[[], bool]) -> None:
+        settings = client.configuration
+        self._client, self._leading = client, leading
+        self._host = str(URL(settings.host)).rstrip("/")
+        self._route = {"server_hostname": settings.tls_server_name, "proxy": client.proxy}
+        # Callers bound their own concurrency: a request that waited in the pool would be sent on an old lease check.
+        connector = aiohttp.TCPConnector(ssl=_tls(settings), limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
+        self._session = aiohttp.ClientSession(
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS),
+            skip_auto_headers=["Accept-Encoding"],
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def find(self, path: str) -> Json | None:
+        """The object, or None if it does not exist."""
+        try:
+            return await self._request("GET", path)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def create(self, path: str, body: Json) -> Json:
+        return await self._request("POST", path, body)
+
+    async def patch(self, path: str, body: Json, content_type: str = MERGE) -> Json:
+        return await self._request("PATCH", path, body, content_type)
+
+    async def _request(
+        self, method: str, path: str, body: Json | None = None, content_type: str = "application/json"
+    ) -> Json:
+        headers = self._client.headers() | {"Content-Type": content_type}
+        url, data = URL(self._host + path, encoded=True), None if body is None else orjson.dumps(body)
+        if not self._leading():
+            raise Deposed
+        try:
+            async with self._session.request(
+                method, url, data=data, headers=headers, allow_redirects=False, **self._route
+            ) as response:
+                content = await response.read()
+            if response.status >= 300:
+                raise ApiError.from_response(response.status, content)
+            answer: Json = orjson.loads(content)
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise ApiError(0, f"no answer from the API server: {str(error) or 'timed out'}") from None
+        return answer
+
+
+def _tls(settings: Any) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=settings.ssl_ca_cert)
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many clusters' CAs lack extensions that it asks for
+    if not settings.verify_ssl:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    if settings.cert_file:
+        context.load_cert_chain(settings.cert_file, settings.key_file)
+    return context

@@ -1,0 +1,83 @@
+"""Binds pods, and reports a failure only once it is certain: the engine gives the pod's room away on it."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from schedpolicy.engine.decisions import Bind
+from schedpolicy.kube.client import ApiError
+from schedpolicy.scheduler.api import Api, in_doubt, pause, retried, transient
+from schedpolicy.scheduler.extenders import ExtenderError, Extenders
+from schedpolicy.scheduler.pods import Pod, Pods
+
+CONNECTIONS = 32
+ATTEMPTS = 4
+
+
+class Binder:
+    def __init__(self, api: Api, pods: Pods, extenders: Extenders, freed: Callable[[], object]) -> None:
+        """`freed` is called whenever `requests` falls."""
+        self.requests = 0  # the Bindings that are being sent, or wait for a connection
+        self._api, self._pods, self._extenders, self._freed = api, pods, extenders, freed
+        self._connections = asyncio.Semaphore(CONNECTIONS)
+
+    @property
+    def saturated(self) -> bool:
+        return self.requests >= CONNECTIONS
+
+    async def bind(self, pod: Pod, decision: Bind) -> str | None:
+        """Returns why the pod is not on the node, or None if it is."""
+        failure = await (self._delegate if decision.extender else self._create_binding)(pod, decision)
+        if failure is None or pod.node == decision.node:
+            return None
+        return f"the pod was bound to {pod.node} by someone else" if pod.node else failure
+
+    async def _create_binding(self, pod: Pod, decision: Bind) -> str | None:
+        doubtful = 0  # the latest version of the pod for which a Binding may yet land
+        for attempt in range(ATTEMPTS):
+            try:
+                await self._send(pod, decision)
+                return None
+            except ApiError as error:
+                failure = error
+            if in_doubt(failure):
+                doubtful = pod.sent_version
+            if transient(failure):
+                await asyncio.sleep(pause(attempt))
+            elif failure.status == 409:
+                with suppress(ApiError):
+                    await self._pods.refresh(pod)
+            else:
+                break
+            if not pod.waiting:
+                break
+        await self._pods.fence(pod, doubtful, str(failure))
+        return str(failure)
+
+    async def _send(self, pod: Pod, decision: Bind) -> None:
+        self.requests += 1
+        try:
+            async with self._connections:
+                pod.sent_version = pod.version
+                metadata = {
+                    "name": pod.ref.name,
+                    "uid": pod.ref.uid,
+                    "resourceVersion": str(pod.version),
+                    "annotations": dict(decision.annotations),
+                }
+                body = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": decision.node}}
+                await self._api.create(pod.url("binding"), body)
+        finally:
+            self.requests -= 1
+            self._freed()
+
+    async def _delegate(self, pod: Pod, decision: Bind) -> str | None:
+        try:
+            await self._extenders.bind(decision)
+        except ExtenderError as error:
+            # An extender's Binding names no version, so all that can be done about a late one is to wait for it.
+            await asyncio.sleep(error.may_act_for)
+            with suppress(ApiError):
+                await retried(lambda: self._pods.refresh(pod))
+            return str(error)
+        return None

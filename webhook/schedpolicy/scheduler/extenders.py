@@ -1,0 +1,154 @@
+"""Calls extenders over HTTP, as kube-scheduler does. Each has connections of its own, so a slow one stalls no other."""
+
+import asyncio
+import ssl
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+import orjson
+
+from schedpolicy.api.names import Json
+from schedpolicy.api.syntax import quote
+from schedpolicy.engine.config import Extender
+from schedpolicy.engine.decisions import Ask, Bind
+from schedpolicy.kube.client import ApiError
+from schedpolicy.kube.paths import path
+from schedpolicy.scheduler import metrics
+from schedpolicy.scheduler.api import Api, Deposed
+
+CONNECTIONS = 16
+MAX_ANSWER_BYTES = 128 * 2**20
+# After a bind call that got no answer, the pod's room is kept for this many more timeouts.
+DOUBT_TIMEOUTS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """An extender, and how to reach it."""
+
+    extender: Extender
+    tls: ssl.SSLContext
+    server_name: str | None
+    timeout: float
+
+
+class ExtenderError(Exception):
+    def __init__(self, url: str, message: str, may_act_for: float = 0) -> None:
+        super().__init__(f"extender {url}: {message}")
+        self.may_act_for = may_act_for  # seconds in which it may still do what it was asked
+
+
+class Extenders:
+    def __init__(
+        self, api: Api, endpoints: Sequence[Endpoint], scheduler_name: str, leading: Callable[[], bool]
+    ) -> None:
+        self._api, self._scheduler_name, self._leading = api, scheduler_name, leading
+        self._endpoints = {entry.extender: (entry, asyncio.Semaphore(CONNECTIONS)) for entry in endpoints}
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+        )
+        # Extenders are sent whole objects. Kept as JSON text, these are small and need no encoding for each call.
+        self._pods: dict[str, Any] = {}  # by uid
+        self._nodes: dict[str, Any] = {}  # by name
+        self._node_uids: dict[str, str] = {}  # by name
+        self._wants_nodes = any(not entry.extender.node_cache_capable for entry in endpoints)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    def update(self, kind: str, found: Json) -> None:
+        meta = found["metadata"]
+        if kind == "Pod" and self._endpoints:
+            if found["spec"].get("nodeName") or found["spec"].get("schedulerName") != self._scheduler_name:
+                self._pods.pop(meta["uid"], None)
+            else:
+                self._pods[meta["uid"]] = _encoded(found)
+        elif kind == "Node" and self._wants_nodes:
+            self._nodes[meta["name"]], self._node_uids[meta["name"]] = _encoded(found), meta["uid"]
+
+    def delete(self, kind: str, found: Json) -> None:
+        if kind == "Pod":
+            self._pods.pop(found["metadata"]["uid"], None)
+        elif kind == "Node":
+            self._nodes.pop(found["metadata"]["name"], None)
+            self._node_uids.pop(found["metadata"]["name"], None)
+
+    def retain(self, kind: str, uids: Collection[str]) -> None:
+        if kind == "Pod":
+            self._pods = {uid: pod for uid, pod in self._pods.items() if uid in uids}
+        elif kind == "Node":
+            self._node_uids = {name: uid for name, uid in self._node_uids.items() if uid in uids}
+            self._nodes = {name: self._nodes[name] for name in self._node_uids}
+
+    async def ask(self, ask: Ask) -> object:
+        """The parsed answer. Raises ExtenderError."""
+        endpoint, connections = self._endpoints[ask.extender]
+        async with connections:
+            try:
+                pods = await self._victims(ask) | {ask.pod.uid: self._pods[ask.pod.uid]}
+                body = ask.request(pods, self._nodes)
+            except KeyError:
+                raise ExtenderError(ask.url, "not asked, because a pod or a node in the question is gone") from None
+            except ApiError as error:
+                raise ExtenderError(ask.url, f"not asked, because a victim cannot be read: {error}") from None
+            return await self._post(endpoint, ask.verb, ask.url, body)
+
+    async def bind(self, decision: Bind) -> None:
+        """Raises ExtenderError."""
+        assert decision.extender
+        endpoint, connections = self._endpoints[decision.extender]
+        pod, url = decision.pod, decision.extender.url(decision.extender.bind_verb)
+        body = {"PodName": pod.name, "PodNamespace": pod.namespace, "PodUID": pod.uid, "Node": decision.node}
+        async with connections:
+            answer = await self._post(endpoint, "bind", url, body)
+        if not isinstance(answer, dict | None):
+            raise ExtenderError(url, f"answered {quote(answer)}, which is not an object")
+        for field, value in (answer or {}).items():
+            if field.lower() == "error" and value:  # Go reads field names in any case
+                raise ExtenderError(url, quote(value))
+
+    async def _victims(self, ask: Ask) -> dict[str, Json]:
+        whole = () if ask.extender.node_cache_capable else ask.victims
+        found = [await self._api.find(path("Pod", victim.namespace, victim.name)) for victim in whole]
+        return {pod["metadata"]["uid"]: pod for pod in found if pod}
+
+    async def _post(self, endpoint: Endpoint, verb: str, url: str, body: Json) -> object:
+        if not self._leading():
+            raise Deposed
+        doubt = DOUBT_TIMEOUTS * endpoint.timeout
+        try:
+            with metrics.EXTENDER_SECONDS.labels(endpoint.extender.url_prefix, verb).time():
+                async with asyncio.timeout(endpoint.timeout):
+                    return orjson.loads(await self._exchange(endpoint, url, orjson.dumps(body)))
+        except TimeoutError:
+            raise ExtenderError(url, f"no answer within {endpoint.timeout:g}s", doubt) from None
+        except aiohttp.ClientConnectorError as error:
+            raise ExtenderError(url, f"cannot connect: {error.os_error}") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise ExtenderError(url, f"no answer: {quote(str(error))}", doubt) from None
+        except ValueError:
+            raise ExtenderError(url, "the answer is not JSON") from None
+
+    async def _exchange(self, endpoint: Endpoint, url: str, data: bytes) -> bytearray:
+        async with self._session.post(
+            url,
+            data=data,
+            headers={"Content-Type": "application/json"},
+            ssl=endpoint.tls,
+            server_hostname=endpoint.server_name,
+            allow_redirects=False,
+        ) as response:
+            if response.status != 200:
+                raise ExtenderError(url, f"answered with the status {response.status}")
+            content = bytearray()
+            async for chunk in response.content.iter_any():
+                content += chunk
+                if len(content) > MAX_ANSWER_BYTES:
+                    raise ExtenderError(url, f"the answer is past the limit of {MAX_ANSWER_BYTES >> 20} MiB")
+            return content
+
+
+def _encoded(found: Json) -> orjson.Fragment:
+    return orjson.Fragment(bytes(memoryview(orjson.dumps(found))))  # the copy drops the encoder's spare capacity

@@ -1,0 +1,70 @@
+"""The scheduler's Prometheus metrics. No label takes a value that a tenant can choose."""
+
+from collections import Counter as Tally
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from prometheus_client import Counter, Histogram
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from schedpolicy.engine.decisions import Reason
+from schedpolicy.scheduler.pods import Pod
+
+_PREFIX = "schedpolicy_scheduler"
+_REASONS = {*Reason, "SchedulingGated"}
+
+BINDS = Counter(f"{_PREFIX}_binds", "Pods bound, and binds that failed.", ["result"])
+BOUND, NOT_BOUND = BINDS.labels("bound"), BINDS.labels("failed")
+PREEMPTIONS = Counter(f"{_PREFIX}_preemptions", "Preemption plans carried out, and those given up.", ["result"])
+PREEMPTED, NOT_PREEMPTED = PREEMPTIONS.labels("done"), PREEMPTIONS.labels("abandoned")
+EVICTIONS = Counter(f"{_PREFIX}_evictions", "Pods evicted.", ["reason"])
+DROPPED_WRITES = Counter(f"{_PREFIX}_dropped_writes", "Events and status changes that were given up.", ["backlog"])
+POD_SECONDS = Histogram(
+    f"{_PREFIX}_pod_wait_seconds",
+    "From the leader's first sight of a pod to its bind.",
+    buckets=(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10, 60, 300, 1800),
+)
+EXTENDER_SECONDS = Histogram(f"{_PREFIX}_extender_seconds", "Calls to extenders.", ["extender", "verb"])
+
+
+class Snapshot(NamedTuple):
+    """A leader's state."""
+
+    pods: Iterable[Pod]
+    queues: Collection[str]
+    cache_ages: Mapping[str, float]
+    backlogs: Mapping[str, int]
+
+
+class Gauges(Collector):
+    """Worked out when they are scraped, so they cost nothing in between."""
+
+    def __init__(self, snapshot: Callable[[], Snapshot | None]) -> None:
+        self._snapshot = snapshot
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        state = self._snapshot()
+        yield GaugeMetricFamily(f"{_PREFIX}_leader", "1 on the replica that leads.", value=state is not None)
+        if state is None:
+            return
+        pending = Tally((pod.queue if pod.queue in state.queues else "", _reason(pod)) for pod in state.pods)
+        yield _family("pending_pods", "Pods that wait to be bound.", ["queue", "reason"], pending.items())
+        ages = (((kind,), age) for kind, age in state.cache_ages.items())
+        yield _family("cache_age_seconds", "Time since a watch last showed that it works.", ["kind"], ages)
+        waiting = (((name,), size) for name, size in state.backlogs.items())
+        yield _family("waiting_writes", "Events and status changes still to be written.", ["backlog"], waiting)
+
+
+def _reason(pod: Pod) -> str:
+    verdict = None if pod.binding else pod.wanted_verdict or pod.verdict
+    return str(verdict.reason) if verdict and verdict.reason in _REASONS else ""
+
+
+def _family(
+    name: str, text: str, labels: list[str], rows: Iterable[tuple[tuple[str, ...], float]]
+) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"{_PREFIX}_{name}", text, labels=labels)
+    for values, value in rows:
+        family.add_metric(values, value)
+    return family

@@ -1,0 +1,118 @@
+"""The scheduler's life: stand by, lead for a term, stand by again, and hand over cleanly on a signal."""
+
+import asyncio
+import faulthandler
+import gc
+import logging
+import signal
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from prometheus_client import REGISTRY
+
+from schedpolicy.engine.config import Config
+from schedpolicy.kube.client import Client
+from schedpolicy.kube.lease import Lease
+from schedpolicy.scheduler import metrics
+from schedpolicy.scheduler.api import Deposed
+from schedpolicy.scheduler.extenders import Endpoint
+from schedpolicy.scheduler.term import Term
+from schedpolicy.tls import monitoring
+
+log = logging.getLogger(__name__)
+
+STUCK_SECONDS = 120
+RESTART_SECONDS = 1
+
+
+class Settings(NamedTuple):
+    config: Config
+    endpoints: Sequence[Endpoint]
+    lease_namespace: str
+    lease_seconds: int
+    listen: tuple[str, int] | None
+
+
+def run(client: Client, settings: Settings) -> None:
+    """Returns after SIGTERM or SIGINT."""
+    gc.set_threshold(50_000, 20, 20)  # parsed JSON has no cycles, but would set off a collection every few pods
+
+    async def main() -> None:
+        await _Process(client, settings).run()
+
+    asyncio.run(main())
+
+
+class _Process:
+    def __init__(self, client: Client, settings: Settings) -> None:
+        self._client, self._settings, self._loop = client, settings, asyncio.get_running_loop()
+        self._changed = asyncio.Event()
+        self._stopping = False
+        self._term: Term | None = None
+        self._lease = Lease(
+            client,
+            settings.lease_namespace,
+            f"{settings.config.scheduler_name}-scheduler",
+            lambda: self._loop.call_soon_threadsafe(self._changed.set),
+            settings.lease_seconds,
+        )
+
+    async def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            self._loop.add_signal_handler(number, self._stop)
+        if self._settings.listen:
+            REGISTRY.register(metrics.Gauges(lambda: term.snapshot() if (term := self._term) else None))
+            monitoring.serve(self._settings.listen, self._client, self._unready)
+        self._watch_for_hangs()
+        log.info("standing by", extra={"identity": self._lease.identity, "namespace": self._settings.lease_namespace})
+        self._lease.start()
+        settled = True
+        while not self._stopping:
+            if self._lease.held:
+                settled = await self._lead(self._lease.term)
+                gc.collect()
+            else:
+                await self._change()
+        if settled:  # otherwise a bind may yet land, and the next leader should wait the lease out
+            await asyncio.to_thread(self._lease.release)
+        log.info("stopped")
+
+    async def _lead(self, number: int) -> bool:
+        """Returns whether everything that was decided is finished."""
+
+        def leading() -> bool:
+            return self._lease.held and self._lease.term == number
+
+        term = self._term = Term(self._client, self._settings.config, self._settings.endpoints, leading)
+        running = asyncio.create_task(term.run())
+        running.add_done_callback(lambda _: self._changed.set())
+        await asyncio.sleep(0)
+        while leading() and not (self._stopping or running.done()):
+            await self._change()
+        settled = self._stopping and leading() and not running.done() and await term.resign()
+        self._term = None
+        running.cancel()
+        try:
+            await running
+        except* (asyncio.CancelledError, Deposed):
+            pass
+        except* Exception:
+            log.exception("the scheduler failed, and starts again from the cluster's state")
+            await asyncio.sleep(RESTART_SECONDS)
+        return settled
+
+    async def _change(self) -> None:
+        await self._changed.wait()
+        self._changed.clear()
+
+    def _stop(self) -> None:
+        self._stopping = True
+        self._changed.set()
+
+    def _unready(self) -> str:
+        return term.unready() if (term := self._term) else self._lease.problem
+
+    def _watch_for_hangs(self) -> None:
+        """The lease is renewed by a thread, so a loop that hangs would lead forever. It exits, with its stack."""
+        faulthandler.dump_traceback_later(STUCK_SECONDS, exit=True)
+        self._loop.call_later(STUCK_SECONDS / 4, self._watch_for_hangs)
