@@ -8,6 +8,7 @@ from datetime import timedelta
 from jsonschema import Draft7Validator
 
 from schedpolicy.api.pod_schema import TOLERATION
+from schedpolicy.api.syntax import NAMESPACE
 from schedpolicy.api.validation import schema_problems
 from schedpolicy.policy.pod import Toleration
 from schedpolicy.policy.reading import Platform
@@ -19,6 +20,10 @@ def add_cluster(parser: argparse.ArgumentParser) -> None:
     """`Client.connect(args.kubeconfig, args.context)` reads these."""
     parser.add_argument("--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, the pod's account, ~/.kube/config")
     parser.add_argument("--context", metavar="NAME", help="the kubeconfig's context (default: its current one)")
+
+
+def add_namespace(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("-n", "--namespace", type=namespace_name, metavar="NAME", help=meaning)
 
 
 def add_process(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +38,7 @@ def add_monitoring(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--listen", type=address, metavar="[HOST]:PORT", help=text)
 
 
-def add_platform(parser: argparse.ArgumentParser) -> None:
+def add_platform(parser: argparse._ActionsContainer) -> None:
     """`platform(args)` reads this."""
     parser.add_argument(
         "--platform-toleration",
@@ -49,7 +54,7 @@ def platform(args: argparse.Namespace) -> Platform:
     return Platform(frozenset(args.platform_toleration))
 
 
-def add_exempt(parser: argparse.ArgumentParser) -> None:
+def add_exempt(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--exempt-namespaces",
         type=lambda text: frozenset(filter(None, map(str.strip, text.split(",")))),
@@ -70,6 +75,12 @@ def duration(text: str) -> timedelta:
     if not (match := re.fullmatch(r"(\d{1,5})([smhd])", text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 30s, 5m, 12h or 90d")
     return timedelta(**{_UNITS[match[2]]: int(match[1])})
+
+
+def namespace_name(text: str) -> str:
+    if not NAMESPACE.accepts(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not {NAMESPACE.what}")
+    return text
 
 
 def positive(text: str) -> int:

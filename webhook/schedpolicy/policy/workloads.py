@@ -54,6 +54,12 @@ def template_of(workload: Json) -> Json:
     return {"metadata": template.get("metadata") or {}, "spec": template.get("spec") or {}}
 
 
+def with_template(workload: Json, template: Json) -> Json:
+    result = dict(workload)
+    section(result, *KINDS[workload["kind"]].template).update(template)
+    return result
+
+
 def creator_of(workload: Json) -> str:
     """The user who creates the pods, where that matters to policies."""
     return DAEMON_SET_USERS[0] if workload["kind"] == "DaemonSet" else ""

@@ -1,0 +1,179 @@
+"""Keeps each policy's status true to the policies, namespaces and PriorityClasses of the moment."""
+
+import logging
+import threading
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from schedpolicy.api.names import CLUSTER_POLICY, TEAM_POLICY, Json
+from schedpolicy.api.validation import Problem
+from schedpolicy.kube.client import ApiError, Client
+from schedpolicy.kube.informer import Informer, Key
+from schedpolicy.kube.paths import path
+from schedpolicy.policy.classes import Classes, PriorityClass
+from schedpolicy.policy.model import PolicyId, compile_policy
+from schedpolicy.policy.outlook import Outlook, Standing
+from schedpolicy.policy.reading import Platform
+from schedpolicy.policy.structural import policy_problems
+from schedpolicy.policy.variables import Namespace
+
+log = logging.getLogger(__name__)
+
+KINDS = (CLUSTER_POLICY, TEAM_POLICY, "Namespace", "PriorityClass")
+GATHER_SECONDS = 0.1  # changes come in bursts, and one pass serves a whole burst
+RETRY_SECONDS = 1.0
+WRITERS = 4
+MAX_CONFLICTS = 3
+MAX_MESSAGE = 2048
+
+Changes = dict[tuple[str, Key], Json | None]
+
+
+class _Inbox:
+    """The latest state of each object that changed. The informers' threads write it, and the keeper takes it."""
+
+    def __init__(self) -> None:
+        self.filled = threading.Event()
+        self._lock = threading.Lock()
+        self._changes: Changes = {}
+
+    def record(self, kind: str, key: Key, found: Json | None) -> None:
+        with self._lock:
+            self._changes[kind, key] = found
+            self.filled.set()
+
+    def take(self) -> Changes:
+        with self._lock:
+            changes, self._changes = self._changes, {}
+            self.filled.clear()
+        return changes
+
+
+class _Slot(NamedTuple):
+    inbox: _Inbox
+    kind: str
+
+    def put(self, key: Key, found: Json) -> None:
+        self.inbox.record(self.kind, key, found)
+
+    def drop(self, key: Key) -> None:
+        self.inbox.record(self.kind, key, None)
+
+
+class _Stored(NamedTuple):
+    uid: str
+    generation: int
+    problem: Problem | None
+    version: str
+    status: Json
+
+
+def keep_status(client: Client, exempt: Collection[str], platform: Platform, stop: threading.Event) -> None:
+    """Runs until `stop` is set."""
+    inbox, keeper = _Inbox(), _Keeper(client, exempt, platform, stop)
+    informers = [Informer(client, kind, _Slot(inbox, kind)).start() for kind in KINDS]
+    settled = True
+    try:
+        while not stop.wait(GATHER_SECONDS if settled else RETRY_SECONDS):
+            due = not settled or inbox.filled.wait(RETRY_SECONDS)
+            # A status drawn from half a list would call a conflict cured, or a class missing.
+            if due and all(informer.connected.is_set() for informer in informers):
+                keeper.observe(inbox.take())
+                settled = keeper.publish()
+    finally:
+        for informer in informers:
+            informer.stop()
+
+
+class _Keeper:
+    def __init__(self, client: Client, exempt: Collection[str], platform: Platform, stop: threading.Event) -> None:
+        self._client, self._exempt, self._platform, self._stop = client, exempt, platform, stop
+        self._outlook = Outlook()
+        self._classes: dict[str, PriorityClass] = {}
+        self._stored: dict[PolicyId, _Stored] = {}
+
+    def observe(self, changes: Changes) -> None:
+        classes = dict(self._classes)
+        for (kind, key), found in changes.items():
+            if kind == "Namespace":
+                namespace = Namespace.parse(found) if found and key.name not in self._exempt else None
+                self._outlook.set_namespace(key.name, namespace)
+            elif kind != "PriorityClass":
+                self._observe_policy(PolicyId(*key), found)
+            elif found:
+                classes[key.name] = PriorityClass.parse(found)
+            else:
+                classes.pop(key.name, None)
+        if classes != self._classes:
+            self._classes = classes
+            self._outlook.set_classes(Classes(classes.values()))
+
+    def _observe_policy(self, policy_id: PolicyId, found: Json | None) -> None:
+        known = self._stored.pop(policy_id, None)
+        if not found:
+            self._outlook.set_policy(policy_id, None)
+            return
+        metadata = found["metadata"]
+        identity = metadata["uid"], metadata["generation"]
+        if known and known[:2] == identity:
+            problem = known.problem
+        else:
+            # The webhook refuses such a policy, but one may have been stored before the webhook was there.
+            problem = next(iter(policy_problems(found, self._platform)), None)
+            self._outlook.set_policy(policy_id, compile_policy(found))
+        self._stored[policy_id] = _Stored(*identity, problem, metadata["resourceVersion"], found.get("status") or {})
+
+    def publish(self) -> bool:
+        """Writes the statuses that differ from what is stored. False if some must be tried again."""
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        wanted = {
+            name: _status(self._stored[name], standing, now) for name, standing in self._outlook.standings().items()
+        }
+        stale = {name: status for name, status in wanted.items() if status != self._stored[name].status}
+        with ThreadPoolExecutor(WRITERS) as pool:
+            errors = list(filter(None, pool.map(self._write, stale, stale.values())))
+        if errors:
+            log.warning("cannot write policy status", extra={"policies": len(errors), "error": str(errors[0])})
+        return not errors
+
+    def _write(self, policy_id: PolicyId, status: Json) -> ApiError | None:
+        if self._stop.is_set():
+            return None
+        stored = self._stored[policy_id]
+        url = path(policy_id.kind, policy_id.namespace, policy_id.name, "status")
+        try:
+            written = self._client.patch(
+                url, {"metadata": {"resourceVersion": stored.version}, "status": status}, timeout=5
+            )
+        except ApiError as error:
+            # If the policy has changed or gone, the watch is about to say so.
+            return None if error.status in (404, 409) else error
+        self._stored[policy_id] = stored._replace(version=written["metadata"]["resourceVersion"], status=status)
+        return None
+
+
+def _status(stored: _Stored, standing: Standing, now: str) -> Json:
+    earlier = {condition["type"]: condition for condition in stored.status.get("conditions", ())}
+    conditions = []
+    for kind, (holds, reason, message) in (("Ready", _ready(stored.problem)), ("Conflicted", _conflicted(standing))):
+        before = earlier.get(kind, {})
+        since = before.get("lastTransitionTime", now) if before.get("status") == str(holds) else now
+        condition = {"type": kind, "status": str(holds), "reason": reason, "message": message[:MAX_MESSAGE]}
+        conditions.append(condition | {"observedGeneration": stored.generation, "lastTransitionTime": since})
+    counts = {"observedGeneration": stored.generation, "boundNamespaces": standing.bound_namespaces}
+    return counts | {"conditions": conditions}
+
+
+def _ready(problem: Problem | None) -> tuple[bool, str, str]:
+    return (False, "Invalid", str(problem)) if problem else (True, "Valid", "the policy is valid")
+
+
+def _conflicted(standing: Standing) -> tuple[bool, str, str]:
+    found = standing.conflicts
+    if not found:
+        return False, "NoConflict", "none predicted"
+    more = f"; and {len(found) - MAX_CONFLICTS} more" if len(found) > MAX_CONFLICTS else ""
+    reason = "ConflictOnceEnforced" if found[0].prediction.latent else "PolicyConflict"
+    return True, reason, "; also ".join(map(str, found[:MAX_CONFLICTS])) + more
