@@ -38,6 +38,12 @@ def add_monitoring(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--listen", type=address, metavar="[HOST]:PORT", help=text)
 
 
+def add_secret(parser: argparse.ArgumentParser) -> None:
+    text = "the Secret with the webhook's certificate (default: %(default)s)"
+    parser.add_argument("--tls-secret", default="schedpolicy-tls", metavar="NAME", help=text)
+    parser.add_argument("-n", "--namespace", help="the Secret's namespace (default: the pod's, or the context's)")
+
+
 def add_platform(parser: argparse._ActionsContainer) -> None:
     """`platform(args)` reads this."""
     parser.add_argument(

@@ -5,7 +5,7 @@ Its generated models are not used: they take several times as long to decode an 
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -47,6 +47,7 @@ class Client:
 
     def __init__(self, configuration: Any, namespace: str = "default") -> None:
         configuration.connection_pool_maxsize = 64
+        configuration.no_proxy = f"{configuration.no_proxy or ''},localhost,127.0.0.1,::1"  # as for kubectl
         self.configuration = configuration
         self.namespace = namespace  # that of the kubeconfig's context, or of the pod
         self._pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
@@ -108,6 +109,12 @@ class Client:
             if error.status == 404:
                 return None
             raise
+
+    def healthy(self, path: str, timeout: float = 5) -> bool:
+        """Whether a health route such as /readyz answers well."""
+        with suppress(ApiError), self._open("GET", path, None, {}, timeout, {}):
+            return True
+        return False
 
     def create(self, path: str, body: Json, **query: Any) -> Json:
         return self.request("POST", path, body, **query)

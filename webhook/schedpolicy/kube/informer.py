@@ -58,13 +58,15 @@ class Store:
 class Reflector(ABC):
     """Lists and watches one kind in a thread of its own, which calls the subclass."""
 
-    def __init__(self, client: Client, kind: str, namespace: str = "", *, fields: str = "", period: int = 5) -> None:
+    def __init__(
+        self, client: Client, kind: str, namespace: str = "", *, fields: str = "", labels: str = "", period: int = 5
+    ) -> None:
         self.kind = kind
         self.synced = threading.Event()  # the first list is complete
         self.connected = threading.Event()  # the handler has missed nothing, as far as is known
         self._client, self._period = client, period
         self._path = path(kind, namespace)
-        self._query = {"fieldSelector": fields} if fields else {}
+        self._query = {name: value for name, value in (("fieldSelector", fields), ("labelSelector", labels)) if value}
         self._heard = -math.inf
         self._wake = threading.Event()
         self._stopped = False
@@ -151,9 +153,17 @@ class Reflector(ABC):
 
 class Informer(Reflector):
     def __init__(
-        self, client: Client, kind: str, handler: Handler, namespace: str = "", *, fields: str = "", period: int = 5
+        self,
+        client: Client,
+        kind: str,
+        handler: Handler,
+        namespace: str = "",
+        *,
+        fields: str = "",
+        labels: str = "",
+        period: int = 5,
     ) -> None:
-        super().__init__(client, kind, namespace, fields=fields, period=period)
+        super().__init__(client, kind, namespace, fields=fields, labels=labels, period=period)
         self._handler = handler
         self._keys: set[Key] = set()
 

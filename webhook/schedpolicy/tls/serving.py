@@ -2,10 +2,10 @@
 
 import base64
 import logging
+import socket
 import ssl
 import tempfile
 from datetime import UTC, datetime
-from typing import Any
 
 from schedpolicy.api.names import Json
 from schedpolicy.kube.informer import Key
@@ -41,8 +41,9 @@ class ServingCertificate:
         self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._seen: tuple[bytes, bytes] | None = None
 
-    def wrap_socket(self, *args: Any, **options: Any) -> ssl.SSLSocket:
-        return self._context.wrap_socket(*args, **options)
+    def wrap_socket(self, connection: socket.socket, **_: object) -> ssl.SSLSocket:
+        """The handshake is left to the caller, who can put a time limit on it."""
+        return self._context.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
 
     def put(self, key: Key, found: Json) -> None:
         data = secret_data(found)

@@ -1,0 +1,124 @@
+{{- /* No caBundle is rendered: the controller or cert-manager keeps it, so the chart renders the same every time. */}}
+
+{{- define "schedpolicy.configurationMetadata" -}}
+metadata:
+  name: {{ include "schedpolicy.configuration" . }}
+  labels:
+    {{- include "schedpolicy.labels" . | nindent 4 }}
+  annotations:
+    # For `schedpolicy audit` and `explain`, which must judge pods as the webhook does.
+    schedpolicy.dev/platform-tolerations: {{ toJson .Values.platformTolerations | quote }}
+  {{- if eq .Values.tls.mode "certManager" }}
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/schedpolicy-webhook
+  {{- end }}
+{{- end }}
+
+{{- /* Takes (list $ route). */}}
+{{- define "schedpolicy.call" -}}
+{{- $ := index . 0 -}}
+admissionReviewVersions: [v1]
+clientConfig:
+  {{- if $.Values.webhook.url }}
+  url: {{ printf "%s/%s" (trimSuffix "/" $.Values.webhook.url) (index . 1) | quote }}
+  {{- else }}
+  service:
+    name: schedpolicy-webhook
+    namespace: {{ $.Release.Namespace | quote }}
+    port: {{ $.Values.webhook.port }}
+    path: /{{ index . 1 }}
+  {{- end }}
+{{- end }}
+
+{{- define "schedpolicy.unlessExempt" -}}
+namespaceSelector:
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "schedpolicy.exempt" . | splitList "," | toJson }}
+{{- end }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+{{ include "schedpolicy.configurationMetadata" . }}
+webhooks:
+  - name: defaults.schedpolicy.dev
+    {{- include "schedpolicy.call" (list $ "mutate") | nindent 4 }}
+    {{- include "schedpolicy.unlessExempt" . | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    sideEffects: None
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+{{ include "schedpolicy.configurationMetadata" . }}
+webhooks:
+  # Apart from updates, as a match condition would cost the API server a conversion of every new pod.
+  - name: pods.schedpolicy.dev
+    {{- include "schedpolicy.call" (list $ "validate") | nindent 4 }}
+    {{- include "schedpolicy.unlessExempt" . | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+
+  - name: pod-updates.schedpolicy.dev
+    {{- include "schedpolicy.call" (list $ "validate") | nindent 4 }}
+    {{- include "schedpolicy.unlessExempt" . | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE], scope: Namespaced}
+    # Status reports, finalizers and annotations never wait for the webhook.
+    matchConditions:
+      - name: changes-what-policies-read
+        expression: >-
+          object.metadata.?labels != oldObject.metadata.?labels ||
+          object.spec.?tolerations != oldObject.spec.?tolerations ||
+          object.spec.?nodeSelector != oldObject.spec.?nodeSelector ||
+          object.spec.?affinity != oldObject.spec.?affinity
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+
+  - name: resources.schedpolicy.dev
+    {{- include "schedpolicy.call" (list $ "validate-resources") | nindent 4 }}
+    rules:
+      - apiGroups: [schedpolicy.dev]
+        apiVersions: [v1alpha1]
+        resources: [schedulingpolicies, namespaceschedulingpolicies, schedulingqueues]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+    # Deleting never waits for the webhook, and neither does removing the finalizer that holds a deletion up.
+    matchConditions:
+      - name: changes-more-than-metadata
+        expression: request.operation == 'CREATE' || object.metadata.generation != oldObject.metadata.generation
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+  {{- if .Values.webhook.templateWarnings }}
+
+  - name: templates.schedpolicy.dev
+    {{- include "schedpolicy.call" (list $ "validate-templates") | nindent 4 }}
+    {{- include "schedpolicy.unlessExempt" . | nindent 4 }}
+    rules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments, statefulsets, daemonsets, replicasets]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE], scope: Namespaced}
+    matchConditions:
+      - name: someone-reads-the-warning
+        expression: >-
+          !request.userInfo.username.startsWith('system:serviceaccount:kube-system:') &&
+          request.userInfo.username != 'system:kube-controller-manager'
+      - name: changes-the-template
+        expression: >-
+          request.operation == 'CREATE' ||
+          object.spec.?template != oldObject.spec.?template ||
+          object.spec.?jobTemplate != oldObject.spec.?jobTemplate
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 2
+  {{- end }}

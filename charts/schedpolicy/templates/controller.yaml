@@ -1,0 +1,61 @@
+{{- define "schedpolicy.controllerArgs" }}
+- controller
+- --certificates={{ index (dict "managed" "issue" "secret" "publish" "certManager" "off") .Values.tls.mode }}
+- --tls-secret={{ .Values.tls.secretName }}
+- {{ printf "--host=%s" (include "schedpolicy.host" .) | quote }}
+- --webhook-configuration={{ include "schedpolicy.configuration" . }}
+- --certificate-lifetime={{ .Values.tls.lifetime }}
+- --ca-lifetime={{ .Values.tls.caLifetime }}
+{{ include "schedpolicy.policyArgs" . }}
+{{- end }}
+{{ include "schedpolicy.workload" (dict "root" $ "name" "controller" "args" (include "schedpolicy.controllerArgs" .)) }}
+---
+{{ include "schedpolicy.account" (list $ "controller") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "schedpolicy.metadata" (list $ "controller") }}
+rules:
+  # RBAC cannot limit `create` to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [schedpolicy-controller]
+    verbs: [get, update]
+  {{- if ne .Values.tls.mode "certManager" }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ .Values.tls.secretName | quote }}]
+    verbs: [get, list, watch{{ if eq .Values.tls.mode "managed" }}, update{{ end }}]
+  {{- end }}
+  {{- if eq .Values.tls.mode "managed" }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "schedpolicy.clusterMetadata" (list $ "controller") }}
+rules:
+  - apiGroups: [schedpolicy.dev]
+    resources: [schedulingpolicies, namespaceschedulingpolicies]
+    verbs: [list, watch]
+  - apiGroups: [schedpolicy.dev]
+    resources: [schedulingpolicies/status, namespaceschedulingpolicies/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  {{- if ne .Values.tls.mode "certManager" }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [{{ include "schedpolicy.configuration" . }}]
+    verbs: [get, list, watch, patch]
+  {{- end }}
+  {{- include "schedpolicy.reviewRules" . | nindent 2 }}

@@ -1,0 +1,27 @@
+{{- if .Values.rbac.aggregate }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "schedpolicy.clusterMetadata" (list $ "view") }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  # A RoleBinding grants only the namespaced one of these.
+  - apiGroups: [schedpolicy.dev]
+    resources: [namespaceschedulingpolicies, schedulingpolicies, schedulingqueues]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "schedpolicy.clusterMetadata" (list $ "admin") }}
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [schedpolicy.dev]
+    resources: [namespaceschedulingpolicies]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
+{{- end }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "schedpolicy.clusterMetadata" (list $ "metrics-reader") }}
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]

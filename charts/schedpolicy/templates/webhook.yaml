@@ -1,0 +1,63 @@
+{{- define "schedpolicy.webhookArgs" }}
+- serve
+- --workers={{ .Values.webhook.workers }}
+- --tls-secret={{ .Values.tls.secretName }}
+{{ include "schedpolicy.policyArgs" . }}
+{{- with .Values.webhook.clientCA }}
+{{- if .configMap }}
+- --client-ca-file=/etc/schedpolicy/client-ca/{{ .key }}
+{{- end }}
+{{- range .names }}
+{{- $_ := required "webhook.clientCA.names needs webhook.clientCA.configMap" $.Values.webhook.clientCA.configMap }}
+- {{ printf "--client-name=%s" . | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- $volumes := dict }}
+{{- with .Values.webhook.clientCA.configMap }}
+{{- $volumes = dict "client-ca" (dict "configMap" (dict "name" .)) }}
+{{- end }}
+{{ include "schedpolicy.workload" (dict "root" $ "name" "webhook" "args" (include "schedpolicy.webhookArgs" .) "volumes" $volumes) }}
+{{- if not .Values.webhook.url }}
+---
+apiVersion: v1
+kind: Service
+{{ include "schedpolicy.metadata" (list $ "webhook") }}
+spec:
+  selector:
+    {{- include "schedpolicy.selector" "webhook" | nindent 4 }}
+  ports:
+    - {name: https, port: {{ .Values.webhook.port }}, targetPort: https}
+{{- end }}
+---
+{{ include "schedpolicy.account" (list $ "webhook") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "schedpolicy.metadata" (list $ "webhook") }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ .Values.tls.secretName | quote }}]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "schedpolicy.clusterMetadata" (list $ "webhook") }}
+rules:
+  - apiGroups: [schedpolicy.dev]
+    resources: [schedulingpolicies, namespaceschedulingpolicies]
+    verbs: [list, watch]
+  - apiGroups: [schedpolicy.dev]
+    resources: [schedulingqueues]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create, patch]
+  {{- include "schedpolicy.reviewRules" . | nindent 2 }}

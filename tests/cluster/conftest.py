@@ -1,0 +1,27 @@
+"""Real control planes. $KUBERNETES_VERSION chooses their version."""
+
+import pytest
+
+from schedpolicy.sandbox import cluster
+from tests.cluster.harness import VERSION, Cluster
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """The release in one empty sandbox, for every test that leaves its processes and its chart as they are."""
+    with cluster.sandbox(tmp_path_factory.mktemp("shared"), VERSION, nodes=0, empty=True) as release:
+        yield release
+
+
+@pytest.fixture
+def kube(shared):
+    """The shared sandbox, with a namespace of this test's own. What the test creates is deleted after it."""
+    with Cluster(shared.plane) as view:
+        yield view
+
+
+@pytest.fixture(scope="module")
+def plane(tmp_path_factory):
+    """A bare etcd and API server for one module."""
+    with cluster.control_plane(tmp_path_factory.mktemp("plane"), VERSION) as started:
+        yield started

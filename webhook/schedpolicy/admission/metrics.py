@@ -1,0 +1,64 @@
+"""The webhook's metrics. Each worker writes its own files, and a scrape of any worker adds them all up."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from schedpolicy.policy.model import PolicyId
+
+# Tenants name their own policies, so those share one label value, as do the policies past this many.
+MAX_NAMED_POLICIES = 200
+_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
+
+_REVIEWS = Counter("schedpolicy_reviews", "Admission reviews answered.", ["route", "outcome"])
+_SECONDS = Histogram("schedpolicy_review_duration_seconds", "Time to answer a review.", ["route"], buckets=_BUCKETS)
+_DECISIONS = Counter("schedpolicy_policy_decisions", "What each policy did to pods.", ["policy", "outcome"])
+CONFLICTS = Counter("schedpolicy_conflicts", "Pods denied because policies are in conflict.")
+DROPPED_EVENTS = Counter("schedpolicy_events_dropped", "Events not written, as a namespace had spent its budget.")
+CACHE_AGE = Gauge(
+    "schedpolicy_cache_age_seconds", "Time since a watch last worked.", ["kind"], multiprocess_mode="livemax"
+)
+CERTIFICATE_EXPIRY = Gauge(
+    "schedpolicy_certificate_expiry_timestamp_seconds",
+    "When the serving certificate ends.",
+    multiprocess_mode="livemin",
+)
+
+_named: set[str] = set()
+
+
+def registry() -> CollectorRegistry:
+    every_worker = CollectorRegistry()
+    MultiProcessCollector(every_worker)  # type: ignore[no-untyped-call]
+    return every_worker
+
+
+def reviewed(route: str, outcome: str, seconds: float) -> None:
+    count, duration = _review_series(route, outcome)
+    count.inc()
+    duration.observe(seconds)
+
+
+def decided(policies: Iterable[PolicyId], outcome: str) -> None:
+    for label in set(map(_label, policies)):
+        _decision_series(label, outcome).inc()
+
+
+def _label(policy: PolicyId) -> str:
+    if policy.namespace:
+        return "(team)"
+    if len(_named) < MAX_NAMED_POLICIES:
+        _named.add(policy.name)
+    return policy.name if policy.name in _named else "(other)"
+
+
+@cache
+def _review_series(route: str, outcome: str) -> tuple[Counter, Histogram]:
+    return _REVIEWS.labels(route, outcome), _SECONDS.labels(route)
+
+
+@cache
+def _decision_series(label: str, outcome: str) -> Counter:
+    return _DECISIONS.labels(label, outcome)

@@ -1,0 +1,92 @@
+"""Decides on pods: the mutating call adds defaults, and the validating call has the last word."""
+
+from collections.abc import Sequence
+
+from schedpolicy.admission import metrics
+from schedpolicy.admission.cache import Cache
+from schedpolicy.admission.review import ADMITTED, Decision, Request
+from schedpolicy.api.syntax import quote
+from schedpolicy.kube.events import Event, Recorder
+from schedpolicy.policy import binding
+from schedpolicy.policy.conflicts import Conflict
+from schedpolicy.policy.enforcement import Review, enforced, review_new, review_update
+from schedpolicy.policy.explain import bounded, denial
+from schedpolicy.policy.model import Policy
+from schedpolicy.policy.patching import edited, json_patch
+from schedpolicy.policy.reading import Platform, is_mirror, read_new, read_update
+
+CONFLICT_REASON = "PolicyConflict"
+
+
+class Pods:
+    def __init__(self, cache: Cache, platform: Platform, recorder: Recorder) -> None:
+        self._cache, self._platform, self._recorder = cache, platform, recorder
+
+    def mutate(self, request: Request) -> Decision:
+        if request.operation != "CREATE" or not (policies := enforced(self._policies(request))):
+            return ADMITTED
+        classes = self._cache.classes()
+        pod = read_new(request.new, request.namespace, classes, self._platform, request.user)
+        if not (edits := binding.mutate(pod, policies, classes)):
+            return ADMITTED
+        metrics.decided((policy for edit in edits for policy in edit.policies), "defaulted")
+        return Decision("defaulted", patch=json_patch(request.new, edited(request.new, edits)))
+
+    def validate(self, request: Request) -> Decision:
+        if not (policies := self._policies(request)):
+            return ADMITTED
+        if request.operation == "CREATE":
+            classes = self._cache.classes()
+            pod = read_new(request.new, request.namespace, classes, self._platform, request.user)
+            review = review_new(pod, policies, classes)
+        else:
+            review = review_update(*read_update(request.old, request.new, request.namespace, self._platform), policies)
+        return self._admit(review, policies) if review.verdict.admitted else self._deny(request, review, policies)
+
+    def _policies(self, request: Request) -> Sequence[Policy]:
+        if request.kind != "Pod" or request.operation not in ("CREATE", "UPDATE"):
+            return ()
+        if request.operation == "CREATE" and is_mirror(request.new, request.groups):
+            return ()
+        return self._cache.index.bound(self._cache.namespace(request.namespace))
+
+    def _admit(self, review: Review, policies: Sequence[Policy]) -> Decision:
+        metrics.decided(
+            (policy.id for policy in enforced(policies) if policy.binds_pod(review.verdict.pod)), "admitted"
+        )
+        if not review.warnings and not review.audits:
+            return ADMITTED
+        metrics.decided((policy for remark in review.warnings for policy in remark.policies), "warned")
+        metrics.decided((policy for remark in review.audits for policy in remark.policies), "audited")
+        return Decision(
+            "warned" if review.warnings else "audited",
+            warnings=[remark.text for remark in review.warnings],
+            audit=bounded(remark.text for remark in review.audits),
+        )
+
+    def _deny(self, request: Request, review: Review, policies: Sequence[Policy]) -> Decision:
+        verdict = review.verdict
+        if not (conflicts := verdict.conflicts):
+            metrics.decided((violation.policy for violation in verdict.violations), "denied")
+            return Decision("denied", denial(verdict))
+        metrics.CONFLICTS.inc()
+        metrics.decided((policy for conflict in conflicts for policy in conflict.policies), "conflict")
+        for event in () if request.dry_run else _events(request, conflicts, policies):
+            if not self._recorder.record(event, request.namespace):
+                metrics.DROPPED_EVENTS.inc()
+        return Decision("conflict", denial(verdict))
+
+
+def _events(request: Request, conflicts: Sequence[Conflict], policies: Sequence[Policy]) -> list[Event]:
+    """One on each policy, and one in the pod's namespace. None names a controller's pod, so that repeats are alike."""
+    metadata = request.new["metadata"]
+    pod = {"apiVersion": "v1", "kind": "Pod", "name": metadata.get("name", "")}
+    owner = next((owner for owner in metadata.get("ownerReferences") or () if owner.get("controller")), pod)
+    uids = {policy.id: policy.uid for policy in policies}
+    events: list[Event] = []
+    for conflict in conflicts:
+        message = f"a pod in namespace {quote(request.namespace)} was denied: {conflict}"
+        events += (Event(p.kind, p.namespace, p.name, uids[p], CONFLICT_REASON, message) for p in conflict.policies)
+        subject = owner["kind"], request.namespace, owner["name"], owner.get("uid", "")
+        events.append(Event(*subject, CONFLICT_REASON, message, api_version=owner["apiVersion"]))
+    return events

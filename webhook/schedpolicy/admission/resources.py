@@ -1,0 +1,47 @@
+"""Decides on the product's own resources: policies and queues."""
+
+from collections.abc import Iterator, Sequence
+
+from schedpolicy.admission.cache import FETCH_SECONDS
+from schedpolicy.admission.review import ADMITTED, Decision, Request
+from schedpolicy.api.crds import RESOURCES
+from schedpolicy.api.names import QUEUE, ROOT_QUEUE, Json
+from schedpolicy.api.validation import Problem, problems
+from schedpolicy.kube.client import Client
+from schedpolicy.kube.paths import path
+from schedpolicy.policy.explain import bounded
+from schedpolicy.policy.reading import Platform
+from schedpolicy.policy.structural import policy_problems
+
+
+class Resources:
+    def __init__(self, client: Client, platform: Platform) -> None:
+        self._client, self._platform = client, platform
+
+    def validate(self, request: Request) -> Decision:
+        if request.kind not in RESOURCES or request.operation not in ("CREATE", "UPDATE"):
+            return ADMITTED
+        manifest = request.new | {"kind": request.kind}
+        if request.kind == QUEUE:
+            return _refusal("queue", problems(manifest) or list(self._cycle(manifest)))
+        return _refusal("policy", policy_problems(manifest, self._platform))
+
+    def _cycle(self, queue: Json) -> Iterator[Problem]:
+        """Asks the API server, not a cache: the other queues of a cycle may have been applied a moment ago."""
+        name, parent = queue["metadata"]["name"], queue.get("spec", {}).get("parent")
+        if parent and name == ROOT_QUEUE:
+            yield Problem(("spec", "parent"), f"closes a cycle: every queue is below {ROOT_QUEUE}, which has no parent")
+        elif parent:
+            stored = self._client.items(path(QUEUE), timeout=FETCH_SECONDS)
+            parents = {other["metadata"]["name"]: other.get("spec", {}).get("parent") for other in stored}
+            chain = {name: None}
+            while parent and parent not in chain:
+                chain[parent], parent = None, parents.get(parent)
+            if parent == name:
+                yield Problem(("spec", "parent"), f"closes a cycle of parents: {' -> '.join([*chain, name])}")
+
+
+def _refusal(noun: str, found: Sequence[Problem]) -> Decision:
+    if not found:
+        return ADMITTED
+    return Decision("denied", bounded([f"the {noun} is invalid:", *(f"- {problem}" for problem in found)]))

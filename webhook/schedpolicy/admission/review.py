@@ -1,0 +1,87 @@
+"""AdmissionReview v1: a request comes in, a decision goes out."""
+
+import base64
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from schedpolicy.api.names import Json
+
+_HEAD = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+# The API server silently drops a warning that has one of these.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
+MAX_WARNINGS = 20
+
+
+class Malformed(Exception):
+    """The body is not an AdmissionReview."""
+
+
+class Request(NamedTuple):
+    uid: str
+    kind: str
+    operation: str
+    namespace: str
+    new: Json  # empty for a DELETE
+    old: Json  # empty for a CREATE
+    user: str
+    groups: Sequence[str]
+    dry_run: bool
+
+    @classmethod
+    def parse(cls, body: bytes) -> "Request":
+        try:
+            review = orjson.loads(body)
+        except orjson.JSONDecodeError as error:
+            raise Malformed(f"the body is not JSON: {error}") from None
+        if not isinstance(review, dict) or any(review.get(name) != value for name, value in _HEAD.items()):
+            raise Malformed("the body is not an AdmissionReview of admission.k8s.io/v1")
+        raw = _field(review, "request", dict)
+        user = _field(raw, "userInfo", dict, {})
+        return cls(
+            _field(raw, "uid", str),
+            _field(_field(raw, "kind", dict), "kind", str),
+            _field(raw, "operation", str),
+            _field(raw, "namespace", str, ""),
+            _field(raw, "object", dict, {}),
+            _field(raw, "oldObject", dict, {}),
+            _field(user, "username", str, ""),
+            _field(user, "groups", list, ()),
+            _field(raw, "dryRun", bool, False),
+        )
+
+
+def _field(parent: Json, name: str, kind: type, default: object = None) -> Any:
+    value = parent.get(name)
+    if value is None and default is not None:
+        return default
+    if type(value) is not kind:
+        raise Malformed(f"the AdmissionReview's field {name} is missing or has the wrong type")
+    return value
+
+
+class Decision(NamedTuple):
+    outcome: str = "admitted"  # for metrics and logs
+    denial: str = ""
+    patch: Sequence[Json] = ()
+    warnings: Sequence[str] = ()
+    audit: str = ""
+
+    def review(self, uid: str) -> bytes:
+        response: Json = {"uid": uid, "allowed": not self.denial}
+        if self.denial:
+            response["status"] = {"code": 403, "reason": "Forbidden", "message": self.denial}
+        if self.patch:
+            response |= {"patchType": "JSONPatch", "patch": base64.b64encode(orjson.dumps(self.patch)).decode()}
+        if self.warnings:
+            rest = len(self.warnings) - MAX_WARNINGS
+            shown = [*self.warnings[:MAX_WARNINGS], *([f"... and {rest} more"] if rest > 0 else [])]
+            response["warnings"] = [_CONTROL.sub(" ", warning) for warning in shown]
+        if self.audit:
+            response["auditAnnotations"] = {"audit": self.audit}
+        return orjson.dumps({**_HEAD, "response": response})
+
+
+ADMITTED = Decision()

@@ -1,0 +1,112 @@
+"""One worker's webhook: its cache, its handlers and its health, put together."""
+
+import gc
+import logging
+import math
+import multiprocessing
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from schedpolicy.admission import metrics
+from schedpolicy.admission.app import Handler, create_app
+from schedpolicy.admission.cache import Cache
+from schedpolicy.admission.freshness import Freshness
+from schedpolicy.admission.pods import Pods
+from schedpolicy.admission.resources import Resources
+from schedpolicy.admission.review import Decision, Request
+from schedpolicy.kube.client import Client
+from schedpolicy.kube.events import Recorder
+from schedpolicy.kube.informer import Informer
+from schedpolicy.policy.reading import Platform
+from schedpolicy.tls import monitoring
+from schedpolicy.tls.serving import ServingCertificate
+
+log = logging.getLogger(__name__)
+
+# A worker that is stuck says so every second. Its word lasts this long, so it needs no taking back if it dies.
+_STUCK_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Settings:
+    address: tuple[str, int]
+    workers: int
+    namespace: str
+    secret: str
+    platform: Platform
+    exempt: frozenset[str]
+    client_ca_file: str | None
+    client_names: frozenset[str]
+    drain_seconds: float
+    stuck_seconds: float
+    # Shared by the workers: a probe reaches any one of them, and must learn of them all.
+    stuck_until: Any = field(default_factory=lambda: multiprocessing.RawValue("d", 0))
+
+
+class Webhook:
+    def __init__(self, client: Client, settings: Settings) -> None:
+        self.certificate = ServingCertificate(settings.client_ca_file)
+        self.draining = False
+        self.recorder = Recorder(client, "schedpolicy-webhook")
+        self._settings = settings
+        self._cache = cache = Cache(client)
+        self._freshness = Freshness(client, cache.informers, settings.stuck_seconds)
+        self._secret = Informer(
+            client, "Secret", self.certificate, settings.namespace, fields=f"metadata.name={settings.secret}"
+        )
+        pods = Pods(cache, settings.platform, self.recorder)
+        handlers = {
+            "mutate": self._fresh(pods.mutate),
+            "validate": self._fresh(pods.validate),
+            "validate-resources": Resources(client, settings.platform).validate,
+        }
+        self.app = create_app(handlers, settings.client_names if settings.client_ca_file else None)
+        self.app.register_blueprint(monitoring.routes(client, self.unready, metrics.registry()))
+
+    def start(self) -> None:
+        for informer in (self._secret, *self._cache.informers):
+            informer.start()
+
+    def awaited(self) -> list[str]:
+        """What must still arrive before the first request can be answered."""
+        kinds = [informer.kind for informer in self._cache.informers if not informer.synced.is_set()]
+        secret = f"a certificate in the Secret {self._settings.namespace}/{self._settings.secret}"
+        return kinds + ([] if self.certificate.expires else [secret])
+
+    def settle(self) -> None:
+        """Keeps the garbage collector from walking the whole cache again and again."""
+        gc.freeze()
+        log.info("ready", extra={"policies": len(self._cache.index.policies)})
+
+    def check(self) -> None:
+        """Called every second."""
+        for informer in (self._secret, *self._cache.informers):
+            metrics.CACHE_AGE.labels(informer.kind).set(informer.age)
+        metrics.CERTIFICATE_EXPIRY.set(self._expiry)
+        if kinds := self._freshness.stuck():
+            if not self._stuck:
+                log.error("unready: the API server answers, but these watches do not", extra={"kinds": kinds})
+            self._settings.stuck_until.value = time.monotonic() + _STUCK_SECONDS
+
+    def unready(self) -> str:
+        if self.draining:
+            return "shutting down"
+        if self._stuck:
+            return "the API server answers, but a watch does not"
+        return "the certificate has expired" if self._expiry < time.time() else ""
+
+    @property
+    def _stuck(self) -> bool:
+        return bool(time.monotonic() < self._settings.stuck_until.value)
+
+    @property
+    def _expiry(self) -> float:
+        return self.certificate.expires.timestamp() if self.certificate.expires else -math.inf
+
+    def _fresh(self, handler: Handler) -> Handler:
+        def guarded(request: Request) -> Decision:
+            self._freshness.ensure()
+            return handler(request)
+
+        return guarded

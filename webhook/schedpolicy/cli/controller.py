@@ -1,0 +1,70 @@
+"""`schedpolicy controller`."""
+
+import argparse
+import signal
+import threading
+from datetime import timedelta
+
+from schedpolicy.api.errors import UserError
+from schedpolicy.cli import options
+from schedpolicy.controller.certificates import CertificateKeeper
+from schedpolicy.kube import logs
+from schedpolicy.kube.client import Client
+from schedpolicy.kube.informer import Informer, Key
+from schedpolicy.tls import monitoring
+from schedpolicy.tls.rotation import Plan
+
+MIN_LIFETIME = timedelta(seconds=6)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--certificates",
+        choices=("issue", "publish", "off"),
+        default="issue",
+        help="issue: keep the Secret and the caBundle; publish: only copy the Secret's ca.crt to the caBundle "
+        "(default: %(default)s)",
+    )
+    options.add_secret(parser)
+    parser.add_argument(
+        "--host",
+        action="append",
+        metavar="NAME",
+        help="a name or address of the webhook; may be repeated (default: schedpolicy-webhook.NAMESPACE.svc)",
+    )
+    parser.add_argument(
+        "--webhook-configuration",
+        default="zz-schedpolicy",
+        metavar="NAME",
+        help="the name of both webhook configurations (default: %(default)s)",
+    )
+    for flag, default in (("--certificate-lifetime", "90d"), ("--ca-lifetime", "1095d")):
+        parser.add_argument(flag, type=options.duration, default=default, metavar="TIME", help="default: %(default)s")
+    options.add_platform(parser)
+    options.add_exempt(parser)
+    options.add_monitoring(parser)
+    options.add_process(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if not MIN_LIFETIME <= args.certificate_lifetime <= args.ca_lifetime:
+        raise UserError(f"--certificate-lifetime must be from {MIN_LIFETIME.seconds}s up to --ca-lifetime")
+    logs.configure(args.log_level)
+    client = Client.connect(args.kubeconfig, args.context)
+    namespace = args.namespace or client.namespace
+    stopped = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopped.set())
+    informers: list[Informer] = []
+    if args.certificates != "off":
+        hosts = args.host or [f"schedpolicy-webhook.{namespace}.svc"]
+        plan = Plan(hosts, args.certificate_lifetime, args.ca_lifetime) if args.certificates == "issue" else None
+        keeper = CertificateKeeper(client, Key(namespace, args.tls_secret), args.webhook_configuration, plan)
+        keeper.start()
+        informers += keeper.informers
+    if args.listen:
+        monitoring.serve(
+            args.listen, client, lambda: ", ".join(f"{i.kind} not listed" for i in informers if not i.synced.is_set())
+        )
+    stopped.wait()
+    return 0

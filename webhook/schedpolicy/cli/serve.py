@@ -1,0 +1,89 @@
+"""`schedpolicy serve`."""
+
+import argparse
+import os
+import shutil
+import tempfile
+
+from gevent import monkey
+
+from schedpolicy.api.errors import UserError
+from schedpolicy.cli import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--listen", type=options.address, default=":8443", metavar="[HOST]:PORT", help="default: %(default)s"
+    )
+    parser.add_argument("--workers", type=options.positive, default=1, metavar="N", help="processes (default: 1)")
+    options.add_secret(parser)
+    parser.add_argument("--client-ca-file", metavar="FILE", help="take reviews only with a certificate from this CA")
+    parser.add_argument(
+        "--client-name",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a common name that the certificate must have; may be repeated (default: any)",
+    )
+    parser.add_argument(
+        "--drain",
+        type=options.duration,
+        default="5s",
+        metavar="TIME",
+        help="how long to go on answering after SIGTERM (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--unready-after",
+        type=options.duration,
+        default="5s",
+        metavar="TIME",
+        help="how long a watch may be broken while the API server answers (default: %(default)s)",
+    )
+    options.add_platform(parser)
+    options.add_exempt(parser)
+    options.add_process(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.client_name and not args.client_ca_file:
+        raise UserError("--client-name needs --client-ca-file")
+    # Both must come before the imports below: ssl is patched, and prometheus_client reads the variable, only once.
+    monkey.patch_all()
+    shared = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="schedpolicy-metrics-")
+    arbiter = os.getpid()
+    try:
+        _serve(args)
+    finally:
+        if os.getpid() == arbiter:  # a worker that ends comes through here too
+            shutil.rmtree(shared)
+    return 0
+
+
+def _serve(args: argparse.Namespace) -> None:
+    import ssl
+
+    from schedpolicy.admission.server import Server
+    from schedpolicy.admission.webhook import Settings
+    from schedpolicy.kube import logs
+    from schedpolicy.kube.client import Client
+
+    try:
+        if args.client_ca_file:
+            ssl.create_default_context(cafile=args.client_ca_file)
+    except OSError as error:
+        raise UserError(f"--client-ca-file {args.client_ca_file}: {error.strerror}") from None
+    logs.configure(args.log_level)
+    client = Client.connect(args.kubeconfig, args.context)
+    settings = Settings(
+        address=args.listen,
+        workers=args.workers,
+        namespace=args.namespace or client.namespace,
+        secret=args.tls_secret,
+        platform=options.platform(args),
+        exempt=args.exempt_namespaces,
+        client_ca_file=args.client_ca_file,
+        client_names=frozenset(args.client_name),
+        drain_seconds=args.drain.total_seconds(),
+        stuck_seconds=args.unready_after.total_seconds(),
+    )
+    Server(client, settings).run()

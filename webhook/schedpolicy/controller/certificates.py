@@ -1,0 +1,111 @@
+"""Keeps the certificate Secret valid, and its authorities in the webhook configurations.
+
+Any number of replicas may do this at once: every write names the version that it read, so one of them wins.
+"""
+
+import base64
+import logging
+import threading
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from cryptography.x509 import Certificate
+from prometheus_client import Gauge
+
+from schedpolicy.api.names import Json
+from schedpolicy.kube.client import STRATEGIC, ApiError, Client
+from schedpolicy.kube.informer import Informer, Key, Store
+from schedpolicy.kube.paths import path
+from schedpolicy.tls import certificates
+from schedpolicy.tls.rotation import Plan, next_secret
+from schedpolicy.tls.serving import secret_data
+
+log = logging.getLogger(__name__)
+
+CONFIGURATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+_CA_EXPIRY = Gauge("schedpolicy_ca_expiry_timestamp_seconds", "When the longest-lived authority in the Secret ends.")
+
+
+class CertificateKeeper:
+    """Without a plan it issues nothing, and only publishes the Secret's `ca.crt`."""
+
+    def __init__(self, client: Client, secret: Key, configuration: str, plan: Plan | None) -> None:
+        self._client, self._secret, self._configuration, self._plan = client, secret, configuration, plan
+        self._published: dict[Certificate, datetime] = {}
+        self._wake = threading.Event()
+        self.informers = [
+            Informer(client, kind, Store(self._wake.set), key.namespace, fields=f"metadata.name={key.name}", period=30)
+            for kind, key in (("Secret", secret), *((kind, Key("", configuration)) for kind in CONFIGURATIONS))
+        ]
+
+    def start(self) -> None:
+        for informer in self.informers:
+            informer.start()
+        threading.Thread(target=self._run, name="certificates", daemon=True).start()
+
+    def _run(self) -> None:
+        reported = ""
+        while True:
+            self._wake.clear()
+            try:
+                pause, reported = self._reconcile(), ""
+            except Exception as error:
+                expected = isinstance(error, ApiError)
+                if getattr(error, "status", 0) != 409 and str(error) != reported:
+                    log.warning("cannot keep the certificate", extra={"error": str(error)}, exc_info=not expected)
+                pause, reported = 1, str(error)
+            self._wake.wait(pause)
+
+    def _reconcile(self) -> float:
+        """Reads afresh, as the watches only wake it. Returns the seconds until it must look again.
+
+        The Secret is read last: trust from an older one then never overwrites that of a newer one.
+        """
+        found = (self._client.find(path(kind, None, self._configuration)) for kind in CONFIGURATIONS)
+        configurations = [configuration for configuration in found if configuration]
+        secret = self._client.find(path("Secret", *self._secret))
+        data = secret_data(secret)
+        if self._plan:
+            now = datetime.now(UTC)
+            self._published = {ca: self._published.get(ca, now) for ca in _trusted_by_all(configurations)}
+            wanted = data | next_secret(data, self._published, self._plan, now)
+            if wanted != data:
+                self._store(secret, wanted)
+                data = wanted
+        if not (authorities := certificates.read(data.get("ca.crt", b""))):
+            raise ApiError(404, f"the Secret {'/'.join(self._secret)} has no ca.crt to publish")
+        _CA_EXPIRY.set(max(ca.not_valid_after_utc for ca in authorities).timestamp())
+        for configuration in configurations:
+            self._publish(configuration, certificates.pem(*authorities))
+        if not self._plan:
+            return 60
+        # While there are several authorities, the next step may be due any moment.
+        return (self._plan.propagation / 4 if len(authorities) > 1 else self._plan.propagation).total_seconds()
+
+    def _store(self, secret: Json | None, data: Mapping[str, bytes]) -> None:
+        encoded = {"data": {name: base64.b64encode(value).decode() for name, value in data.items()}}
+        if secret:
+            self._client.replace(path("Secret", *self._secret), secret | encoded)
+        else:
+            metadata = {"name": self._secret.name, "labels": {"app.kubernetes.io/name": "schedpolicy"}}
+            body = {"metadata": metadata, "type": "kubernetes.io/tls"} | encoded
+            self._client.create(path("Secret", self._secret.namespace), body)
+        changed = [name for name, value in data.items() if secret_data(secret).get(name, b"") != value]
+        log.info("wrote the certificate Secret", extra={"secret": self._secret.name, "changed": changed})
+
+    def _publish(self, configuration: Json, authorities: bytes) -> None:
+        bundle = base64.b64encode(authorities).decode()
+        behind = [hook for hook in configuration.get("webhooks", ()) if hook["clientConfig"].get("caBundle") != bundle]
+        if behind:
+            patch = {
+                "metadata": {"resourceVersion": configuration["metadata"]["resourceVersion"]},
+                "webhooks": [{"name": hook["name"], "clientConfig": {"caBundle": bundle}} for hook in behind],
+            }
+            self._client.patch(path(configuration["kind"], None, self._configuration), patch, STRATEGIC)
+            log.info("published the authorities", extra={"kind": configuration["kind"]})
+
+
+def _trusted_by_all(configurations: list[Json]) -> set[Certificate]:
+    bundles = [hook["clientConfig"].get("caBundle", "") for c in configurations for hook in c.get("webhooks", ())]
+    trusted = [set(certificates.read(base64.b64decode(bundle))) for bundle in set(bundles)]
+    return set.intersection(*trusted) if trusted else set()

@@ -1,0 +1,45 @@
+"""Brings the sandbox's parts up in order, and takes them down again."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from schedpolicy.sandbox import example, folder, programs
+from schedpolicy.sandbox.control_plane import ControlPlane
+from schedpolicy.sandbox.kubelet import Kubelet
+from schedpolicy.sandbox.processes import Supervisor
+from schedpolicy.sandbox.release import Release
+
+
+@contextmanager
+def control_plane(target: Path, version: str, flags: Sequence[str] = ()) -> Iterator[ControlPlane]:
+    """etcd and the API server, with these further flags. Whatever is started on it ends with it."""
+    with folder.claimed(target):
+        installed = programs.kubernetes(version)
+        folder.add_commands(target, installed)
+        supervisor = Supervisor(target / "logs")
+        try:
+            yield ControlPlane(installed, target / "state", supervisor, flags)
+        finally:
+            supervisor.stop()
+
+
+@contextmanager
+def sandbox(target: Path, version: str, nodes: int, *, empty: bool) -> Iterator[Release]:
+    """The whole sandbox, ready for use."""
+    with control_plane(target, version) as plane:
+        release = Release(plane)
+        plane.start_controllers()
+        if not empty:
+            plane.start_kube_scheduler()
+        release.wait(*release.start_all().values())
+        release.wait_until_enforcing()
+        kubelet = Kubelet(plane.client).start()
+        try:
+            if not empty:
+                example.load(plane, target)
+            example.add_nodes(plane.client, nodes, gpus=not empty)
+            folder.publish(plane.kubeconfig, target)
+            yield release
+        finally:
+            kubelet.stop()

@@ -1,0 +1,50 @@
+"""The sandbox's example: two teams, their policies and queues, and too few GPUs."""
+
+import shlex
+from pathlib import Path
+
+from schedpolicy.api.names import Json
+from schedpolicy.kube.client import Client
+from schedpolicy.kube.paths import path
+from schedpolicy.sandbox import folder
+from schedpolicy.sandbox.control_plane import ControlPlane
+from schedpolicy.sandbox.kubelet import add_node
+
+_HERE = Path(__file__).parent
+_GPU = "nvidia.com/gpu"
+_WAITING_PODS = 4
+
+
+def add_nodes(client: Client, count: int, *, gpus: bool) -> None:
+    """With `gpus`, one of two or more nodes has them."""
+    general = count - (gpus and count > 1)
+    for number in range(general):
+        add_node(client, f"node-{number + 1}", {"pool": "general", "topology.kubernetes.io/zone": "abc"[number % 3]})
+    if general < count:
+        taint = {"key": _GPU, "effect": "NoSchedule"}
+        add_node(client, "gpu-1", {"pool": "gpu", "topology.kubernetes.io/zone": "a"}, {_GPU: "3"}, [taint])
+
+
+def load(plane: ControlPlane, target: Path) -> None:
+    """Call it before there are nodes, so that both teams' pods wait and the scheduler must choose."""
+    plane.call("kubectl", "apply", "--filename", _HERE / "example" / "cluster.yaml")
+    for team in ("research", "payments"):
+        plane.supervisor.wait("the example's policies", lambda team=team: _defaulted(plane.client, team))  # type: ignore[misc]
+    plane.call("kubectl", "apply", "--filename", _HERE / "example" / "workloads.yaml")
+    plane.supervisor.wait("the example's pods", lambda: _all_waiting(list(plane.client.items(path("Pod")))))
+    folder.add_copies(_HERE / "example" / "try", target / "try")
+    folder.add_copies(_HERE / "policies", target / "policies")
+
+
+def tour(target: Path) -> str:
+    return (_HERE / "example" / "tour.txt").read_text().replace("DIR", shlex.quote(str(target)))
+
+
+def _defaulted(client: Client, namespace: str) -> bool:
+    container = {"name": "probe", "image": "probe", "resources": {"limits": {_GPU: 1}}}
+    pod = {"metadata": {"name": "probe"}, "spec": {"containers": [container]}}
+    return "affinity" in client.create(path("Pod", namespace), pod, dryRun="All")["spec"]
+
+
+def _all_waiting(pods: list[Json]) -> bool:
+    return sum(bool(pod["status"].get("conditions")) for pod in pods) == _WAITING_PODS

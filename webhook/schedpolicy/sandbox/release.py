@@ -1,0 +1,88 @@
+"""Installs the chart, and runs its Deployments' commands as local processes under their own ServiceAccounts."""
+
+import json
+import sys
+from pathlib import Path
+
+import urllib3
+
+from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, Json
+from schedpolicy.kube.client import ApiError
+from schedpolicy.kube.paths import path
+from schedpolicy.sandbox.control_plane import ControlPlane
+from schedpolicy.sandbox.processes import LOOPBACK, Process, free_port
+
+CHART = (Path(__file__).parent / "chart").resolve()
+NAMESPACE = "schedpolicy"
+COMPONENTS = ("controller", "webhook", "scheduler")
+
+
+class Release:
+    def __init__(self, plane: ControlPlane, values: Json | None = None) -> None:
+        self.plane = plane
+        self.webhook_port = free_port()
+        self.upgrade(values or {})
+
+    def upgrade(self, values: Json) -> None:
+        """No kubelet can run the Deployments' pods, so they get no replicas."""
+        ours: Json = {component: {"replicas": 0} for component in COMPONENTS}
+        ours["webhook"]["url"] = f"https://{LOOPBACK}:{self.webhook_port}"
+        (file := self.plane.state / "values.json").write_text(json.dumps(ours))
+        flags = [f"--namespace={NAMESPACE}", "--create-namespace", f"--values={file}", "--values=-"]
+        self.plane.call("helm", "upgrade", "--install", "schedpolicy", CHART, *flags, stdin=json.dumps(values))
+
+    def components(self) -> list[str]:
+        deployments = self.plane.client.items(path("Deployment", NAMESPACE))
+        return [deployment["metadata"]["name"].removeprefix("schedpolicy-") for deployment in deployments]
+
+    def start(self, component: str, *flags: str, port: int = 0, host: str = LOOPBACK, api_port: int = 0) -> Process:
+        """One replica. `flags` override the chart's, and `api_port` is that of a proxy to the API server."""
+        pod = self.plane.client.get(path("Deployment", NAMESPACE, f"schedpolicy-{component}"))["spec"]["template"]
+        replicas = sum(process.name.startswith(component) for process in self.plane.supervisor.processes)
+        name, port = f"{component}-{replicas + 1}" if replicas else component, port or free_port()
+        token = self.plane.token(NAMESPACE, pod["spec"]["serviceAccountName"])
+        args = [*pod["spec"]["containers"][0]["args"], f"--listen={host}:{port}", *flags]
+        return self.plane.supervisor.start(
+            name,
+            [sys.executable, "-P", "-m", "schedpolicy", *args],
+            port,
+            KUBECONFIG=self.plane.write_kubeconfig(name, token, NAMESPACE, api_port),
+            TMPDIR=self.plane.state,
+        )
+
+    def start_all(self) -> dict[str, Process]:
+        ports = {"webhook": self.webhook_port}
+        return {component: self.start(component, port=ports.get(component, 0)) for component in self.components()}
+
+    def wait(self, *processes: Process) -> None:
+        for process in processes:
+            self.plane.supervisor.wait(process.name, lambda port=process.port: is_ready(port))  # type: ignore[misc]
+
+    def wait_until_enforcing(self) -> None:
+        self.plane.supervisor.wait("admission", self._enforcing)
+
+    def _enforcing(self) -> bool:
+        """Whether the API server calls the webhook, and trusts it."""
+        client = self.plane.client
+        pod = {"metadata": {"generateName": "probe-"}, "spec": {"containers": [{"name": "probe", "image": "probe"}]}}
+        client.create(path("Pod", "default"), pod, dryRun="All")
+        invalid = {"apiVersion": API_VERSION, "kind": CLUSTER_POLICY, "metadata": {"name": "probe"}, "spec": {}}
+        try:
+            client.create(path(CLUSTER_POLICY), invalid, dryRun="All")
+        except ApiError as error:
+            if error.status == 403:
+                return True
+            raise
+        return False
+
+
+def is_ready(port: int, host: str = LOOPBACK) -> bool:
+    """As a kubelet's probe, which does not verify the certificate either."""
+    connection = urllib3.connection.HTTPSConnection(host, port, timeout=2, cert_reqs="CERT_NONE")
+    try:
+        connection.request("GET", "/readyz")
+        return connection.getresponse().status == 200
+    except (OSError, urllib3.exceptions.HTTPError):
+        return False
+    finally:
+        connection.close()
