@@ -1,4 +1,4 @@
-"""Checks the fields that the offline commands read in Kubernetes' own kinds. Other fields are the API server's job."""
+"""Checks the fields that the offline commands read in other projects' kinds. Other fields are the API server's job."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -16,20 +16,20 @@ from schedpolicy.api.validation import Path, Problem, schema_problems
 from schedpolicy.policy.pod import PREFERRED, REQUIRED
 from schedpolicy.policy.workloads import KINDS
 
-_TEXT: Json = {"type": "string"}
+TEXT: Json = {"type": "string"}
 _FLAG: Json = {"type": "boolean"}
 
 
-def _some(required: str = "", /, **fields: Json) -> Json:
+def some(required: str = "", /, **fields: Json) -> Json:
     """A mapping that may have other fields too."""
     return {"type": "object", "properties": fields, "required": required.split()}
 
 
-def _list(items: Json) -> Json:
+def listed(items: Json) -> Json:
     return {"type": "array", "items": items}
 
 
-def _map(values: Json, check: Check | None = None) -> Json:
+def mapped(values: Json, check: Check | None = None) -> Json:
     return {"type": "object", "additionalProperties": values, CHECK: check}
 
 
@@ -47,64 +47,64 @@ def _quantity(amount: str | float) -> Iterator[str]:
         yield str(error)
 
 
-_LABELS = _map(_TEXT | {CHECK: LABEL_VALUE.literal}, pod_schema.keys(LABEL_KEY.literal))
-_AMOUNTS = _map(scalar("", _quantity))
+LABELS = mapped(TEXT | {CHECK: LABEL_VALUE.literal}, pod_schema.keys(LABEL_KEY.literal))
+_AMOUNTS = mapped(scalar("", _quantity))
 _TOLERATION = pod_schema.TOLERATION | {
     "properties": pod_schema.TOLERATION["properties"]
     | {"operator": choice("", ["Equal", "Exists", ""]), "tolerationSeconds": {"type": "integer"}}
 }
-TOLERATIONS = _list(_TOLERATION)
+TOLERATIONS = listed(_TOLERATION)
 _NODE_TERM = pod_schema.PREFERRED_NODE_TERM["properties"]["preference"]
 # A stored pod has its matchLabelKeys in its selector too, which the check on a policy's default would refuse.
 _POD_TERM = pod_schema.PREFERRED_POD_TERM["properties"]["podAffinityTerm"] | {CHECK: None}
 _WEIGHTED = record("", {"weight": integer("", 1, 100), "podAffinityTerm": _POD_TERM}, ["weight", "podAffinityTerm"])
-_POD_AFFINITY = record("", {REQUIRED: _list(_POD_TERM), PREFERRED: _list(_WEIGHTED)})
+_POD_AFFINITY = record("", {REQUIRED: listed(_POD_TERM), PREFERRED: listed(_WEIGHTED)})
 _NODE_AFFINITY = record(
     "",
     {
-        REQUIRED: record("", {"nodeSelectorTerms": _list(_NODE_TERM)}, ["nodeSelectorTerms"]),
-        PREFERRED: _list(pod_schema.PREFERRED_NODE_TERM),
+        REQUIRED: record("", {"nodeSelectorTerms": listed(_NODE_TERM)}, ["nodeSelectorTerms"]),
+        PREFERRED: listed(pod_schema.PREFERRED_NODE_TERM),
     },
 )
 _AFFINITY = record("", {"nodeAffinity": _NODE_AFFINITY, "podAffinity": _POD_AFFINITY, "podAntiAffinity": _POD_AFFINITY})
-_CONTAINERS = _list(_some(resources=_some(requests=_AMOUNTS, limits=_AMOUNTS)))
-_POD_SPEC = _some(
+_CONTAINERS = listed(some(resources=some(requests=_AMOUNTS, limits=_AMOUNTS)))
+_POD_SPEC = some(
     "containers",
-    **dict.fromkeys(["priorityClassName", "schedulerName", "nodeName", "runtimeClassName", "preemptionPolicy"], _TEXT),
+    **dict.fromkeys(["priorityClassName", "schedulerName", "nodeName", "runtimeClassName", "preemptionPolicy"], TEXT),
     priority=integer(""),
     hostNetwork=_FLAG,
-    nodeSelector=_LABELS,
+    nodeSelector=LABELS,
     tolerations=TOLERATIONS,
     affinity=_unbounded(_AFFINITY),
-    topologySpreadConstraints=_list(_unbounded(pod_schema.SPREAD_CONSTRAINT) | {CHECK: None}),
+    topologySpreadConstraints=listed(_unbounded(pod_schema.SPREAD_CONSTRAINT) | {CHECK: None}),
     containers=_CONTAINERS,
     initContainers=_CONTAINERS,
 )
-_METADATA = _some(
-    name=_TEXT,
-    namespace=_TEXT | {CHECK: lambda name: NAMESPACE.literal(name) if name else iter(())},
-    labels=_LABELS,
-    annotations=_map(_TEXT),
-    ownerReferences=_list(_some()),
+_METADATA = some(
+    name=TEXT,
+    namespace=TEXT | {CHECK: lambda name: NAMESPACE.literal(name) if name else iter(())},
+    labels=LABELS,
+    annotations=mapped(TEXT),
+    ownerReferences=listed(some()),
 )
 _NAMED = _METADATA | {"required": ["name"]}
 _SHAPES = {
-    "Namespace": _some(metadata=_NAMED),
-    "PriorityClass": _some("value", metadata=_NAMED, value=integer(""), globalDefault=_FLAG, preemptionPolicy=_TEXT),
-    "RuntimeClass": _some(
+    "Namespace": some(metadata=_NAMED),
+    "PriorityClass": some("value", metadata=_NAMED, value=integer(""), globalDefault=_FLAG, preemptionPolicy=TEXT),
+    "RuntimeClass": some(
         metadata=_NAMED,
-        scheduling=_some(nodeSelector=_LABELS, tolerations=TOLERATIONS),
-        overhead=_some(podFixed=_AMOUNTS),
+        scheduling=some(nodeSelector=LABELS, tolerations=TOLERATIONS),
+        overhead=some(podFixed=_AMOUNTS),
     ),
 }
 
 
 def _shape(kind: str) -> Json:
     if kind not in KINDS:
-        return _SHAPES.get(kind) or _some(metadata=_NAMED)
-    shape = _some("spec", metadata=_METADATA, spec=_POD_SPEC)
+        return _SHAPES.get(kind) or some(metadata=_NAMED)
+    shape = some("spec", metadata=_METADATA, spec=_POD_SPEC)
     for name in reversed(KINDS[kind].template):
-        shape = _some(name, metadata=_METADATA, **{name: shape})
+        shape = some(name, metadata=_METADATA, **{name: shape})
     return shape
 
 

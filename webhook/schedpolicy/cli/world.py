@@ -53,6 +53,10 @@ class World:
             manifest.require(manifest_problems(manifest, self.platform))
             self.add(placed(manifest, namespace))
 
+    def copy(self) -> "World":
+        tables = dict(self.specs), dict(self.namespaces), dict(self.priority_classes), dict(self.runtime_classes)
+        return World(self.exempt, self.platform, PolicyIndex(self.index.policies.values()), *tables)
+
     def cluster(self) -> Cluster:
         return Cluster(Classes([*SYSTEM_CLASSES, *self.priority_classes.values()]), self.runtime_classes, self.platform)
 

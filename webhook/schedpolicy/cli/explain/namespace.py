@@ -1,0 +1,159 @@
+"""`schedpolicy explain namespace`."""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from schedpolicy.api.names import Json
+from schedpolicy.api.policy_schema import RULES
+from schedpolicy.api.selectors import Selector
+from schedpolicy.cli import live
+from schedpolicy.cli.output import counted, print_table, say
+from schedpolicy.cli.world import World
+from schedpolicy.kube.client import Client
+from schedpolicy.policy import binding, variables
+from schedpolicy.policy.candidate import candidates
+from schedpolicy.policy.classes import Classes
+from schedpolicy.policy.enforcement import enforced
+from schedpolicy.policy.explain import reasons
+from schedpolicy.policy.model import Policy
+from schedpolicy.policy.patterns import listing
+from schedpolicy.policy.prediction import Predictor
+from schedpolicy.policy.probes import Probe, labels_for, target_of
+from schedpolicy.policy.reach import Node, reach
+from schedpolicy.policy.satisfiability import CLASS_RULES
+
+_NAMES_SHOWN = 4
+
+
+def gather(client: Client, args: argparse.Namespace) -> Json:
+    name = args.name or args.namespace or client.namespace
+    world = live.read_world(client, args, live.ADMISSION_KINDS, name)
+    policies, classes = world.bound(name), world.cluster().classes
+    listed = live.items_if_permitted(client, "Node")
+    nodes = None if listed is None else list(map(Node.parse, listed))
+    pods = [_pod_facts(probe, name, enforced(policies), classes, nodes) for probe in _probes(enforced(policies))]
+    return {
+        "namespace": name,
+        "exempt": name in world.exempt,
+        "policies": [_policy_facts(policy) for policy in policies],
+        "rules": sorted(
+            (row for policy in policies for row in _rule_facts(policy, policies, world, name)),
+            key=lambda row: list(RULES["properties"]).index(row["rule"]),
+        ),
+        "conflicts": [prediction.describe([name]) for prediction in Predictor(classes).predict(policies, name)],
+        "pods": [pods[0], *(facts for facts in pods[1:] if facts | {"pod": ""} != pods[0] | {"pod": ""})],
+    }
+
+
+def _probes(policies: Sequence[Policy]) -> list[Probe]:
+    solved = (labels_for(target) for target in ((), *map(target_of, policies)))
+    return list({str(probe): probe for probe in (Probe.of(labels) for labels in solved if labels is not None)}.values())
+
+
+def _policy_facts(policy: Policy) -> Json:
+    scope = [*map(str, policy.pod_selector.requirements)]
+    scope += (f"requests {name}" for name in sorted(policy.resources_present))
+    scope += (f"requests no {name}" for name in sorted(policy.resources_absent))
+    scope += ["not a DaemonSet's"] * policy.exclude_daemon_sets
+    return {
+        "policy": str(policy.id),
+        "bindingMode": "any" if policy.alternative else "all",
+        "precedence": policy.precedence,
+        "enforcement": policy.enforcement,
+        "pods": ", ".join(scope) or "all",
+        "problem": str(problem) if (problem := policy.invalid or policy.unresolved) else None,
+    }
+
+
+def _rule_facts(policy: Policy, policies: Sequence[Policy], world: World, namespace: str) -> Iterator[Json]:
+    rules = {} if policy.invalid else world.specs[policy.id].get("rules", {})
+    with suppress(variables.MissingLabel):  # the policy's own row says so
+        rules = variables.substitute(rules, world.namespaces[namespace])
+    for name, rule in rules.items():
+        parts = {"": list(map(str, Selector.parse(rule).requirements))} if name == "nodes" else rule
+        for key, value in parts.items():
+            rivals = _outranking(policy, name, policies, namespace) if key == "default" else []
+            yield {"rule": name, "key": key, "value": value, "policy": str(policy.id), "outrankedBy": rivals}
+
+
+def _outranking(policy: Policy, rule: str, policies: Sequence[Policy], namespace: str) -> list[str]:
+    """The policies whose defaults take the place of this one's, on the plainest pod that it binds."""
+    pod = Probe.of(labels_for(target_of(policy)) or {}).pod(namespace, Classes())
+    others = [p for p in enforced(policies) if p is not policy and not p.alternative and p.binds_pod(pod)]
+    (candidate,) = candidates([*others, policy])
+    own = policy.rules[rule].defaults(pod, frozenset()) if rule in policy.rules else ()
+    winners = {offers[0].change.slot: offers for offers in candidate.top_defaults(pod)}
+    lost = (winners[c.slot] for c in own if c.slot in winners and all(edit.change != c for edit in winners[c.slot]))
+    return sorted({str(owner) for offers in lost for edit in offers for owner in edit.policies})
+
+
+def _pod_facts(
+    probe: Probe, namespace: str, policies: Sequence[Policy], classes: Classes, nodes: list[Node] | None
+) -> Json:
+    pod = probe.pod(namespace, classes)
+    verdict, choices = binding.admit(pod, policies, classes), binding.options(pod, policies)
+    usable = []
+    for found in sorted(classes.known.values(), key=lambda found: found.value):
+        naming = pod._replace(priority_class=found.name, priority=found.value, class_filled_in=False)
+        if any(all(violation.rule not in CLASS_RULES for violation in c.violations(naming)) for c in choices):
+            usable.append(found.name)
+    groups = None if nodes is None else reach(pod, nodes, policies, classes).items()
+    return {
+        "pod": str(probe),
+        "admitted": verdict.admitted,
+        "gets": [str(edit) for edit in verdict.edits],
+        "denial": [text for _, text in reasons(verdict)],
+        "priorityClasses": usable,
+        "nodes": None if groups is None else [{"reach": r.level, "why": r.why, "nodes": names} for r, names in groups],
+    }
+
+
+def show(facts: Json) -> None:
+    name, policies = facts["namespace"], facts["policies"]
+    if policies:
+        say(f"Namespace {name} is bound by {counted(len(policies), 'policy', 'policies')}.\n", "bold")
+        fields = ("policy", "bindingMode", "precedence", "enforcement", "pods")
+        print_table(("POLICY", "MODE", "PRECEDENCE", "ENFORCEMENT", "PODS"), ([p[f] for f in fields] for p in policies))
+    else:
+        say(f"Namespace {name} is {'exempt from policies' if facts['exempt'] else 'bound by no policy'}.", "bold")
+    if facts["rules"]:
+        say()
+        print_table(("RULE", "VALUE", "POLICY"), map(_rule_row, facts["rules"]))
+    problems = [f"{policy['policy']}: {policy['problem']}" for policy in policies if policy["problem"]]
+    for text in (*problems, *facts["conflicts"]):
+        say(f"\nwarning: {text}", "red")
+    for pod in facts["pods"]:
+        _show_pod(pod)
+
+
+def _rule_row(row: Json) -> tuple[str, str, str]:
+    outranked = f" (outranked by {listing(row['outrankedBy'])})" if row["outrankedBy"] else ""
+    return f"{row['rule']} {row['key']}".strip(), _inline(row["value"], outer=True) + outranked, row["policy"]
+
+
+def _inline(value: Any, *, outer: bool = False) -> str:
+    if not isinstance(value, list | dict):
+        return str(value).lower() if isinstance(value, bool) else str(value)
+    parts = [f"{k}: {_inline(v)}" for k, v in value.items()] if isinstance(value, dict) else map(_inline, value)
+    text = ", ".join(parts)
+    return (text or "none") if outer else f"{{{text}}}" if isinstance(value, dict) else f"[{text}]"
+
+
+def _show_pod(pod: Json) -> None:
+    verdict = "is denied:" if not pod["admitted"] else "is admitted with changes:" if pod["gets"] else "is admitted."
+    say(f"\nA{pod['pod'][1:]} {verdict}", "bold")
+    for line in (*pod["gets"], *pod["denial"]):
+        say(f"  {line}")
+    say(f"PriorityClasses that it may name: {listing(pod['priorityClasses'])}")
+    if not pod["nodes"]:
+        say("You may not list nodes." if pod["nodes"] is None else "The cluster has no nodes.")
+        return
+    reachable = sum(len(group["nodes"]) for group in pod["nodes"] if group["reach"] != "never")
+    say(f"It can reach {reachable:,} of {counted(sum(len(group['nodes']) for group in pod['nodes']), 'node')}:")
+    print_table(("REACH", "NODES", "WHY"), ((g["reach"], _some(g["nodes"]), g["why"]) for g in pod["nodes"]))
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMES_SHOWN]) + f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)

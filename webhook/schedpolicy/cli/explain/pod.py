@@ -1,0 +1,194 @@
+"""`schedpolicy explain pod`."""
+
+import argparse
+from collections import Counter
+from collections.abc import Iterator
+
+from schedpolicy.api.errors import UserError
+from schedpolicy.api.names import DEFAULTED_ANNOTATION, QUEUE, QUEUE_LABEL, ROOT_QUEUE, SCHEDULER_NAME, Json
+from schedpolicy.api.syntax import NAME, quote
+from schedpolicy.cli import live
+from schedpolicy.cli.explain.queues import queue_facts, usage_lines
+from schedpolicy.cli.output import counted, print_table, say
+from schedpolicy.cli.world import World
+from schedpolicy.kube.client import Client
+from schedpolicy.kube.paths import path
+from schedpolicy.policy.impact import Running, breach, pool
+from schedpolicy.policy.patterns import listing
+from schedpolicy.policy.pod import Toleration
+from schedpolicy.policy.reach import Node
+
+_MEANINGS = {
+    "QueueNotFound": "Create the queue, or correct the pod's label; more nodes would not help.",
+    "QueueLimit": "It waits for its queue's pods to end, or for a higher max; more nodes would not help.",
+    "GangIncomplete": "It waits for the rest of its gang; more nodes would not help.",
+}
+
+
+def gather(client: Client, args: argparse.Namespace) -> Json:
+    namespace, name = args.namespace or client.namespace, args.name.removeprefix("pod/").removeprefix("pods/")
+    if not NAME.accepts(name):
+        raise UserError(f"{quote(name)} is not {NAME.what}")
+    found = client.find(path("Pod", namespace, name))
+    events = _events(client, namespace, name, found["metadata"]["uid"] if found else None)
+    facts: Json = {"namespace": namespace, "name": name, "exists": bool(found), "events": events}
+    if not found:
+        if not events:
+            raise UserError(f"there is no pod {name} in the namespace {namespace}, nor any Event about one")
+        return facts | {"summary": "does not exist: it was denied, or has been deleted"}
+    world = live.read_world(client, args, live.ADMISSION_KINDS, namespace)
+    running = Running.read(found, world.platform)
+    facts |= {"admission": _admission(found, running, world), "scheduling": _scheduling(found, running, client)}
+    return facts | {"phase": found["status"].get("phase"), "summary": _summary(found), "outcome": [*_outcome(found)]}
+
+
+def _events(client: Client, namespace: str, name: str, uid: str | None) -> list[Json]:
+    about = f"involvedObject.kind=Pod,involvedObject.name={name}" + (f",involvedObject.uid={uid}" if uid else "")
+    events = []
+    for event in live.items_if_permitted(client, "Event", namespace, fieldSelector=about) or ():
+        series = event.get("series") or {}
+        time = series.get("lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
+        fields = {"time": time or event["metadata"]["creationTimestamp"], "reason": event.get("reason", "")}
+        events.append(
+            fields | {"count": series.get("count") or event.get("count") or 1, "message": event.get("message", "")}
+        )
+    return sorted(events, key=lambda event: event["time"])
+
+
+def _admission(found: Json, running: Running, world: World) -> Json:
+    metadata, policies = found["metadata"], world.bound(running.pod.namespace)
+    owner = next((owner for owner in metadata.get("ownerReferences", ()) if owner.get("controller")), None)
+    impact = breach(running, policies, world.cluster().classes)
+    return {
+        "created": metadata["creationTimestamp"],
+        "controller": f"{owner['kind']}/{owner['name']}" if owner else None,
+        "set": metadata.get("annotations", {}).get(DEFAULTED_ANNOTATION, "").splitlines(),
+        "policies": [str(policy.id) for policy in policies if policy.binds_pod(running.pod)],
+        "breaks": [f"{'once enforced, ' * impact.latent}{detail}" for detail in impact.details] if impact else [],
+    }
+
+
+def _scheduling(found: Json, running: Running, client: Client) -> Json:
+    pod, node = running.pod, found["spec"].get("nodeName")
+    return {
+        "scheduler": None if pod.node_name else pod.scheduler,
+        "priorityClass": pod.priority_class,
+        "priority": pod.priority,
+        "queues": list(_queues(client, pod.labels.get(QUEUE_LABEL))),
+        "constraints": pool(pod),
+        "tolerations": [toleration.json() for toleration in pod.tolerations],
+        "node": node,
+        "nodes": None if node else _count_nodes(found, running, client),
+    }
+
+
+def _queues(client: Client, name: str | None) -> Iterator[Json]:
+    """The pod's queue and its ancestors."""
+    listed = live.items_if_permitted(client, QUEUE) if name else None
+    queues = {found["metadata"]["name"]: found for found in listed or ()}
+    while name in queues:
+        facts = queue_facts(queues.pop(name))
+        yield facts
+        name = facts["parent"]
+    if name and name != ROOT_QUEUE:
+        yield {"name": name, "problem": "you may not read it" if listed is None else "it does not exist"}
+
+
+def _count_nodes(found: Json, running: Running, client: Client) -> Json | None:
+    listed = live.items_if_permitted(client, "Node")
+    if listed is None:
+        return None
+    pod = running.pod._replace(tolerations=tuple(map(Toleration.parse, found["spec"].get("tolerations", ()))))
+    matching = [node for node in map(Node.parse, listed) if node.matches(pod)]
+    taints = Counter(str(taints[0]) for node in matching if (taints := node.untolerated(pod)))
+    return {"total": len(listed), "matching": len(matching), "untolerated": dict(taints)}
+
+
+def _condition(found: Json, kind: str) -> Json:
+    return next((condition for condition in found["status"].get("conditions", ()) if condition["type"] == kind), {})
+
+
+def _summary(found: Json) -> str:
+    phase, node = found["status"].get("phase", "Pending"), found["spec"].get("nodeName")
+    if node and phase in ("Succeeded", "Failed"):
+        return f"ran on {node}, and {phase.lower()}"
+    if node:
+        return f"is {'Terminating' if 'deletionTimestamp' in found['metadata'] else phase} on {node}"
+    reason = _condition(found, "PodScheduled").get("reason")
+    return f"is {phase}" + (f": {reason}" if reason else "")
+
+
+def _outcome(found: Json) -> Iterator[str]:
+    spec, status, scheduled = found["spec"], found["status"], _condition(found, "PodScheduled")
+    if node := spec.get("nodeName"):
+        since = f" at {scheduled['lastTransitionTime']}" if scheduled.get("lastTransitionTime") else ""
+        yield f"It was bound to {node}{since}."
+        for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
+            if waiting := container.get("state", {}).get("waiting"):
+                why = ": ".join(filter(None, map(waiting.get, ("reason", "message"))))
+                yield f"Its container {container['name']} waits: {why}"
+    elif gates := spec.get("schedulingGates"):
+        yield f"No scheduler looks at it until these gates are removed: {listing(gate['name'] for gate in gates)}."
+    elif scheduled.get("status") == "False":
+        yield f"{scheduled.get('reason', 'Not scheduled')}: {scheduled.get('message', '')}"
+        yield from filter(None, [_MEANINGS.get(scheduled.get("reason", ""))])
+    else:
+        yield f"No scheduler has reported on it. Is one named {spec['schedulerName']} running?"
+    if not node and (nominated := status.get("nominatedNodeName")):
+        yield f"Room is being made for it on {nominated}."
+    if (disruption := _condition(found, "DisruptionTarget")).get("status") == "True":
+        yield f"It is being evicted: {disruption.get('message') or disruption.get('reason')}"
+    if status.get("message"):
+        yield status["message"]
+
+
+def show(facts: Json) -> None:
+    say(f"Pod {facts['namespace']}/{facts['name']} {facts['summary']}.", "bold")
+    if facts["exists"]:
+        chapters = {
+            "Admission": _admission_lines(facts["admission"]),
+            "Scheduling": _scheduling_lines(facts["scheduling"]),
+            "Outcome": facts["outcome"],
+        }
+        for title, lines in chapters.items():
+            say(f"\n{title}", "bold")
+            for line in lines:
+                say(f"  {line}")
+    if facts["events"]:
+        say()
+        rows = ((f"{e['time'][:19]}Z", e["reason"], e["count"], e["message"]) for e in facts["events"])
+        print_table(("LAST SEEN", "EVENT", "COUNT", "MESSAGE"), rows)
+
+
+def _admission_lines(facts: Json) -> Iterator[str]:
+    yield f"Created at {facts['created']}" + (f" by {facts['controller']}." if facts["controller"] else ".")
+    yield from facts["set"] or ["No policy changed it."]
+    if facts["breaks"]:
+        yield "It breaks today's policies:"
+        yield from (f"- {text}" for text in facts["breaks"])
+    else:
+        yield (
+            f"It satisfies today's policies: {listing(facts['policies'])}."
+            if facts["policies"]
+            else "No policy binds it today."
+        )
+
+
+def _scheduling_lines(facts: Json) -> Iterator[str]:
+    yield f"Scheduler: {facts['scheduler'] or 'none, since its author set spec.nodeName'}"
+    yield f"Priority: {facts['priority']} ({facts['priorityClass'] or 'no class'})"
+    for place, queue in enumerate(facts["queues"]):
+        about = queue["problem"] or "; ".join(
+            [f"offset {queue['offset']:+}{' fence' * queue['fence']}", *usage_lines(queue)]
+        )
+        yield f"{'  under' if place else 'Queue:'} {queue['name']} ({about})"
+    if facts["scheduler"] == SCHEDULER_NAME and not facts["queues"]:
+        yield "Queue: its namespace's own, under root"
+    if facts["tolerations"]:
+        yield f"Tolerates: {listing(map(Toleration.parse, facts['tolerations']))}"
+    yield f"Nodes: {facts['constraints']}"
+    if nodes := facts["nodes"]:
+        barred = "".join(
+            f"; it does not tolerate {taint} on {count:,}" for taint, count in nodes["untolerated"].items()
+        )
+        yield f"  that is {nodes['matching']:,} of {counted(nodes['total'], 'node')}{barred}"
