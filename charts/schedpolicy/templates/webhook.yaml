@@ -57,6 +57,11 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
+  {{- if .Values.webhook.templateWarnings }}
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get]
+  {{- end }}
   - apiGroups: [""]
     resources: [events]
     verbs: [get, create, patch]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from schedpolicy.admission.cache import FETCH_SECONDS
+from schedpolicy.admission.foresight import Foresight
 from schedpolicy.admission.review import ADMITTED, Decision, Request
 from schedpolicy.api.crds import RESOURCES
 from schedpolicy.api.names import QUEUE, ROOT_QUEUE, Json
@@ -15,8 +16,8 @@ from schedpolicy.policy.structural import policy_problems
 
 
 class Resources:
-    def __init__(self, client: Client, platform: Platform) -> None:
-        self._client, self._platform = client, platform
+    def __init__(self, client: Client, platform: Platform, foresight: Foresight) -> None:
+        self._client, self._platform, self._foresight = client, platform, foresight
 
     def validate(self, request: Request) -> Decision:
         if request.kind not in RESOURCES or request.operation not in ("CREATE", "UPDATE"):
@@ -24,7 +25,8 @@ class Resources:
         manifest = request.new | {"kind": request.kind}
         if request.kind == QUEUE:
             return _refusal("queue", problems(manifest) or list(self._cycle(manifest)))
-        return _refusal("policy", policy_problems(manifest, self._platform))
+        found = policy_problems(manifest, self._platform)
+        return _refusal("policy", found) if found else self._foresight.policy(manifest)
 
     def _cycle(self, queue: Json) -> Iterator[Problem]:
         """Asks the API server, not a cache: the other queues of a cycle may have been applied a moment ago."""

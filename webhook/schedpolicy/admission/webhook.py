@@ -11,6 +11,7 @@ from typing import Any
 from schedpolicy.admission import metrics
 from schedpolicy.admission.app import Handler, create_app
 from schedpolicy.admission.cache import Cache
+from schedpolicy.admission.foresight import Foresight
 from schedpolicy.admission.freshness import Freshness
 from schedpolicy.admission.pods import Pods
 from schedpolicy.admission.resources import Resources
@@ -56,10 +57,12 @@ class Webhook:
             client, "Secret", self.certificate, settings.namespace, fields=f"metadata.name={settings.secret}"
         )
         pods = Pods(cache, settings.platform, self.recorder)
+        foresight = Foresight(cache, client, settings.platform, settings.exempt)
         handlers = {
             "mutate": self._fresh(pods.mutate),
             "validate": self._fresh(pods.validate),
-            "validate-resources": Resources(client, settings.platform).validate,
+            "validate-resources": Resources(client, settings.platform, foresight).validate,
+            "validate-templates": foresight.template,
         }
         self.app = create_app(handlers, settings.client_names if settings.client_ca_file else None)
         self.app.register_blueprint(monitoring.routes(client, self.unready, metrics.registry()))

@@ -8,6 +8,7 @@ from datetime import timedelta
 from schedpolicy.api.errors import UserError
 from schedpolicy.cli import options
 from schedpolicy.controller.certificates import CertificateKeeper
+from schedpolicy.controller.status import keep_status
 from schedpolicy.kube import logs
 from schedpolicy.kube.client import Client
 from schedpolicy.kube.informer import Informer, Key
@@ -66,5 +67,5 @@ def run(args: argparse.Namespace) -> int:
         monitoring.serve(
             args.listen, client, lambda: ", ".join(f"{i.kind} not listed" for i in informers if not i.synced.is_set())
         )
-    stopped.wait()
+    keep_status(client, namespace, args.exempt_namespaces, options.platform(args), stopped)
     return 0

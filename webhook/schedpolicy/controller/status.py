@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from schedpolicy.api.names import CLUSTER_POLICY, TEAM_POLICY, Json
 from schedpolicy.api.validation import Problem
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.informer import Informer, Key
+from schedpolicy.kube.lease import Lease
 from schedpolicy.kube.paths import path
 from schedpolicy.policy.classes import Classes, PriorityClass
 from schedpolicy.policy.model import PolicyId, compile_policy
@@ -22,6 +24,9 @@ from schedpolicy.policy.variables import Namespace
 log = logging.getLogger(__name__)
 
 KINDS = (CLUSTER_POLICY, TEAM_POLICY, "Namespace", "PriorityClass")
+LEASE = "schedpolicy-controller"
+LEASE_SECONDS = 9
+PAUSE_SECONDS = 0.5
 GATHER_SECONDS = 0.1  # changes come in bursts, and one pass serves a whole burst
 RETRY_SECONDS = 1.0
 WRITERS = 4
@@ -70,31 +75,53 @@ class _Stored(NamedTuple):
     status: Json
 
 
-def keep_status(client: Client, exempt: Collection[str], platform: Platform, stop: threading.Event) -> None:
-    """Runs until `stop` is set."""
-    inbox, keeper = _Inbox(), _Keeper(client, exempt, platform, stop)
-    informers = [Informer(client, kind, _Slot(inbox, kind)).start() for kind in KINDS]
-    settled = True
-    try:
-        while not stop.wait(GATHER_SECONDS if settled else RETRY_SECONDS):
-            due = not settled or inbox.filled.wait(RETRY_SECONDS)
-            # A status drawn from half a list would call a conflict cured, or a class missing.
-            if due and all(informer.connected.is_set() for informer in informers):
-                keeper.observe(inbox.take())
-                settled = keeper.publish()
-    finally:
-        for informer in informers:
-            informer.stop()
+def keep_status(
+    client: Client, namespace: str, exempt: Collection[str], platform: Platform, stop: threading.Event
+) -> None:
+    """Runs until `stop` is set. Of the replicas, the one that holds the Lease in `namespace` does the work."""
+    lease = Lease(client, namespace, LEASE, lambda: None, LEASE_SECONDS).start()
+
+    def leading() -> bool:
+        return lease.held and not stop.is_set()
+
+    while not stop.wait(PAUSE_SECONDS):
+        try:
+            if leading():
+                _Keeper(client, exempt, platform, leading).run()
+        except Exception:  # this process also renews the certificate, which must go on
+            log.exception("cannot keep the policies' status")
+            stop.wait(LEASE_SECONDS)
+    lease.release()
 
 
 class _Keeper:
-    def __init__(self, client: Client, exempt: Collection[str], platform: Platform, stop: threading.Event) -> None:
-        self._client, self._exempt, self._platform, self._stop = client, exempt, platform, stop
+    def __init__(
+        self, client: Client, exempt: Collection[str], platform: Platform, leading: Callable[[], bool]
+    ) -> None:
+        self._client, self._exempt, self._platform, self._leading = client, exempt, platform, leading
         self._outlook = Outlook()
         self._classes: dict[str, PriorityClass] = {}
         self._stored: dict[PolicyId, _Stored] = {}
 
-    def observe(self, changes: Changes) -> None:
+    def run(self) -> None:
+        inbox = _Inbox()
+        informers = [Informer(self._client, kind, _Slot(inbox, kind)).start() for kind in KINDS]
+        try:
+            while self._leading():
+                if not inbox.filled.wait(PAUSE_SECONDS):
+                    continue
+                time.sleep(GATHER_SECONDS)
+                # A status drawn from half a list would call a conflict cured, or a class missing.
+                if all(informer.connected.is_set() for informer in informers):
+                    self._observe(inbox.take())
+                    if not self._publish():
+                        time.sleep(RETRY_SECONDS)
+                        inbox.filled.set()
+        finally:
+            for informer in informers:
+                informer.stop()
+
+    def _observe(self, changes: Changes) -> None:
         classes = dict(self._classes)
         for (kind, key), found in changes.items():
             if kind == "Namespace":
@@ -125,7 +152,7 @@ class _Keeper:
             self._outlook.set_policy(policy_id, compile_policy(found))
         self._stored[policy_id] = _Stored(*identity, problem, metadata["resourceVersion"], found.get("status") or {})
 
-    def publish(self) -> bool:
+    def _publish(self) -> bool:
         """Writes the statuses that differ from what is stored. False if some must be tried again."""
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         wanted = {
@@ -139,7 +166,7 @@ class _Keeper:
         return not errors
 
     def _write(self, policy_id: PolicyId, status: Json) -> ApiError | None:
-        if self._stop.is_set():
+        if not self._leading():
             return None
         stored = self._stored[policy_id]
         url = path(policy_id.kind, policy_id.namespace, policy_id.name, "status")
