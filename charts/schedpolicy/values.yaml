@@ -71,6 +71,11 @@ controller:
 scheduler:
   enabled: true
   replicas: 2  # one leads, and the others stand by
+  nodeOrder: spread  # among equally good nodes: spread takes the least allocated, pack the most
+  plugins: []  # entry points of the group schedpolicy.plugins, from packages that you add to the image
+  extenders: []  # as in a KubeSchedulerConfiguration
+  #  - {urlPrefix: "http://gpu-extender.gpu.svc", filterVerb: filter, nodeCacheCapable: true}
+  extenderSecret: ""  # mounted at /etc/schedpolicy/extenders, for the caFile, certFile and keyFile of a tlsConfig
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}

@@ -1,0 +1,88 @@
+{{- define "schedpolicy.schedulerArgs" }}
+- scheduler
+- --node-order={{ .Values.scheduler.nodeOrder }}
+{{- range .Values.scheduler.plugins }}
+- {{ printf "--plugin=%s" . | quote }}
+{{- end }}
+{{- if .Values.scheduler.extenders }}
+- --config=/etc/schedpolicy/config/scheduler.yaml
+{{- end }}
+{{- end }}
+{{- if .Values.scheduler.enabled }}
+{{- $volumes := dict }}
+{{- with .Values.scheduler.extenderSecret }}
+{{- $_ := set $volumes "extenders" (dict "secret" (dict "secretName" .)) }}
+{{- end }}
+{{- with .Values.scheduler.extenders }}
+{{- /* The file is read once. Named after its content, a change to it replaces the pods. */}}
+{{- $name := printf "scheduler-%s" (toJson . | sha256sum | trunc 10) }}
+{{- $_ := set $volumes "config" (dict "configMap" (dict "name" (printf "schedpolicy-%s" $name))) }}
+apiVersion: v1
+kind: ConfigMap
+{{ include "schedpolicy.metadata" (list $ $name) }}
+immutable: true
+data:
+  scheduler.yaml: |
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    extenders:
+      {{- toYaml . | nindent 6 }}
+---
+{{- end }}
+{{ include "schedpolicy.workload" (dict "root" $ "name" "scheduler" "args" (include "schedpolicy.schedulerArgs" .) "volumes" $volumes) }}
+---
+{{ include "schedpolicy.account" (list $ "scheduler") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "schedpolicy.metadata" (list $ "scheduler") }}
+rules:
+  # RBAC cannot limit `create` to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [schedpolicy-scheduler]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "schedpolicy.clusterMetadata" (list $ "scheduler") }}
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes]
+    verbs: [list, watch]
+  # It cannot delete a pod, so it cannot get round a disruption budget.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods/binding, pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [persistentvolumes, persistentvolumeclaims]
+    verbs: [list, watch, patch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [schedpolicy.dev]
+    resources: [schedulingqueues]
+    verbs: [list, watch]
+  - apiGroups: [schedpolicy.dev]
+    resources: [schedulingqueues/status]
+    verbs: [patch]
+  {{- include "schedpolicy.reviewRules" . | nindent 2 }}
+{{- end }}
