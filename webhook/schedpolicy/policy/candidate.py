@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from schedpolicy.api.selectors import Requirement
+from schedpolicy.api.validation import Problem, dotted
 from schedpolicy.policy.classes import Classes
 from schedpolicy.policy.constraints import Constraints
 from schedpolicy.policy.model import Policy, PolicyId
@@ -62,7 +63,7 @@ class Candidate:
         for policy, imposed in self.imposed.items():
             if policy.invalid:
                 cure = "it denies every pod that it binds until it is corrected or deleted"
-                found.add(Violation(policy.id, "spec", f"the policy is invalid ({policy.invalid})", cure))
+                found.add(Violation(policy.id, "spec", f"the policy is invalid ({_discreet(policy.invalid)})", cure))
             if policy.unresolved:
                 rule = str(policy.unresolved.path[0])
                 found.add(Violation(policy.id, rule, "its variables do not resolve", "no pod satisfies it"))
@@ -114,6 +115,12 @@ class Candidate:
             return []
         constraints = Constraints(pod)
         return [Edit(Confine(r), tuple(wanted[r])) for r in sorted(wanted) if not constraints.imply(r)]
+
+
+def _discreet(problem: Problem) -> str:
+    """A tenant reads this, and the fields that bind namespaces may name those of others."""
+    binds = problem.path[1:2] in [("namespaces",), ("excludedNamespaces",), ("namespaceSelector",)]
+    return f"in {dotted(problem.path[:2])}" if binds else str(problem)
 
 
 def candidates(policies: Sequence[Policy]) -> list[Candidate]:
