@@ -3,7 +3,9 @@
 Its generated models are not used: they take several times as long to decode an object.
 """
 
+import math
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,6 +26,7 @@ STRATEGIC = "application/strategic-merge-patch+json"
 APPLY = "application/apply-patch+yaml"
 
 PAGE_SIZE = 500
+CREDENTIALS_SECONDS = 10
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
@@ -51,6 +54,8 @@ class Client:
         self.configuration = configuration
         self.namespace = namespace  # that of the kubeconfig's context, or of the pod
         self._pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+        self._credentials: dict[str, str] = {}
+        self._credentials_until = -math.inf
 
     @classmethod
     def connect(cls, kubeconfig: str | None = None, context: str | None = None) -> "Client":
@@ -77,8 +82,11 @@ class Client:
 
     def headers(self) -> dict[str, str]:
         """Those of every request. A token that has expired is renewed."""
-        credentials = {entry["key"]: entry["value"] for entry in self.configuration.auth_settings().values()}
-        return {"Accept": "application/json", "User-Agent": "schedpolicy", **credentials}
+        # Asking for the credentials applies the whole kubeconfig again, which costs nearly as much as a request.
+        if time.monotonic() > self._credentials_until:
+            self._credentials = {entry["key"]: entry["value"] for entry in self.configuration.auth_settings().values()}
+            self._credentials_until = time.monotonic() + CREDENTIALS_SECONDS
+        return {"Accept": "application/json", "User-Agent": "schedpolicy", **self._credentials}
 
     def request(
         self,
