@@ -16,10 +16,11 @@ from schedpolicy.api.names import Json
 from schedpolicy.cli import live, options
 from schedpolicy.cli.manifests import read_manifests
 from schedpolicy.cli.output import add_output, counted, print_json, print_table, say
-from schedpolicy.cli.world import World, is_relevant
+from schedpolicy.cli.world import POLICY_KINDS, World, is_relevant, placed
 from schedpolicy.kube.client import Client
 from schedpolicy.kube.paths import path
 from schedpolicy.policy.impact import Impact, Running, breach, consequences
+from schedpolicy.policy.model import PolicyId
 
 _FINISHED = ("Succeeded", "Failed")
 _MIRROR = "kubernetes.io/config.mirror"
@@ -52,7 +53,7 @@ class Finding(NamedTuple):
         return self.impact.outcome + " once enforced" * self.impact.latent + " (as today)" * self.already
 
     def json(self, pods: int) -> Json:
-        outcome, latent, details = self.impact
+        outcome, latent, details, _ = self.impact
         fields = {"pods": pods, "nextPod": outcome, "onceEnforced": latent, "asToday": self.already}
         return self.workload._asdict() | fields | {"details": details}
 
@@ -84,11 +85,18 @@ def run(args: argparse.Namespace) -> int:
             auditor.examine(pod)
     finally:
         gc.enable()
-    findings = sorted(_by_cron_job(auditor.findings, client, scope).items())
+    # What would happen anyway, and by other policies than those in the files, must not fail every review of them.
+    ours = {PolicyId.of(placed(m, args.namespace or client.namespace)) for m in manifests if m.kind in POLICY_KINDS}
+    every = sorted(_by_cron_job(auditor.findings, client, scope).items())
+    findings = [(finding, pods) for finding, pods in every if not finding.already or finding.impact.policies & ours]
+    others = len({finding.workload for finding, _ in every} - {finding.workload for finding, _ in findings})
     if args.output == "json":
-        print_json({"pods": auditor.pods, "findings": [finding.json(pods) for finding, pods in findings]})
+        listed = [finding.json(pods) for finding, pods in findings]
+        print_json({"pods": auditor.pods, "findings": listed, "affectedAnyway": others})
     else:
         _print(findings, auditor.pods, proposing=bool(proposed))
+        if others:
+            say(f"{counted(others, 'other workload')} would be denied or changed even without these files.")
     return int(bool(findings))
 
 
@@ -141,7 +149,7 @@ class _Auditor:
             return [(impact, False)] if (impact := breach(running, policies, self._classes)) else []
         after = consequences(running, self._proposed.bound(running.pod.namespace), self._proposed_classes)
         before = consequences(running, policies, self._classes) if after else []
-        return [(impact, impact in before) for impact in after]
+        return [(impact, any(impact[:3] == earlier[:3] for earlier in before)) for impact in after]
 
 
 def _by_cron_job(findings: Counter[Finding], client: Client, namespace: str) -> Counter[Finding]:

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import islice
 
 from schedpolicy.api.errors import UserError
 
@@ -30,8 +31,21 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+def _kubectl_flags_last(argv: Sequence[str]) -> list[str]:
+    """kubectl takes its flags anywhere, and argparse only after the command."""
+    words, moved, rest = list[str](), list[str](), iter(argv)
+    for word in rest:
+        if word == "--":
+            return [*words, *moved, word, *rest]
+        if word.partition("=")[0] in ("-n", "--namespace", "--kubeconfig", "--context"):
+            moved += [word, *islice(rest, int("=" not in word))]
+        else:
+            words.append(word)
+    return words + moved
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    words = _kubectl_flags_last(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="schedpolicy",
         description="Scheduling policies for shared Kubernetes clusters.",

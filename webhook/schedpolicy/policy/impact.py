@@ -8,7 +8,7 @@ from schedpolicy.api.selectors import NodeTerm
 from schedpolicy.policy import binding
 from schedpolicy.policy.classes import Classes
 from schedpolicy.policy.explain import reasons
-from schedpolicy.policy.model import Policy
+from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.patterns import listing
 from schedpolicy.policy.pod import DEFAULT_SCHEDULER, Form, Pod
 from schedpolicy.policy.prediction import stages
@@ -76,6 +76,7 @@ class Impact(NamedTuple):
     outcome: str  # for the pod's replacement: denied, changed or admitted
     latent: bool  # it takes a `warn` or `audit` policy to be enforced
     details: tuple[str, ...]
+    policies: frozenset[PolicyId] = frozenset()  # those that deny or change the replacement
 
 
 def breach(running: Running, policies: Sequence[Policy], classes: Classes) -> Impact | None:
@@ -94,10 +95,12 @@ def consequences(running: Running, policies: Sequence[Policy], classes: Classes)
     for chosen, latent in stages(policies):
         verdict = binding.admit(running.replacement(classes), chosen, classes)
         if not verdict.admitted:
-            return [*found, Impact("denied", latent, tuple(text for _, text in reasons(verdict)))]
+            owners, texts = zip(*reasons(verdict), strict=True)
+            return [*found, Impact("denied", latent, texts, frozenset().union(*owners))]
         told = {detail for impact in found for detail in impact.details}
         if details := tuple(text for text in _differences(running.pod, verdict.pod) if text not in told):
-            found.append(Impact("changed", latent, details))
+            setters = frozenset(owner for edit in verdict.edits for owner in edit.policies)
+            found.append(Impact("changed", latent, details, setters))
     return found
 
 

@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_namespace(parser, "import this namespace's annotations, and no other's")
     add_output(parser, "yaml")
     options.add_cluster(parser)
+    options.add_exempt(parser)
     parser.epilog = (
         "It changes nothing: objects go to standard output, and what has no equivalent to standard error. "
         "Exit codes: 0 if all was imported, 1 if something was not, 2 if it could not run."
@@ -44,10 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     inputs = list(_from_files(args.files) if args.files else _from_cluster(args))
-    results = _convert(inputs, args.namespace, args.enforcement)
-    if not (results.objects or results.remarks):
-        where = ", ".join(args.files) or "the cluster"
-        note(f"{where}: nothing to import: no annotated Namespace, no Capsule Tenant and no YuniKorn queue is there")
+    results = _convert(inputs, args.namespace, Results(args.enforcement, args.exempt_namespaces))
     objects = list(results.objects.values())
     if args.output == "json":
         # Still a List, so that kubectl can apply it.
@@ -58,12 +56,13 @@ def run(args: argparse.Namespace) -> int:
         note(str(remark))
     kinds, lost = Counter(kind == QUEUE for kind, _ in results.objects), sum(remark.lost for remark in results.remarks)
     made = f"{counted(kinds[False], 'policy', 'policies')} and {counted(kinds[True], 'queue')}"
+    if not results.objects and not lost:
+        made = "nothing: there is no annotated Namespace, Capsule Tenant or YuniKorn queue"
     note(f"Imported {made}" + (f"; {counted(lost, 'setting was', 'settings were')} not imported." if lost else "."))
     return int(bool(lost))
 
 
-def _convert(inputs: list[_Input], only: str | None, enforcement: str) -> Results:
-    results = Results(enforcement)
+def _convert(inputs: list[_Input], only: str | None, results: Results) -> Results:
     classes = {
         b["metadata"]["name"]: b["metadata"].get("labels", {}) for b, _ in inputs if b.get("kind") == "PriorityClass"
     }
@@ -78,25 +77,25 @@ def _convert(inputs: list[_Input], only: str | None, enforcement: str) -> Result
         elif "podNodeSelectorPluginConfig" in body or (kind in _PLUGIN_FILES and ".k8s.io/" in version):
             message = "a plugin's cluster-wide settings are not read; write them as a policy with namespaceSelector: {}"
             results.lose(source, (), message)
+        elif kind not in ("Namespace", "PriorityClass"):
+            results.note(source, (), "skipped: it is no Namespace, Capsule Tenant or YuniKorn queues.yaml")
     return results
 
 
 def _from_files(paths: list[str]) -> Iterator[_Input]:
     for document in read_documents(paths):
-        if isinstance(document.value, dict) and not document.value.keys() & {"kind", "apiVersion"}:
+        if isinstance(document.value, dict) and "kind" not in document.value:
             yield _Input(without_nulls(document.value), Source("", document))
         for manifest in manifests_in(document):
             if manifest.kind in ("Namespace", "PriorityClass"):
                 manifest.require(shape_problems(manifest.body))
-            if manifest.kind == "ConfigMap":
-                first_line = manifest.document.line(("data", _QUEUES_KEY)) + 1
-                yield from _embedded(manifest.body, document.source, first_line)
-            else:
-                yield _Input(manifest.body, Source(str(manifest), manifest.document))
+            first_line = manifest.document.line(("data", _QUEUES_KEY)) + 1
+            embedded = list(_embedded(manifest.body, document.source, first_line))
+            yield from embedded or [_Input(manifest.body, Source(str(manifest), manifest.document))]
 
 
 def _embedded(config_map: Json, name: str, first_line: int) -> Iterator[_Input]:
-    data = config_map.get("data")
+    data = config_map.get("data") if config_map["kind"] == "ConfigMap" else None
     text = data.get(_QUEUES_KEY) if isinstance(data, dict) else None
     documents: list[Document] = parse(text, name, first_line) if isinstance(text, str) else []
     yield from (_Input(without_nulls(d.value), Source("", d)) for d in documents if yunikorn.is_queues_file(d.value))

@@ -43,6 +43,7 @@ class Remark(NamedTuple):
 @dataclass
 class Results:
     enforcement: str
+    exempt: frozenset[str]
     objects: dict[tuple[str, str], Json] = field(default_factory=dict)
     remarks: list[Remark] = field(default_factory=list)
 

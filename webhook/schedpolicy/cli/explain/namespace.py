@@ -103,6 +103,7 @@ def _pod_facts(
     return {
         "pod": str(probe),
         "admitted": verdict.admitted,
+        "conflict": bool(verdict.conflicts),
         "gets": [str(edit) for edit in verdict.edits],
         "denial": [text for _, text in reasons(verdict)],
         "priorityClasses": usable,
@@ -146,6 +147,8 @@ def _show_pod(pod: Json) -> None:
     say(f"\nA{pod['pod'][1:]} {verdict}", "bold")
     for line in (*pod["gets"], *pod["denial"]):
         say(f"  {line}")
+    if pod["conflict"]:
+        return
     say(f"PriorityClasses that it may name: {listing(pod['priorityClasses'])}")
     if not pod["nodes"]:
         say("You may not list nodes." if pod["nodes"] is None else "The cluster has no nodes.")
