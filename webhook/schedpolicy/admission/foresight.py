@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import gevent
 
 from schedpolicy.admission.cache import Cache
-from schedpolicy.admission.review import ADMITTED, Decision, Request
+from schedpolicy.admission.review import ADMITTED, MAX_WARNINGS, Decision, Request
 from schedpolicy.api.names import Json
 from schedpolicy.kube.client import Client
 from schedpolicy.kube.paths import path
@@ -130,7 +130,7 @@ def _fitting(warnings: list[str]) -> list[str]:
     kept, room = list[str](), MAX_CHARACTERS
     for warning in warnings:
         room -= len(warning)
-        if kept and room < 0:
+        if kept and (room < 0 or len(kept) == MAX_WARNINGS - 1):
             return [*kept, f"and {len(warnings) - len(kept)} more"]
         kept.append(warning[:MAX_CHARACTERS])
     return kept

@@ -41,6 +41,7 @@ _CURES = {
     "',' or '}'": "close the { or add the missing comma",
     "quoted scalar": "close the quote, and write a backslash as \\\\",
     "an alias": "put a value that starts with * in quotes",
+    "nesting depth": f"the limit is {MAX_DEPTH} levels",
     "document start": "put --- between documents",
 }
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from schedpolicy.api.crds import RESOURCES
+from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, GROUP, QUEUE, TEAM_POLICY, Json
 from schedpolicy.api.syntax import quote
 from schedpolicy.api.validation import Problem, problems
@@ -49,9 +50,13 @@ class World:
 
     def load(self, manifests: Iterable[Manifest], namespace: str) -> None:
         """Takes in the manifests that bear on admission. Raises UserError for one that a cluster would refuse."""
+        seen: dict[PolicyId, Manifest] = {}
         for manifest in filter(is_relevant, manifests):
             manifest.require(manifest_problems(manifest, self.platform))
-            self.add(placed(manifest, namespace))
+            self.add(body := placed(manifest, namespace))
+            first = seen.setdefault(PolicyId.of(body), manifest) if manifest.kind in POLICY_KINDS else manifest
+            if first.body.get("spec") != body.get("spec"):
+                raise UserError(f"{manifest.where()}: {manifest} is defined twice, first at {first.where()}; keep one")
 
     def copy(self) -> "World":
         tables = dict(self.specs), dict(self.namespaces), dict(self.priority_classes), dict(self.runtime_classes)

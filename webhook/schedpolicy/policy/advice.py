@@ -16,8 +16,8 @@ from schedpolicy.policy.pod import Pod
 from schedpolicy.policy.probes import labels_for, target_of
 from schedpolicy.policy.rules.names import Names
 from schedpolicy.policy.rules.node_selectors import NodeSelectors
-from schedpolicy.policy.satisfiability import Puzzle, group_of
-from schedpolicy.policy.shadowing import binds_all_pods_of, shadows
+from schedpolicy.policy.satisfiability import NODE_RULES, Puzzle, group_of
+from schedpolicy.policy.shadowing import binds_all_pods_of, default_of, shadows
 
 _RULES = ("spec", "rules")
 _LEVELS = ("enforce", "warn", "audit")
@@ -115,7 +115,11 @@ def _why_it_loses(
         beside = f" together with {listing(others)}" if others else ""
         return f"no pod can satisfy its {' and '.join(name for name in rules if name in policy.rules)}{beside}"
     for rival in earlier:
-        if _accompanies(rival, policy) and shadows(rival, policy) and not _defaults_may_fail(rival, musts):
+        if (
+            _accompanies(rival, policy)
+            and shadows(rival, policy)
+            and not _additions_matter(rival, policy, musts, classes)
+        ):
             return f"{rival.id} is tried first and admits every pod that this one does; give this a higher precedence"
     return None
 
@@ -129,10 +133,11 @@ def _unsatisfiable(policies: Sequence[Policy], classes: Classes | None) -> tuple
     return next((g for g in groups if not Puzzle(g, candidate.imposed).solvable(Pod(), False, classes)), ())
 
 
-def _defaults_may_fail(rival: Policy, musts: Sequence[Policy]) -> bool:
-    """Whether what the alternative adds to a pod could break an `all` policy, and so let a later one win."""
-    policies, classes = kindest_classes([*musts, rival])
-    (candidate,) = candidates(policies)
-    trial = candidate.attempt(Pod(), classes)
-    added = {group_of(edit.change.slot[0]) for edit in trial.edits if rival.id in edit.policies}
-    return bool(trial.ties) or any(group_of(violation.rule) in added for violation in trial.violations)
+def _additions_matter(rival: Policy, policy: Policy, musts: Sequence[Policy], classes: Classes | None) -> bool:
+    """Whether what the two add to a pod differs in a way that could fail the rival's candidate, and not the other."""
+    names = {*rival.rules, *policy.rules}
+    differing = {group_of(name) for name in names if default_of(rival, name) != default_of(policy, name)}
+    if rival.requirements != policy.requirements:
+        differing.add(NODE_RULES)
+    missing = classes and default_of(rival, "priorityClassNames") not in (None, *classes.known)
+    return bool(missing) or any(group_of(name) in differing for other in musts for name in other.rules)

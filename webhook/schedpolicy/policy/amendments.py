@@ -119,7 +119,7 @@ class Amendments:
     def _name_steps(self, rule: str, path: Path) -> Iterator[Step]:
         yield from self._remove(*path)
         rules = [found for policy in self._policies if isinstance(found := policy.rules.get(rule), Names)]
-        names = witnesses(pattern for found in rules for pattern in found.patterns())
+        names = witnesses(pattern for found in rules for pattern in (*found.patterns(), found.default) if pattern)
         for name in sorted(names, key=lambda name: (FRESH in name, name == FRESH)):
             yield Step("set", path, name.replace(FRESH, EXAMPLE))
 
@@ -133,8 +133,17 @@ class Amendments:
                 if narrowed != own and covers(entry.key, own.key):
                     yield Step("set", path, narrowed.json())
         yield from removals
-        for key, value, effect in _wanted(rules):
-            toleration = Toleration(key, None if value is None else value.replace(FRESH, EXAMPLE), effect)
+        wanted = [
+            Toleration(key, value and value.replace(FRESH, EXAMPLE), effect) for key, value, effect in _wanted(rules)
+        ]
+        # A pod that states a toleration for a key gets no default for it, and so meets no tie between defaults.
+        wanted += (toleration for rule in rules for default in rule.default for toleration in default.tolerations)
+        keys = {toleration.key for toleration in wanted if toleration.key}
+        wanted += (Toleration(*entry) for rule in rules for entry in rule.allowed or () if entry.key in keys)
+        for toleration in dict.fromkeys(wanted):
+            yield from (
+                Step("set", path, toleration.json()) for _, path, raw in removals if raw.get("key") == toleration.key
+            )
             yield Step("add", ("spec", "tolerations"), toleration.json())
 
     def _node_removals(self) -> Iterator[Step]:
@@ -161,10 +170,12 @@ class Amendments:
         for key in sorted(keys.union(self._at("spec", "nodeSelector") or ())):
             tables = [table for rule in rules for table in (rule.required, rule.allowed or {})]
             values = {v for table in tables for entry, listed in table.items() if covers(entry, key) for v in listed}
+            values.update(default.value for rule in rules for default in rule.default if default.key == key)
             values.update(value for r in imposed if r.key == key and r.operator == "In" for value in r.values)
             for value in [*sorted(values - {EVERY}), *[EXAMPLE] * (key in keys)]:
                 if not any(rule.objection(key, value) for rule in rules):
                     yield Step("set", ("spec", "nodeSelector", key), value)
+        yield from self._stated_defaults("nodeAffinities", (*_NODE_AFFINITY, PREFERRED))
         # NotIn asks for nothing, so no rule on labels objects to it.
         term = {"matchExpressions": [{"key": "kubernetes.io/os", "operator": "NotIn", "values": ["windows"]}]}
         for kind in {entry.type for entry in _wanted(self._rules("nodeAffinities", Forms))}:
@@ -172,6 +183,12 @@ class Amendments:
                 yield Step("add", _NODE_TERMS, term)
             elif kind == "preferred":
                 yield Step("add", (*_NODE_AFFINITY, PREFERRED), {"weight": 1, "preference": term})
+
+    def _stated_defaults(self, rule: str, path: Path) -> Iterator[Step]:
+        for forms in self._rules(rule, Forms):
+            for term in (orjson.loads(term) for slot in forms.default.values() for term, _ in slot):
+                if path != _SPREAD or not self._spreads(term["topologyKey"], term["whenUnsatisfiable"]):
+                    yield Step("add", path, term)
 
     def _peers(self, form: Terms) -> Json:
         labels = self._at("metadata", "labels") or {}
@@ -184,7 +201,7 @@ class Amendments:
                 yield Step("set", (*path, "whenUnsatisfiable"), other)
             if "labelSelector" not in constraint:
                 yield Step("set", (*path, "labelSelector"), self._peers(Terms())["labelSelector"])
-        yield from self._each(*_SPREAD)
+        yield from (*self._each(*_SPREAD), *self._stated_defaults("topologySpread", _SPREAD))
         for form in _wanted(self._rules("topologySpread", Forms)):
             if form.type and form.cross_namespace is False and not self._spreads(form.key, _WHEN[form.type]):
                 yield Step("add", _SPREAD, {"maxSkew": 1, "whenUnsatisfiable": _WHEN[form.type], **self._peers(form)})
@@ -198,7 +215,7 @@ class Amendments:
         required, preferred = self._each(*base, REQUIRED), self._each(*base, PREFERRED)
         for term in (*(step.path for step in required), *((*step.path, "podAffinityTerm") for step in preferred)):
             yield from (*self._remove(*term, "namespaces"), *self._remove(*term, "namespaceSelector"))
-        yield from (*required, *preferred)
+        yield from (*required, *preferred, *self._stated_defaults(rule, (*base, PREFERRED)))
         for form in _wanted(self._rules(rule, Forms)):
             added: Json = self._peers(form) | ({"namespaceSelector": {}} if form.cross_namespace else {})
             if form.type == "required":

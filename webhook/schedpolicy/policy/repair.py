@@ -36,12 +36,14 @@ def changed(denied: Preview, steps: Sequence[Step]) -> Json:
 def _plan(denied: Preview, candidate: Candidate) -> list[Step] | None:
     plan: list[Step] = []
     amendments = Amendments(template_of(denied.workload), candidate.policies, denied.cluster.classes)
-    for group in sorted(set(_faults(denied, candidate, ()) or ())):
-        steps = _search(amendments.for_group(group), partial(_count, denied, candidate, group, plan))
-        if steps is None:
-            return None
-        plan += steps
-    return plan
+    # A RuntimeClass adds both tolerations and selectors, so removing it for one group may break or mend the other.
+    for _ in range(2):
+        for group in sorted(set(_faults(denied, candidate, plan) or ())):
+            steps = _search(amendments.for_group(group), partial(_count, denied, candidate, group, plan))
+            if steps is None:
+                return None
+            plan += steps
+    return _pruned(plan, lambda steps: _faults(denied, candidate, steps) != [])
 
 
 def _faults(denied: Preview, candidate: Candidate, steps: Sequence[Step]) -> list[Group] | None:
@@ -78,9 +80,11 @@ def _from_scratch(steps: list[Step], faults: Callable[[Sequence[Step]], float]) 
         trying = [*(other for other in chosen if other.path != step.path or step.action == "add"), step]
         if left and (now := faults(trying)) < left:
             chosen, left = trying, now
-    if left:
-        return None
-    for step in chosen[::-1]:
-        if not faults(without := [other for other in chosen if other is not step]):
-            chosen = without
-    return chosen
+    return None if left else _pruned(chosen, faults)
+
+
+def _pruned(steps: list[Step], faults: Callable[[Sequence[Step]], float]) -> list[Step]:
+    for step in steps[::-1]:
+        if not faults(without := [other for other in steps if other is not step]):
+            steps = without
+    return steps

@@ -23,16 +23,20 @@ def shadows(wide: Policy, narrow: Policy) -> bool:
     if not binds_all_pods_of(wide, narrow):
         return False
     # Different default classes give one pod different priorities.
-    if "priority" in wide.rules and _default(wide, "priorityClassNames") != _default(narrow, "priorityClassNames"):
+    if "priority" in wide.rules and default_of(wide, "priorityClassNames") != default_of(narrow, "priorityClassNames"):
         return False
-    steers = {"nodeSelectors", "nodeAffinities"} & wide.rules.keys()
-    if steers and wide.requirements != narrow.requirements:
+    # One node rule judges what another adds.
+    added = ("nodeSelectors", "nodeAffinities")
+    alike = wide.requirements == narrow.requirements and all(
+        default_of(wide, n) == default_of(narrow, n) for n in added
+    )
+    if not alike and not wide.rules.keys().isdisjoint(added):
         return False
     return all(_no_stricter(rule, narrow.rules.get(name)) for name, rule in wide.rules.items())
 
 
-def _default(policy: Policy, name: str) -> object:
-    return getattr(policy.rules.get(name), "default", None)
+def default_of(policy: Policy, name: str) -> object:
+    return getattr(policy.rules.get(name), "default", None) or None
 
 
 def _implies(given: tuple[Requirement, ...], wanted: tuple[Requirement, ...]) -> bool:

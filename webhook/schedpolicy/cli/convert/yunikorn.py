@@ -3,7 +3,7 @@
 import hashlib
 import re
 
-from schedpolicy.api.names import QUEUE_LABEL, ROOT_QUEUE, Json
+from schedpolicy.api.names import QUEUE, QUEUE_LABEL, ROOT_QUEUE, Json
 from schedpolicy.api.quantity import milli
 from schedpolicy.api.schema import INT32
 from schedpolicy.api.selectors import integer
@@ -92,12 +92,11 @@ def _convert(queue: Json, path: Path, parent: str | None, sort: str, source: Sou
 def _name(own: str, parent: str | None, path: Path, source: Source, results: Results) -> str:
     prefix = "" if parent in (None, ROOT_QUEUE) else f"{parent}."
     name = prefix + (re.sub(r"[^-a-z0-9]", "-", own).strip("-") or "queue")
-    if len(name) > _MAX_NAME or name == ROOT_QUEUE:
-        name = f"{name[: _MAX_NAME - 9].rstrip('-.')}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    taken = (QUEUE, name) in results.objects
+    if len(name) > _MAX_NAME or name == ROOT_QUEUE or taken:
+        name = f"{name[: _MAX_NAME - 9].rstrip('-.')}-{hashlib.sha256((prefix + own).encode()).hexdigest()[:8]}"
     if name != prefix + own:
-        results.note(
-            source, (*path, "name"), f"it is named {name}, to be valid as an object's name and a label's value"
-        )
+        results.note(source, (*path, "name"), f"it is named {name}, to be unique and valid as a label's value")
     return name
 
 
