@@ -18,6 +18,8 @@ from pathlib import Path
 from statistics import median, quantiles
 from typing import NamedTuple
 
+import uvloop
+
 from benchmarks import placements
 from schedpolicy.api.crds import RESOURCES
 from schedpolicy.api.names import SCHEDULER_NAME, Json
@@ -66,7 +68,7 @@ def create_all(client: Client, requests: Iterable[tuple[str, Json]]) -> None:
         finally:
             await api.close()
 
-    asyncio.run(main())
+    uvloop.run(main())
 
 
 @contextmanager

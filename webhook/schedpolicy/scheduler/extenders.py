@@ -3,7 +3,7 @@
 import asyncio
 import ssl
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import aiohttp
@@ -88,9 +88,11 @@ class Extenders:
         async with connections:
             try:
                 pods = await self._victims(ask) | {ask.pod.uid: self._pods[ask.pod.uid]}
+                if self._wants_nodes and ask.verb != "preempt":
+                    ask = replace(ask, nodes=tuple(name for name in ask.nodes if name in self._nodes))
                 body = ask.request(pods, self._nodes)
             except KeyError:
-                raise ExtenderError(ask.url, "not asked, because a pod or a node in the question is gone") from None
+                raise ExtenderError(ask.url, "not asked, because a pod in the question is gone") from None
             except ApiError as error:
                 raise ExtenderError(ask.url, f"not asked, because a victim cannot be read: {error}") from None
             return await self._post(endpoint, ask.verb, ask.url, body)

@@ -8,6 +8,7 @@ import signal
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import uvloop
 from prometheus_client import REGISTRY
 
 from schedpolicy.engine.config import Config
@@ -40,7 +41,7 @@ def run(client: Client, settings: Settings) -> None:
     async def main() -> None:
         await _Process(client, settings).run()
 
-    asyncio.run(main())
+    uvloop.run(main())
 
 
 class _Process:
@@ -70,7 +71,6 @@ class _Process:
         while not self._stopping:
             if self._lease.held:
                 settled = await self._lead(self._lease.term)
-                gc.collect()
             else:
                 await self._change()
         if settled:  # otherwise a bind may yet land, and the next leader should wait the lease out
@@ -83,6 +83,7 @@ class _Process:
         def leading() -> bool:
             return self._lease.held and self._lease.term == number
 
+        gc.collect()  # or the last term's engine would be frozen along with this one's
         term = self._term = Term(self._client, self._settings.config, self._settings.endpoints, leading)
         running = asyncio.create_task(term.run())
         running.add_done_callback(lambda _: self._changed.set())

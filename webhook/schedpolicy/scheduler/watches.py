@@ -105,5 +105,6 @@ class _Watch(Reflector):
     def _broken(self, error: Exception) -> None:
         super()._broken(error)
         # Without these objects, only the pods that name one have to wait.
-        absent = self.kind == POD_GROUP or (self.kind == QUEUE and isinstance(error, ApiError) and error.status == 404)
+        status = error.status if isinstance(error, ApiError) else 0
+        absent = (self.kind, status) in ((QUEUE, 404), (POD_GROUP, 404), (POD_GROUP, 403))
         self._post(Listed(self.kind, set()) if absent else _Broken(self.kind))
