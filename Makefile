@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint
+.PHONY: run test lint faults bench generate lock
 
 run: $(INSTALLED)
 	$(BIN)/schedpolicy sandbox --dir .sandbox
@@ -15,6 +15,23 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The full-length fault runs, with their figures.
+faults: $(INSTALLED)
+	$(BIN)/pytest -m long --capture=no --quiet
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks
+
+# What is derived from the resources' schemas.
+generate: $(INSTALLED)
+	$(BIN)/schedpolicy crds > charts/schedpolicy/files/crds.yaml
+
+# The image's dependencies. Delete the file first to upgrade them all.
+lock: $(INSTALLED)
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --generate-hashes --no-annotate \
+		--custom-compile-command 'make lock' --output-file requirements.lock
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -42,7 +42,7 @@ def _view(route: str, handler: Handler, callers: Collection[str] | None) -> Call
         try:
             if callers is not None:
                 _authenticate(callers)
-            review = Request.parse(_body())
+            review = Request.parse(_body(), request.environ.get("HTTP_USER_AGENT", ""))
             decision = handler(review)
             outcome = decision.outcome
         except Malformed as error:

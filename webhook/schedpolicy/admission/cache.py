@@ -2,9 +2,11 @@
 
 import logging
 import sys
+from collections.abc import Callable
+from typing import TypeVar
 
 from schedpolicy.api.names import CLUSTER_POLICY, TEAM_POLICY, Json
-from schedpolicy.kube.client import Client
+from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.informer import Handler, Informer, Key
 from schedpolicy.kube.paths import path
 from schedpolicy.policy.classes import Classes, PriorityClass
@@ -15,6 +17,8 @@ from schedpolicy.policy.variables import Namespace
 log = logging.getLogger(__name__)
 
 FETCH_SECONDS = 3
+
+T = TypeVar("T")
 
 
 class Cache:
@@ -36,7 +40,7 @@ class Cache:
     def namespace(self, name: str) -> Namespace:
         """One that the watch has not brought yet is fetched. Raises ApiError."""
         known = self.namespaces.get(name)
-        return known or Namespace.parse(self._client.get(path("Namespace", None, name), FETCH_SECONDS))
+        return known or Namespace.parse(_fetch(lambda: self._client.get(path("Namespace", None, name), FETCH_SECONDS)))
 
     def classes(self) -> Classes:
         """For one request. Raises ApiError when it is asked for a class that it lacks, and cannot fetch."""
@@ -50,8 +54,18 @@ class _ConfirmedClasses(Classes):
 
     def confirm(self) -> None:
         if client := self._client:
-            listed = map(PriorityClass.parse, client.items(path("PriorityClass"), timeout=FETCH_SECONDS))
-            self.known, self._client = {entry.name: entry for entry in listed}, None
+            listed = _fetch(lambda: list(client.items(path("PriorityClass"), timeout=FETCH_SECONDS)))
+            self.known, self._client = {entry.name: entry for entry in map(PriorityClass.parse, listed)}, None
+
+
+def _fetch(read: Callable[[], T]) -> T:
+    """No answer may mean only that an idle connection had died, so it gets a second try, on a new one."""
+    try:
+        return read()
+    except ApiError as error:
+        if error.status:
+            raise
+    return read()
 
 
 class _Policies:

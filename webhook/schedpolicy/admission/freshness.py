@@ -1,59 +1,55 @@
 """Tells an API server that is away, when the cache is the best that anyone has, from watches that alone are stuck."""
 
-import math
 import time
 from collections.abc import Sequence
 
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.informer import Informer
 
-# A review waits this long for a broken watch to catch up with an API server that answers.
-CATCH_UP_SECONDS = 3
-PROBE_SECONDS = 1
+# A review waits this long for a broken watch to catch up. Without that, it is answered from a cache up to this old.
+CATCH_UP_SECONDS = 2
+MAX_AGE_SECONDS = 10
+# A working watch shows that it works more often than this.
+SILENCE_SECONDS = 7
 
 
 class Stale(Exception):
-    """The cache may be behind what the API server knows."""
+    """The cache may be far behind what the API server knows."""
 
 
 class Freshness:
-    def __init__(self, client: Client, informers: Sequence[Informer], patience: float) -> None:
-        self._client, self._informers, self._patience = client, informers, patience
-        self._probed = -math.inf
+    def __init__(self, client: Client, informers: Sequence[Informer]) -> None:
+        self._client, self._informers = client, informers
         self._answering_since: float | None = None
+        self._refused = False
 
     def ensure(self) -> None:
-        """Called before each verdict. Raises Stale."""
-        broken = self._broken()
-        if not broken or not self._answers():
+        """Called before each verdict for an API server, which is evidently not away. Raises Stale."""
+        broken = [informer for informer in self._informers if not informer.connected.is_set()]
+        if not broken:
             return
         deadline = time.monotonic() + CATCH_UP_SECONDS
         for informer in broken:
             informer.hurry()
         for informer in broken:
-            if not informer.connected.wait(deadline - time.monotonic()):
+            if not informer.connected.wait(max(0, deadline - time.monotonic())) and informer.age > MAX_AGE_SECONDS:
+                self._refused = True
                 raise Stale(f"its watch of {informer.kind} objects is broken, so it may not know today's policies")
 
     def stuck(self) -> list[str]:
-        """The kinds whose watch has not worked for a while, though the API server answered all that time."""
-        broken = self._broken()
-        if not broken:
-            self._answering_since, self._probed = None, -math.inf
-        elif self._answers() and time.monotonic() - (self._answering_since or math.inf) > self._patience:
-            return [informer.kind for informer in broken]
-        return []
-
-    def _broken(self) -> list[Informer]:
-        return [informer for informer in self._informers if not informer.connected.is_set()]
+        """Called every second: the kinds whose watch has been silent for a while, though the API server was there."""
+        silent = [informer.kind for informer in self._informers if informer.silence > SILENCE_SECONDS]
+        self._refused = self._refused and not all(informer.connected.is_set() for informer in self._informers)
+        if silent and self._answers():
+            self._answering_since = self._answering_since or time.monotonic()
+        else:
+            self._answering_since = None
+        overdue = self._answering_since is not None and time.monotonic() - self._answering_since > SILENCE_SECONDS
+        return silent if overdue or self._refused else []
 
     def _answers(self) -> bool:
-        """A failure is believed only briefly: the next review may come from an API server that has just returned."""
-        if time.monotonic() - self._probed > (PROBE_SECONDS if self._answering_since else 0.05):
-            try:
-                self._client.get("/version", PROBE_SECONDS)
-                self._answering_since = self._answering_since or time.monotonic()
-            except ApiError as error:
-                refused = error.status in (401, 403, 429)
-                self._answering_since = (self._answering_since or time.monotonic()) if refused else None
-            self._probed = time.monotonic()
-        return self._answering_since is not None
+        try:
+            self._client.get("/version", timeout=1)
+        except ApiError as error:
+            return 0 < error.status < 500
+        return True

@@ -23,6 +23,7 @@ CACHE_AGE = Gauge(
 CERTIFICATE_EXPIRY = Gauge(
     "schedpolicy_certificate_expiry_timestamp_seconds",
     "When the serving certificate ends.",
+    ["secret"],  # a gauge without labels would also be reported, as 0, by the process that forks the workers
     multiprocess_mode="livemin",
 )
 

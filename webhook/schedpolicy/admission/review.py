@@ -29,9 +29,10 @@ class Request(NamedTuple):
     user: str
     groups: Sequence[str]
     dry_run: bool
+    from_api_server: bool  # by its own word, which is only a hint that it is running
 
     @classmethod
-    def parse(cls, body: bytes) -> "Request":
+    def parse(cls, body: bytes, user_agent: str = "") -> "Request":
         try:
             review = orjson.loads(body)
         except orjson.JSONDecodeError as error:
@@ -50,6 +51,7 @@ class Request(NamedTuple):
             _field(user, "username", str, ""),
             _field(user, "groups", list, ()),
             _field(raw, "dryRun", bool, False),
+            user_agent.startswith("kube-apiserver"),
         )
 
 

@@ -40,7 +40,6 @@ class Settings:
     client_ca_file: str | None
     client_names: frozenset[str]
     drain_seconds: float
-    stuck_seconds: float
     # Shared by the workers: a probe reaches any one of them, and must learn of them all.
     stuck_until: Any = field(default_factory=lambda: multiprocessing.RawValue("d", 0))
 
@@ -52,7 +51,7 @@ class Webhook:
         self.recorder = Recorder(client, "schedpolicy-webhook")
         self._settings = settings
         self._cache = cache = Cache(client)
-        self._freshness = Freshness(client, cache.informers, settings.stuck_seconds)
+        self._freshness = Freshness(client, cache.informers)
         self._secret = Informer(
             client, "Secret", self.certificate, settings.namespace, fields=f"metadata.name={settings.secret}"
         )
@@ -86,7 +85,7 @@ class Webhook:
         """Called every second."""
         for informer in (self._secret, *self._cache.informers):
             metrics.CACHE_AGE.labels(informer.kind).set(informer.age)
-        metrics.CERTIFICATE_EXPIRY.set(self._expiry)
+        metrics.CERTIFICATE_EXPIRY.labels(self._settings.secret).set(self._expiry)
         if kinds := self._freshness.stuck():
             if not self._stuck:
                 log.error("unready: the API server answers, but these watches do not", extra={"kinds": kinds})
@@ -109,7 +108,8 @@ class Webhook:
 
     def _fresh(self, handler: Handler) -> Handler:
         def guarded(request: Request) -> Decision:
-            self._freshness.ensure()
+            if request.from_api_server:
+                self._freshness.ensure()
             return handler(request)
 
         return guarded

@@ -15,7 +15,7 @@ from schedpolicy.kube.informer import Informer, Key
 from schedpolicy.tls import monitoring
 from schedpolicy.tls.rotation import Plan
 
-MIN_LIFETIME = timedelta(seconds=6)
+MIN_LIFETIME = timedelta(seconds=10)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -32,13 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help="how long to go on answering after SIGTERM (default: %(default)s)",
     )
-    parser.add_argument(
-        "--unready-after",
-        type=options.duration,
-        default="5s",
-        metavar="TIME",
-        help="how long a watch may be broken while the API server answers (default: %(default)s)",
-    )
     options.add_platform(parser)
     options.add_exempt(parser)
     options.add_process(parser)
@@ -84,6 +77,5 @@ def _serve(args: argparse.Namespace) -> None:
         client_ca_file=args.client_ca_file,
         client_names=frozenset(args.client_name),
         drain_seconds=args.drain.total_seconds(),
-        stuck_seconds=args.unready_after.total_seconds(),
     )
     Server(client, settings).run()

@@ -23,7 +23,9 @@ from schedpolicy.tls.serving import secret_data
 log = logging.getLogger(__name__)
 
 CONFIGURATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
-_CA_EXPIRY = Gauge("schedpolicy_ca_expiry_timestamp_seconds", "When the longest-lived authority in the Secret ends.")
+_CA_EXPIRY = Gauge(
+    "schedpolicy_ca_expiry_timestamp_seconds", "When the longest-lived authority in the Secret ends.", ["secret"]
+)
 
 
 class CertificateKeeper:
@@ -74,7 +76,7 @@ class CertificateKeeper:
                 data = wanted
         if not (authorities := certificates.read(data.get("ca.crt", b""))):
             raise ApiError(404, f"the Secret {'/'.join(self._secret)} has no ca.crt to publish")
-        _CA_EXPIRY.set(max(ca.not_valid_after_utc for ca in authorities).timestamp())
+        _CA_EXPIRY.labels(self._secret.name).set(max(ca.not_valid_after_utc for ca in authorities).timestamp())
         for configuration in configurations:
             self._publish(configuration, certificates.pem(*authorities))
         if not self._plan:

@@ -26,6 +26,7 @@ STRATEGIC = "application/strategic-merge-patch+json"
 APPLY = "application/apply-patch+yaml"
 
 PAGE_SIZE = 500
+CONNECT_SECONDS = 5
 CREDENTIALS_SECONDS = 10
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
@@ -171,7 +172,7 @@ class Client:
                 f"{host}{path}?{urlencode(query)}".removesuffix("?"),
                 body=None if body is None else orjson.dumps(body),
                 headers={**self.headers(), "Content-Type": "application/json", **headers},
-                timeout=timeout,
+                timeout=urllib3.Timeout(connect=min(timeout, CONNECT_SECONDS), read=timeout),
                 retries=False,
                 preload_content=False,
             )
@@ -180,4 +181,5 @@ class Client:
                     raise ApiError.from_response(response.status, response.read())
                 yield response
         except urllib3.exceptions.HTTPError as error:
+            self._pool.clear()  # what cut this connection has likely cut the idle ones, and each would cost a timeout
             raise ApiError(0, f"no answer from the API server at {host}: {error.__cause__ or error}") from None

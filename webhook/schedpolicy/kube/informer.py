@@ -67,14 +67,20 @@ class Reflector(ABC):
         self._client, self._period = client, period
         self._path = path(kind, namespace)
         self._query = {name: value for name, value in (("fieldSelector", fields), ("labelSelector", labels)) if value}
-        self._heard = -math.inf
+        self._heard = self._listed = -math.inf
+        self._started = time.monotonic()
         self._wake = threading.Event()
         self._stopped = False
 
     @property
     def age(self) -> float:
-        """Seconds since a watch last showed that it works."""
-        return time.monotonic() - self._heard
+        """Seconds since the handler was last known to be up to date."""
+        return time.monotonic() - max(self._heard, self._listed)
+
+    @property
+    def silence(self) -> float:
+        """Seconds since a watch last showed that it works. Lists do not count."""
+        return time.monotonic() - max(self._heard, self._started)
 
     def start(self) -> Self:
         threading.Thread(target=self._run, name=f"watch {self.kind}", daemon=True).start()
@@ -125,7 +131,7 @@ class Reflector(ABC):
                 yield from page["items"]
 
         self._replace(objects())
-        self._heard = time.monotonic()
+        self._listed = time.monotonic()
         self.synced.set()
         self.connected.set()
         return version

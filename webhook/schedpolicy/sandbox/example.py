@@ -1,6 +1,7 @@
 """The sandbox's example: two teams, their policies and queues, and too few GPUs."""
 
 import shlex
+from functools import partial
 from pathlib import Path
 
 from schedpolicy.api.names import Json
@@ -29,7 +30,7 @@ def load(plane: ControlPlane, target: Path) -> None:
     """Call it before there are nodes, so that both teams' pods wait and the scheduler must choose."""
     plane.call("kubectl", "apply", "--filename", _HERE / "example" / "cluster.yaml")
     for team in ("research", "payments"):
-        plane.supervisor.wait("the example's policies", lambda team=team: _defaulted(plane.client, team))  # type: ignore[misc]
+        plane.supervisor.wait("the example's policies", partial(_defaulted, plane.client, team))
     plane.call("kubectl", "apply", "--filename", _HERE / "example" / "workloads.yaml")
     plane.supervisor.wait("the example's pods", lambda: _all_waiting(list(plane.client.items(path("Pod")))))
     folder.add_copies(_HERE / "example" / "try", target / "try")

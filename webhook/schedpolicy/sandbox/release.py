@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import urllib3
@@ -21,6 +22,7 @@ class Release:
     def __init__(self, plane: ControlPlane, values: Json | None = None) -> None:
         self.plane = plane
         self.webhook_port = free_port()
+        self.program: list[str | Path] = [sys.executable, "-P", "-m", "schedpolicy"]  # stands in for the image
         self.upgrade(values or {})
 
     def upgrade(self, values: Json) -> None:
@@ -35,16 +37,16 @@ class Release:
         deployments = self.plane.client.items(path("Deployment", NAMESPACE))
         return [deployment["metadata"]["name"].removeprefix("schedpolicy-") for deployment in deployments]
 
-    def start(self, component: str, *flags: str, port: int = 0, host: str = LOOPBACK, api_port: int = 0) -> Process:
+    def start(self, component: str, *flags: str, port: int = 0, api_port: int = 0) -> Process:
         """One replica. `flags` override the chart's, and `api_port` is that of a proxy to the API server."""
         pod = self.plane.client.get(path("Deployment", NAMESPACE, f"schedpolicy-{component}"))["spec"]["template"]
         replicas = sum(process.name.startswith(component) for process in self.plane.supervisor.processes)
         name, port = f"{component}-{replicas + 1}" if replicas else component, port or free_port()
         token = self.plane.token(NAMESPACE, pod["spec"]["serviceAccountName"])
-        args = [*pod["spec"]["containers"][0]["args"], f"--listen={host}:{port}", *flags]
+        args = [*pod["spec"]["containers"][0]["args"], f"--listen={LOOPBACK}:{port}", *flags]
         return self.plane.supervisor.start(
             name,
-            [sys.executable, "-P", "-m", "schedpolicy", *args],
+            [*self.program, *args],
             port,
             KUBECONFIG=self.plane.write_kubeconfig(name, token, NAMESPACE, api_port),
             TMPDIR=self.plane.state,
@@ -56,7 +58,7 @@ class Release:
 
     def wait(self, *processes: Process) -> None:
         for process in processes:
-            self.plane.supervisor.wait(process.name, lambda port=process.port: is_ready(port))  # type: ignore[misc]
+            self.plane.supervisor.wait(process.name, partial(is_ready, process.port))
 
     def wait_until_enforcing(self) -> None:
         self.plane.supervisor.wait("admission", self._enforcing)
@@ -76,9 +78,9 @@ class Release:
         return False
 
 
-def is_ready(port: int, host: str = LOOPBACK) -> bool:
+def is_ready(port: int) -> bool:
     """As a kubelet's probe, which does not verify the certificate either."""
-    connection = urllib3.connection.HTTPSConnection(host, port, timeout=2, cert_reqs="CERT_NONE")
+    connection = urllib3.connection.HTTPSConnection(LOOPBACK, port, timeout=2, cert_reqs="CERT_NONE")
     try:
         connection.request("GET", "/readyz")
         return connection.getresponse().status == 200

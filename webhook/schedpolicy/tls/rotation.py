@@ -22,7 +22,7 @@ class Plan:
     @property
     def propagation(self) -> timedelta:
         """How long every API server is given to learn of a new authority."""
-        return min(timedelta(seconds=10), self.lifetime / 6)
+        return min(timedelta(seconds=10), self.lifetime / 12)
 
     @property
     def overlap(self) -> timedelta:
@@ -36,7 +36,7 @@ def next_secret(
     """`published`: the authorities that every webhook configuration trusts, and since when."""
     known = certificates.read(data.get("ca.crt", b""))
     authority = Identity.read(data.get("ca.crt", b""), data.get("ca.key", b""))
-    if authority is None or _due(authority.certificate, now):
+    if authority is None or _due(authority.certificate, plan.ca_lifetime, now):
         authority = certificates.new_authority(now, plan.ca_lifetime)
         # Whatever became of the Secret, the replicas still present a certificate from what is published.
         known += published
@@ -55,14 +55,19 @@ def next_secret(
     }
 
 
-def _due(certificate: Certificate, now: datetime) -> bool:
-    """Whether two thirds of its life have passed."""
-    end = certificate.not_valid_after_utc
-    return now >= end - (end - issued_at(certificate)) / 3
+def _due(certificate: Certificate, lifetime: timedelta, now: datetime) -> bool:
+    """Whether two thirds have passed of its life, or of the one that is now wanted. One from the future is due too."""
+    start = issued_at(certificate)
+    life = min(lifetime, certificate.not_valid_after_utc - start)
+    return not certificate.not_valid_before_utc <= now < start + life * 2 / 3
 
 
 def _current(serving: Certificate, authority: Certificate, plan: Plan, now: datetime) -> bool:
-    return issued_by(serving, authority) and certificates.serves(serving, plan.hosts) and not _due(serving, now)
+    return (
+        issued_by(serving, authority)
+        and certificates.serves(serving, plan.hosts)
+        and not _due(serving, plan.lifetime, now)
+    )
 
 
 def _may_sign(

@@ -1,0 +1,52 @@
+groups:
+  - name: schedpolicy
+    rules:
+      - alert: SchedpolicyWebhookDown
+        expr: absent(up{job="schedpolicy-webhook"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No webhook replica answers, so pods cannot be created outside the exempt namespaces.
+      - alert: SchedpolicyCannotDecide
+        expr: sum(rate(schedpolicy_reviews_total{outcome="error"}[5m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: The webhook fails reviews. Its log gives the cause.
+      - alert: SchedpolicyCacheStale
+        expr: max by (instance) (schedpolicy_cache_age_seconds) > 60
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not hear from the API server, and may judge by old policies."
+      - alert: SchedpolicyCertificateExpiring
+        expr: min(schedpolicy_certificate_expiry_timestamp_seconds) - time() < 14 * 24 * 3600
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook's certificate ends within 14 days. Check that the controller, or cert-manager, is running.
+      - alert: SchedpolicyConflictDeniesPods
+        expr: sum(increase(schedpolicy_conflicts_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Pods are denied because policies clash. `kubectl get spol,nspol -A -o wide` shows which.
+      - alert: SchedpolicySlow
+        expr: >-
+          histogram_quantile(0.99, sum by (le) (
+            rate(schedpolicy_review_duration_seconds_bucket{route=~"mutate|validate"}[5m]))) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than 1% of pod reviews take over 250 ms.
+      - alert: SchedpolicySchedulerHasNoLeader
+        expr: max(schedpolicy_scheduler_leader) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No scheduler replica holds the Lease, so its pods stay Pending.
+      - alert: SchedpolicyQueueMissing
+        expr: sum(schedpolicy_scheduler_pending_pods{reason="QueueNotFound"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods wait for a SchedulingQueue that does not exist.

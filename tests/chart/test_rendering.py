@@ -1,0 +1,107 @@
+"""What the chart renders, with the real helm."""
+
+import json
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+
+from schedpolicy.api.crds import RESOURCES
+from schedpolicy.sandbox import programs
+from schedpolicy.sandbox.release import CHART
+from tests.cluster.harness import VERSION
+
+ROOT = Path(__file__).parents[2]
+EVERYTHING = {
+    "networkPolicy": {"enabled": True, "apiServerCIDRs": ["10.0.0.0/24"]},
+    "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
+    "alerts": {"enabled": True},
+    "tls": {"mode": "certManager", "issuerRef": {"name": "ca"}},
+}
+
+
+def helm(values, *args):
+    command = [programs.kubernetes(VERSION) / "helm", *args, CHART, "--values=-", f"--kube-version={VERSION}"]
+    return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
+
+
+def render(values):
+    result = helm(values, "template", "--namespace=ops")
+    assert result.returncode == 0, result.stderr
+    return {(m["kind"], m["metadata"]["name"]): m for m in yaml.load_all(result.stdout, yaml.CSafeLoader) if m}
+
+
+def hooks(rendered):
+    return {hook["name"]: hook for manifest in rendered.values() for hook in manifest.get("webhooks", ())}
+
+
+@pytest.mark.parametrize("values", [{}, EVERYTHING])
+def test_it_lints_and_renders_the_same_every_time(values):
+    assert helm(values, "lint", "--strict").returncode == 0
+    assert render(values) == render(values)
+
+
+def test_its_crds_and_version_are_the_packages():
+    rendered = [manifest for (kind, _), manifest in render({}).items() if kind == "CustomResourceDefinition"]
+    assert rendered == [resource.definition() for resource in RESOURCES.values()], "run `make generate`"
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert (
+        chart["version"]
+        == chart["appVersion"]
+        == tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"webhok": {}}, "webhok"),
+        ({"webhook": {"replica": 3}}, "replica"),
+        ({"webhook": {"url": "http://plain"}}, "url"),
+        ({"exemptNamespaces": ["kube-*"]}, "exemptNamespaces"),
+        ({"tls": {"mode": "certManager"}}, "needs tls.issuerRef.name"),
+        ({"webhook": {"clientCA": {"names": ["apiserver"]}}}, "needs webhook.clientCA.configMap"),
+    ],
+)
+def test_a_wrong_value_is_refused(values, words):
+    result = helm(values, "template")
+    assert (result.returncode, words in result.stderr) == (1, True)
+
+
+def test_a_url_replaces_the_service():
+    rendered = render({"webhook": {"url": "https://hooks.example.com:9443/"}})
+    assert ("Service", "schedpolicy-webhook") not in rendered
+    assert hooks(rendered)["pods.schedpolicy.dev"]["clientConfig"] == {"url": "https://hooks.example.com:9443/validate"}
+    controller = rendered["Deployment", "schedpolicy-controller"]["spec"]["template"]["spec"]["containers"][0]
+    assert "--host=hooks.example.com" in controller["args"]
+
+
+def test_the_releases_own_namespace_is_always_exempt():
+    selector = hooks(render({"exemptNamespaces": ["dns"]}))["defaults.schedpolicy.dev"]["namespaceSelector"]
+    assert selector["matchExpressions"][0]["values"] == ["dns", "ops"]
+
+
+def test_the_scheduler_can_be_left_out():
+    assert [name for _, name in render({"scheduler": {"enabled": False}}) if "scheduler" in name] == []
+
+
+def test_with_cert_manager_the_controller_may_touch_no_secret_or_configuration():
+    rendered = render(yaml.safe_load((ROOT / "certs" / "values.yaml").read_text()))
+    issuers = {m["metadata"]["name"] for m in yaml.safe_load_all((ROOT / "certs" / "issuer.yaml").read_text())}
+    certificate = rendered["Certificate", "schedpolicy-webhook"]["spec"]
+    assert (certificate["dnsNames"], certificate["issuerRef"]["name"] in issuers) == (
+        ["schedpolicy-webhook.ops.svc"],
+        True,
+    )
+    rules = [rule for kind in ("Role", "ClusterRole") for rule in rendered[kind, "schedpolicy-controller"]["rules"]]
+    assert not any(name == "secrets" or "webhook" in name for rule in rules for name in rule["resources"])
+
+
+def test_each_alert_fires_on_its_fault_and_not_otherwise():
+    promtool = programs.install("prometheus", ["prometheus"]) / "promtool"
+    result = subprocess.run(
+        [promtool, "test", "rules", Path(__file__).with_name("alert_cases.yaml")], capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr

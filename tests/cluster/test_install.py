@@ -1,0 +1,153 @@
+"""From the Dockerfile's steps to `helm uninstall`, on an API server that presents a client certificate."""
+
+import re
+import shutil
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+import yaml
+
+from schedpolicy.api.names import CLUSTER_POLICY, QUEUE
+from schedpolicy.kube.paths import path
+from schedpolicy.sandbox import cluster
+from schedpolicy.sandbox.release import CHART, NAMESPACE, Release
+from schedpolicy.tls import certificates
+from tests.cluster.harness import VERSION, Cluster, eventually, pod
+from tests.cluster.rig import CONFIGURATIONS, call, review
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    """Replays the build stage with this Python for the base image's. Returns what the final stage copies."""
+    root = tmp_path_factory.mktemp("image")
+    (source := root / "src").mkdir()
+    build, final = re.split(r"\nFROM ", (ROOT / "Dockerfile").read_text().replace("\\\n", ""))
+    assert re.search(r"^USER [1-9]\d*:", final, re.MULTILINE)
+    for verb, *words in map(str.split, filter(None, build.splitlines())):
+        if verb == "COPY":
+            for name in words[:-1]:
+                if (ROOT / name).is_dir():
+                    ignored = shutil.ignore_patterns("__pycache__", "*.egg-info")
+                    shutil.copytree(ROOT / name, source / words[-1], symlinks=True, ignore=ignored)
+                else:
+                    shutil.copy(ROOT / name, source / words[-1])
+        elif verb == "RUN":
+            assert words[0] == "python"
+            command = [sys.executable, *(word.replace("/opt/", f"{root}/opt/") for word in words[1:])]
+            result = subprocess.run(command, cwd=source, capture_output=True, text=True)
+            assert result.returncode == 0, result.stderr
+        else:
+            assert verb in ("FROM", "WORKDIR")
+    shutil.rmtree(source)
+    return root / re.search(r"^COPY --from=build /(\S+)", final, re.MULTILINE)[1]
+
+
+@pytest.fixture(scope="module")
+def client_ca(tmp_path_factory):
+    """A folder with an authority, and the files with which an API server presents a certificate from it."""
+    folder, (authority, _) = tmp_path_factory.mktemp("client-ca"), certificates.throwaway(["unused"])
+    identity = certificates.issue(authority, ["apiserver"], datetime.now(UTC), timedelta(days=1))
+    (folder / "ca.crt").write_bytes(certificates.pem(authority.certificate))
+    (folder / "client.pem").write_bytes(certificates.pem(identity.certificate) + identity.key_pem)
+    user = dict.fromkeys(("client-certificate", "client-key"), str(folder / "client.pem"))
+    (folder / "users.yaml").write_text(
+        yaml.safe_dump({"apiVersion": "v1", "kind": "Config", "users": [{"name": "*", "user": user}]})
+    )
+    version = {"apiVersion": "apiserver.config.k8s.io/v1"}
+    webhooks = version | {"kind": "WebhookAdmissionConfiguration", "kubeConfigFile": str(folder / "users.yaml")}
+    plugins = [{"name": f"{kind}AdmissionWebhook", "configuration": webhooks} for kind in ("Mutating", "Validating")]
+    (folder / "admission.yaml").write_text(
+        yaml.safe_dump(version | {"kind": "AdmissionConfiguration", "plugins": plugins})
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def plane(tmp_path_factory, client_ca):
+    flags = [f"--admission-control-config-file={client_ca / 'admission.yaml'}"]
+    with cluster.control_plane(tmp_path_factory.mktemp("plane"), VERSION, flags) as started:
+        started.start_controllers()
+        yield started
+
+
+def files(folder):
+    return {file: file.stat().st_mtime_ns for file in folder.rglob("*")}
+
+
+def test_the_lock_meets_the_packages_needs_and_the_chart_ships_in_it(image):
+    check = subprocess.run(
+        [sys.executable, "-m", "pip", "--python", image / "bin" / "python", "check"], capture_output=True
+    )
+    assert check.returncode == 0, f"run `make lock`: {check.stdout}"
+    [package] = image.glob("lib/*/site-packages/schedpolicy/sandbox")
+    for shipped, source in (
+        ("chart", CHART),
+        ("policies", ROOT / "policies"),
+        ("example", CHART.parents[1] / "webhook/schedpolicy/sandbox/example"),
+    ):
+        assert {f.relative_to(package / shipped) for f in files(package / shipped)} == {
+            f.relative_to(source) for f in files(source)
+        }
+
+
+def test_a_first_install_starts_its_restricted_pods_with_no_webhook_running(plane):
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    plane.client.create(path("Namespace"), {"metadata": {"name": NAMESPACE, "labels": labels}})
+    plane.call("helm", "install", "schedpolicy", CHART, f"--namespace={NAMESPACE}", "--set=networkPolicy.enabled=true")
+
+    def components():
+        return sorted(p["spec"]["containers"][0]["name"] for p in plane.client.items(path("Pod", NAMESPACE)))
+
+    eventually(lambda: components() == ["controller", "scheduler", "scheduler", "webhook", "webhook"])
+    for created in plane.client.items(path("Pod", NAMESPACE)):
+        assert created["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+    budgets = plane.client.items(path("PodDisruptionBudget", NAMESPACE))
+    assert sorted(budget["metadata"]["name"] for budget in budgets) == ["schedpolicy-scheduler", "schedpolicy-webhook"]
+
+
+def test_the_image_runs_the_chart_through_an_upgrade_and_users_objects_outlive_it(
+    plane, image, client_ca, monkeypatch, tmp_path
+):
+    toleration = {"key": "gpu", "operator": "Exists", "effect": "NoSchedule"}
+    values = {"platformTolerations": [toleration], "webhook": {"clientCA": {"configMap": "ca", "names": ["apiserver"]}}}
+    release, before = Release(plane, values), files(image)
+    release.program = [image / "bin" / "schedpolicy"]
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    webhook = release.start("webhook", f"--client-ca-file={client_ca / 'ca.crt'}", port=release.webhook_port)
+    release.wait(webhook, release.start("controller"), release.start("scheduler"))
+    release.wait_until_enforcing()
+
+    kube = Cluster(plane)
+    kube.add_node("node")
+    kube.create({"kind": QUEUE, "metadata": {"name": "kept"}, "spec": {}})
+    stored = kube.add_policy(
+        {"tolerations": {"allowed": []}, "schedulerNames": {"default": "schedpolicy"}}, name="kept"
+    )
+    kube.create(pod("placed", tolerations=[toleration]))
+    eventually(lambda: kube.get("Pod", "placed")["spec"].get("nodeName") == "node")
+    assert call(webhook.port, "POST", "/validate", review(kube.namespace))[0] == 403
+    assert (files(image), list(tmp_path.iterdir())) == (before, []), "only the temporary folder is writable in a pod"
+
+    # An older release's CRD: the upgrade brings it up to date, and leaves the caBundle alone.
+    crd = path("CustomResourceDefinition", None, "schedulingqueues.schedpolicy.dev")
+    older = tmp_path / "older"
+    shutil.copytree(CHART, older)
+    (older / "files/crds.yaml").write_text((CHART / "files/crds.yaml").read_text().replace("- squeue", "- older"))
+    plane.call("helm", "upgrade", "schedpolicy", older, f"--namespace={NAMESPACE}", "--reuse-values")
+    assert plane.client.get(crd)["spec"]["names"]["shortNames"] == ["older"]
+    configurations = [plane.client.get(url)["metadata"]["resourceVersion"] for url in CONFIGURATIONS]
+    release.upgrade(values)
+    assert plane.client.get(crd)["spec"]["names"]["shortNames"] == ["squeue"]
+    assert [plane.client.get(url)["metadata"]["resourceVersion"] for url in CONFIGURATIONS] == configurations
+
+    plane.call("helm", "uninstall", "schedpolicy", f"--namespace={NAMESPACE}")
+    eventually(lambda: kube.submit(pod(tolerations=[{"key": "any"}]), dry_run=True).ok)
+    release.upgrade(values)
+    assert kube.get(CLUSTER_POLICY, "kept")["spec"] == stored["spec"]
+    assert kube.get(QUEUE, "kept")["metadata"]["generation"] == 1
