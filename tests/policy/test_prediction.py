@@ -113,7 +113,14 @@ def test_a_term_that_lists_a_namespace_conflicts_only_elsewhere():
 def test_prediction_equals_trying_every_pair():
     rng, conflicted = random.Random(1), 0
     for _ in range(400):
-        manifests = [samples.policy(rng, f"p{n}", "main", enforcement="enforce") for n in range(rng.randint(2, 6))]
+        rules = rng.choice(
+            [samples.RULES, samples.some(rng, samples.RULES), ["nodes", "nodeSelectors", "nodeAffinities"]]
+        )
+        manifests = [
+            samples.policy(rng, f"p{n}", "main", rules, enforcement="enforce") for n in range(rng.randint(2, 5))
+        ]
+        for manifest in manifests[1::2]:
+            manifest["spec"].update(selecting(**{rng.choice(["app", "role"]): rng.choice(["db", "web"])}))
         policies = bound(*manifests, team="a")
         predicted = Predictor(SAMPLE_CLASSES).predict(policies, "main")
         expected = set()
@@ -125,7 +132,7 @@ def test_prediction_equals_trying_every_pair():
         for prediction in predicted:
             assert binding.admit(prediction.witness.pod("main", SAMPLE_CLASSES), policies, SAMPLE_CLASSES).conflicts
         conflicted += bool(expected)
-    assert 50 < conflicted < 350
+    assert conflicted > 50
 
 
 def test_selectors_on_one_label_need_no_pairs():

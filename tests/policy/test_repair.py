@@ -12,10 +12,17 @@ from tests.policy import samples
 from tests.policy.objects import CLUSTER, bound, policy, workload
 
 
+def admits(manifest, policies, cluster):
+    try:
+        return preview(manifest, "main", policies, cluster).creation.admitted
+    except Refused:
+        return False
+
+
 def fix(manifest, policies, cluster=CLUSTER):
     denied = preview(manifest, "main", policies, cluster)
     assert not denied.creation.admitted
-    return denied, repair(denied, lambda fixed: preview(fixed, "main", policies, cluster).creation.admitted)
+    return denied, repair(denied, lambda fixed: admits(fixed, policies, cluster))
 
 
 def requiring(*expressions):
@@ -121,6 +128,6 @@ def test_every_violation_has_a_fix_with_no_needless_step():
         assert steps or verdict.conflicts or plain.creation.review.verdict.conflicts, str((pod, manifests))
         for step in steps or ():
             fewer = changed(denied, [other for other in steps if other is not step])
-            assert not preview(fewer, "main", policies, cluster).creation.admitted, (pod, manifests, steps)
+            assert not admits(fewer, policies, cluster), (pod, manifests, steps)
         tried += bool(steps)
     assert tried > 150

@@ -102,15 +102,15 @@ def policy_warnings(
 ) -> list[str]:
     """The conflicts that a valid policy would be in, if it took the place of the stored one of its name."""
     checkpoint = _Budget(seconds)
-    applied, predictor = compile_policy(manifest), Predictor(classes, checkpoint)
+    applied = compile_policy(manifest)
+    predictor = Predictor(classes, checkpoint, applied.id)
     found: dict[str, tuple[Prediction, ...]] = {}
     unfinished = []
     try:
         for namespace in sorted(filter(applied.binds_namespace, namespaces), key=lambda namespace: namespace.name):
             checkpoint()
             others = (policy for policy in index.bound(namespace) if policy.id != applied.id)
-            predictions = predictor.predict((*others, applied.resolve(namespace)), namespace.name)
-            found[namespace.name] = tuple(p for p in predictions if applied.id in p.conflict.policies)
+            found[namespace.name] = predictor.predict((*others, applied.resolve(namespace)), namespace.name)
     except _OutOfTime:
         unfinished.append(UNFINISHED)
     return _fitting(list(map(str, gathered(found)))) + unfinished

@@ -36,11 +36,15 @@ def conflicts(candidate: Candidate, trial: Trial, classes: Classes) -> list[Conf
     return sorted(found)
 
 
-def every_conflict(candidate: Candidate, trial: Trial, classes: Classes) -> list[Conflict]:
+def every_conflict(
+    candidate: Candidate, trial: Trial, classes: Classes, checkpoint: Callable[[], None]
+) -> list[Conflict]:
     """Like `conflicts`, and also those that would show next: two policies may each clash with a third."""
     found = set(_evident(candidate, trial, owners=None))
     for clash in _clashes(candidate, trial, classes):
-        found.update(map(clash.conflict, _culprit_sets(clash.involved, clash.among)))
+        for culprits in _culprit_sets(clash.involved, clash.among):
+            checkpoint()
+            found.add(clash.conflict(culprits))
     return sorted(found)
 
 

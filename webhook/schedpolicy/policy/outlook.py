@@ -22,13 +22,16 @@ class Sighting(NamedTuple):
 
 def gathered(predictions: dict[str, tuple[Prediction, ...]]) -> list[Sighting]:
     """From each namespace's predictions to each conflict's namespaces. Those that deny pods today come first."""
-    found: dict[object, Sighting] = {}
+    # Namespaces with the same policies share one tuple, which then has to be walked only once.
+    sharing = defaultdict(list)
     for namespace in sorted(predictions):
-        for prediction in predictions[namespace]:
-            # The reason may differ from one namespace to the next, by its variables.
-            key = prediction.latent, prediction.conflict.policies, prediction.conflict.rules
-            if (names := found.setdefault(key, Sighting(prediction, [])).namespaces)[-1:] != [namespace]:
-                names.append(namespace)
+        sharing[id(predictions[namespace])].append(namespace)
+    found: dict[object, Sighting] = {}
+    for namespaces in sharing.values():
+        # The reason may differ from one namespace to the next, by its variables.
+        distinct = {(p.latent, *p.conflict[:2]): p for p in reversed(predictions[namespaces[0]])}
+        for key, prediction in distinct.items():
+            found.setdefault(key, Sighting(prediction, [])).namespaces.extend(namespaces)
     return sorted(found.values(), key=lambda sighting: (sighting.prediction.latent, sighting.prediction.conflict))
 
 

@@ -17,11 +17,12 @@ from schedpolicy.policy.candidate import Candidate, candidates
 from schedpolicy.policy.classes import Classes
 from schedpolicy.policy.conflicts import WITH_EXISTING_CLASSES, Conflict, every_conflict
 from schedpolicy.policy.enforcement import enforced
-from schedpolicy.policy.model import Policy
+from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.pod import Pod
 from schedpolicy.policy.probes import Probe, Target, probes, target_of
 from schedpolicy.policy.rules.forms import AddTerms, Forms
-from schedpolicy.policy.satisfiability import Group, group_of
+from schedpolicy.policy.satisfiability import NODE_RULES, Group, group_of
+from schedpolicy.policy.shadowing import STEERING_RULES, default_of
 
 _REMEMBERED = 16_384
 
@@ -71,11 +72,14 @@ def _traits(policy: Policy) -> _Traits:
 class Predictor:
     """Remembers its work, so it lasts as long as the PriorityClasses do. With None for them, any class may exist.
 
-    `checkpoint` is called between steps, and may raise to end the work.
+    `checkpoint` is called between steps, and may raise to end the work. With `about`, other policies' conflicts are
+    not looked for.
     """
 
-    def __init__(self, classes: Classes | None, checkpoint: Callable[[], None] = lambda: None) -> None:
-        self._classes, self._checkpoint = classes, checkpoint
+    def __init__(
+        self, classes: Classes | None, checkpoint: Callable[[], None] = lambda: None, about: PolicyId | None = None
+    ) -> None:
+        self._classes, self._checkpoint, self._about = classes, checkpoint, about
         self._traits = lru_cache(_REMEMBERED)(_traits)
         self._probes = lru_cache(256)(partial(probes, checkpoint=checkpoint))
         self._suspects = lru_cache(_REMEMBERED)(self._screen)
@@ -98,28 +102,47 @@ class Predictor:
                         replayed.add(id(witness))
                         for conflict in self._replay(witness, chosen, namespace):
                             found.setdefault(conflict, Prediction(conflict, witness, latent))
-        return tuple(found[conflict] for conflict in sorted(found))
+        return tuple(found[c] for c in sorted(found) if not self._about or self._about in c.policies)
 
     def _screened(
         self, policies: Sequence[Policy], namespace: str
     ) -> Iterator[tuple[frozenset[Conflict], list[Probe]]]:
         """Conflicts that a group of rules has, and the probes that might meet them."""
         traits = {policy: self._traits(policy) for policy in policies}
+        members: defaultdict[Group, list[Policy]] = defaultdict(list)
+        for policy, own in traits.items():
+            for group in own.groups:
+                members[group].append(policy)
+        doubtful = [group for group in sorted(members) if self._doubtful(group, tuple(members[group]), namespace)]
+        if not doubtful:
+            return
         labelled = {key: (Requirement(key, "Exists"),) for own in traits.values() for key in own.labels}
         targets = tuple(sorted({own.target for own in traits.values()}.union(labelled.values())))
         bits = {target: 1 << index for index, target in enumerate(targets)}
-        for group in sorted({group for own in traits.values() for group in own.groups}):
-            members = [(policy, bits[own.target]) for policy, own in traits.items() if group in own.groups]
-            keys = {key: bits[labelled[key]] for policy, _ in members for key in traits[policy].labels}
-            relevant = sum({bit for _, bit in members}.union(keys.values()))
+        for group in doubtful:
+            marked = [(policy, bits[traits[policy].target]) for policy in members[group]]
+            keys = {key: bits[labelled[key]] for policy in members[group] for key in traits[policy].labels}
+            relevant = sum({bit for _, bit in marked}.union(keys.values()))
             alike = defaultdict(list)
             for met, probe in self._probes(targets).items():
                 alike[met & relevant].append(probe)
             for met, witnesses in alike.items():
-                bound = tuple([policy for policy, bit in members if met & bit])
+                bound = tuple([policy for policy, bit in marked if met & bit])
                 labels = frozenset([key for key, bit in keys.items() if met & bit])
                 if suspected := self._suspects(bound, labels, namespace).get(group):
                     yield suspected, witnesses
+
+    def _doubtful(self, group: Group, members: Policies, namespace: str) -> bool:
+        """False if no probe needs trying, mostly since the members would agree even on a pod that they all bound."""
+        if self._about and all(policy.id != self._about for policy in members):
+            return False
+        # Fewer policies ask for less, unless they let another default through, or judge what the others add.
+        defaults = [default_of(policy, group[0]) for policy in members if default_of(policy, group[0])]
+        judges = group == NODE_RULES and any(name in policy.rules for policy in members for name in STEERING_RULES)
+        if judges or any(default != defaults[0] for default in defaults) or any(p.alternative for p in members):
+            return True
+        labels = frozenset().union(*(self._traits(policy).labels for policy in members))
+        return group in self._suspects(members, labels, namespace)
 
     def _screen(self, policies: Policies, labels: frozenset[str], namespace: str) -> dict[Group, frozenset[Conflict]]:
         pod = Probe(dict.fromkeys(labels, "")).pod(namespace, self._classes or Classes())
@@ -143,7 +166,7 @@ class Predictor:
         policies, classes = self._world(candidate)
         if policies is not candidate.policies:
             (candidate,) = candidates(policies)
-        found = every_conflict(candidate, candidate.attempt(pod, classes), classes)
+        found = every_conflict(candidate, candidate.attempt(pod, classes), classes, self._checkpoint)
         if self._classes is None:
             return [conflict._replace(reason=conflict.reason.removesuffix(WITH_EXISTING_CLASSES)) for conflict in found]
         return found

@@ -13,6 +13,9 @@ from schedpolicy.policy.rules.node_selectors import EVERY, NodeSelectors
 from schedpolicy.policy.rules.nodes import Nodes
 from schedpolicy.policy.rules.priority import Priority
 
+# These judge what the other node rules add to a pod.
+STEERING_RULES = ("nodeSelectors", "nodeAffinities")
+
 
 def binds_all_pods_of(wide: Policy, narrow: Policy) -> bool:
     daemons = narrow.exclude_daemon_sets or not wide.exclude_daemon_sets
@@ -25,12 +28,10 @@ def shadows(wide: Policy, narrow: Policy) -> bool:
     # Different default classes give one pod different priorities.
     if "priority" in wide.rules and default_of(wide, "priorityClassNames") != default_of(narrow, "priorityClassNames"):
         return False
-    # One node rule judges what another adds.
-    added = ("nodeSelectors", "nodeAffinities")
     alike = wide.requirements == narrow.requirements and all(
-        default_of(wide, n) == default_of(narrow, n) for n in added
+        default_of(wide, n) == default_of(narrow, n) for n in STEERING_RULES
     )
-    if not alike and not wide.rules.keys().isdisjoint(added):
+    if not alike and not wide.rules.keys().isdisjoint(STEERING_RULES):
         return False
     return all(_no_stricter(rule, narrow.rules.get(name)) for name, rule in wide.rules.items())
 
