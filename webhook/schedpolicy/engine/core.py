@@ -1,12 +1,18 @@
-"""The engine's public face. So far it places pods by the requests of their containers alone."""
+"""The engine's public face: objects go in, decisions come out. Times are Unix times, given by the caller."""
 
-from collections import Counter
 from collections.abc import Collection
 
 from schedpolicy.api.names import QUEUE, Json
-from schedpolicy.api.quantity import milli
+from schedpolicy.engine.binding import Binder
 from schedpolicy.engine.config import Config
-from schedpolicy.engine.decisions import Ask, Bind, Decision, Evict, PodRef, Prepare, QueueStatus, Reason, Unschedulable
+from schedpolicy.engine.decisions import Ask, Bind, Decision, Evict, PodRef, Prepare, QueueStatus
+from schedpolicy.engine.evictions import Evictions
+from schedpolicy.engine.intake import ObjectIntake, PodIntake
+from schedpolicy.engine.lifecycle import Lifecycle
+from schedpolicy.engine.plugins import Refusal
+from schedpolicy.engine.pods import Pod
+from schedpolicy.engine.signals import Change, arrival, departure
+from schedpolicy.engine.turns import Turns
 
 KINDS = (
     "Namespace",
@@ -25,53 +31,78 @@ KINDS = (
 )
 
 
-def _request(pod: Json) -> Counter[str]:
-    total = Counter(pods=1000)
-    for container in pod["spec"]["containers"]:
-        total.update({k: milli(v) for k, v in container.get("resources", {}).get("requests", {}).items()})
-    return total
-
-
 class Engine:
+    """Give it every object of `KINDS`, in any order, before the first `schedule`. It is not thread-safe."""
+
     def __init__(self, config: Config) -> None:
-        self._config = config
-        self._objects: dict[str, dict[str, Json]] = {kind: {} for kind in KINDS}
-        self._assumed: dict[str, str] = {}
-        self._waiting: set[str] = set()
-        self._dirty = False
+        """Raises UserError for a plugin that cannot be loaded."""
+        self._life = life = Lifecycle(config)
+        self.cluster = life.cluster
+        self._objects, self._pods = ObjectIntake(life), PodIntake(life)
+        self._binder = Binder(life)
+        self._evictions = Evictions(life, self._binder)
+        self._turns = Turns(life, self._binder, self._evictions)
+        self.attempts = 0  # so far
+
+    # What the watches report
 
     def update(self, kind: str, obj: Json) -> None:
-        self._objects[kind][obj["metadata"]["uid"]] = obj
-        self._dirty = True
+        if kind == "Pod":
+            self._pods.update(obj)
+        else:
+            self._objects.update(kind, obj)
+        self._binder.stir()
 
     def delete(self, kind: str, obj: Json) -> None:
-        self._objects[kind].pop(obj["metadata"]["uid"], None)
-        self._dirty = True
+        if kind == "Pod":
+            self._pods.delete(obj["metadata"]["uid"])
+        else:
+            self._objects.delete(kind, obj)
+        self._binder.stir()
 
     def retain(self, kind: str, uids: Collection[str]) -> None:
-        for uid in self._objects[kind].keys() - uids:
-            self.delete(kind, self._objects[kind][uid])
+        """After a new list: forgets the objects of this kind that were not in it."""
+        if kind == "Pod":
+            for uid in [uid for uid in self.cluster.pods if uid not in uids]:
+                self._pods.delete(uid)
+        else:
+            self._objects.retain(kind, uids)
+        self._binder.stir()
+
+    # Deciding
 
     def schedule(self, now: float, limit: int = 100) -> list[Decision]:
-        decisions: list[Decision] = []
-        for uid, pod in self._objects["Pod"].items():
-            spec, meta = pod["spec"], pod["metadata"]
-            if spec.get("nodeName") or uid in self._assumed or spec["schedulerName"] != self._config.scheduler_name:
-                continue
-            ref = PodRef(meta["namespace"], meta["name"], uid)
-            if nodes := self.feasible_nodes(pod):
-                self._assumed[uid] = nodes[0]
-                decisions.append(Bind(ref, nodes[0]))
-            elif uid not in self._waiting:
-                self._waiting.add(uid)
-                decisions.append(Unschedulable(ref, Reason.UNSCHEDULABLE, "no node has room"))
-            if len(decisions) >= limit:
-                return decisions
-        self._dirty = False
+        """Makes at most `limit` attempts, each for one pod or gang."""
+        life, listeners = self._life, self.cluster.signals.listeners
+        self._settle()
+        self._pods.restore_nominations()
+        self.cluster.census.sweep(lambda key: arrival(key) in listeners or departure(key) in listeners)
+        self._binder.review(now)
+        life.backlog.wake_due(now)
+        life.holds.review(now)
+        for _ in range(limit):
+            if life.holds.busy:
+                life.holds.review(now)
+            pod = life.backlog.head()
+            if pod is None:
+                break
+            self.attempts += 1
+            self._turns.take(pod, now)
+        self._evictions.time_out_gangs(now)
+        decisions = life.outbox.copy()
+        life.outbox.clear()
         return decisions
 
     def next_deadline(self) -> float | None:
-        return 0.0 if self._dirty else None
+        """When to call `schedule` if nothing happens before: 0.0 for at once, and None for never."""
+        life, cluster = self._life, self.cluster
+        unfinished = life.outbox or cluster.queues.unsettled or cluster.gangs.changed or self._binder.stirred
+        if unfinished or life.backlog.busy or life.holds.busy:
+            return 0.0
+        timers = (life.backlog.timers, life.holds.timers, self._binder.launches, self._evictions.timers)
+        return min((deadline for each in timers if (deadline := each.next()) is not None), default=None)
+
+    # How the decisions turned out
 
     def finished(
         self,
@@ -81,29 +112,41 @@ class Engine:
         evicted: Collection[PodRef] = (),
         refused: PodRef | None = None,
     ) -> None:
-        if error and isinstance(decision, Bind):
-            self._assumed.pop(decision.pod.uid, None)
-            self._dirty = True
+        """With the error of an `Evict`, give the victims that did go and the one that the API server refused."""
+        match decision:
+            case Bind():
+                self._binder.bound(decision, now, error)
+            case Prepare():
+                self._binder.prepared(decision, now, error)
+            case Evict():
+                self._evictions.finished(decision, now, error, evicted, refused)
 
     def answered(self, ask: Ask, now: float, body: object = None, error: str | None = None) -> None:
-        raise NotImplementedError
+        """Give the extender's answer as parsed JSON, or else an error that names the extender."""
+        self._life.extenders.answered(ask, body, error)
 
-    def queue_statuses(self) -> dict[str, QueueStatus]:
-        return {}
+    # Questions
 
-    def pending_counts(self) -> dict[Reason, int]:
-        return dict.fromkeys(Reason, 0) | {Reason.UNSCHEDULABLE: len(self._waiting - self._assumed.keys())}
+    def queue_statuses(self, implicit: bool = False) -> dict[str, QueueStatus]:
+        """Of the SchedulingQueues. With `implicit`, also of root, and of each namespace's queue as `(namespace)`."""
+        self._settle()
+        queues = self.cluster.queues
+        return {name: status for name, status in queues.statuses().items() if implicit or queues.exists(name)}
 
     def feasible_nodes(self, pod: Json) -> list[str]:
-        used = {node["metadata"]["name"]: _request(pod) for node in self._objects["Node"].values()}
-        for uid, other in self._objects["Pod"].items():
-            name = other["spec"].get("nodeName") or self._assumed.get(uid)
-            if name in used and other.get("status", {}).get("phase") not in ("Succeeded", "Failed"):
-                used[name].update(_request(other))
-        return [
-            node["metadata"]["name"]
-            for node in self._objects["Node"].values()
-            if all(
-                n <= milli(node["status"]["allocatable"].get(k, 0)) for k, n in used[node["metadata"]["name"]].items()
-            )
-        ]
+        """The nodes that pass every filter for a pod that is not placed. Queues and extenders are not consulted."""
+        probe = Pod(pod["metadata"].get("uid", ""), pod["metadata"].get("name", ""), self._pods.read(pod, ours=True))
+        try:
+            return [] if probe.info.problem else self.cluster.nodes.names(self._life.framework.filter(probe)[0])
+        except Refusal:
+            return []
+
+    def _settle(self) -> None:
+        queues, nodes = self.cluster.queues, self.cluster.nodes
+        if queues.unsettled:
+            queues.settle()
+            self._life.backlog.reorder(everything=True)
+            self.cluster.signals.fire(Change.QUEUES)
+        elif nodes.resized:
+            self._life.backlog.reorder(everything=False)
+        nodes.resized = False

@@ -1,0 +1,89 @@
+"""The interface of plugins. The built-in ones are the other files here, and `framework.py` lists them."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import ClassVar, NamedTuple
+
+from schedpolicy.api.names import Json
+from schedpolicy.engine.cluster import Cluster
+from schedpolicy.engine.decisions import Patch
+from schedpolicy.engine.nodes import Mask, Node, Numbers
+from schedpolicy.engine.pods import Pod
+from schedpolicy.engine.signals import Change, Topic
+
+__all__ = ["Change", "Check", "Cluster", "Mask", "Node", "Numbers", "Patch", "Plugin", "Pod", "Refusal"]
+
+
+class Check(NamedTuple):
+    """One test of every node."""
+
+    passes: Mask  # by row
+    cause: str  # describes the nodes that fail, after their number: "3 with insufficient cpu"
+    cured_by: tuple[Topic, ...] = ()  # what could make one pass, besides a change to a node
+    blocker: Callable[[Pod], bool] | None = None  # the pods on a failing node whose eviction could make it pass
+    personal: bool = False  # it depends on the pod's labels, and so says nothing about others of its class
+
+
+class Refusal(Exception):
+    """The pod cannot be placed, on any node. The text is its message."""
+
+    def __init__(self, message: str, *cured_by: Topic) -> None:
+        super().__init__(message)
+        self.cured_by = cured_by
+
+
+class Plugin:
+    """Override the steps that you need. None may block or do I/O: they run in the scheduler's one loop.
+
+    A failure to fit is shared by all pods with the same namespace, request, constraints, volumes and `read` value. So
+    `pre_filter` and `filter` may depend on nothing else about a pod.
+    """
+
+    name = ""  # for another package's plugin, that of its entry point
+    static: ClassVar[bool] = False  # its filter reads only the nodes' own fields, so it is run once for a class of pods
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+
+    def read(self, pod: Json) -> Hashable:
+        """What the plugin needs from a pod's JSON, which the engine does not keep. `pod.data(name)` returns it."""
+        return None
+
+    def applies(self, pod: Pod) -> bool:
+        """Whether to run the other steps. It may depend on the constraints, the `read` value, and having volumes."""
+        return True
+
+    def pre_filter(self, pod: Pod) -> None:
+        """Raises `Refusal` if no node can do."""
+
+    def filter(self, pod: Pod) -> Iterable[Check]:
+        return ()
+
+    def post_filter(self, pod: Pod, checks: Sequence[Check]) -> str | None:
+        """Runs when no node fits and preemption cannot help. What it returns is added to the pod's message."""
+        return None
+
+    def score(self, pod: Pod) -> Numbers | None:
+        """A number for each node, the higher the better. It decides only between nodes that earlier scores tie."""
+        return None
+
+    def reserve(self, pod: Pod, node: Node) -> None:
+        """The pod is put on the node, perhaps only in a trial. May raise `Refusal`."""
+
+    def unreserve(self, pod: Pod, node: Node) -> None:
+        """The trial is undone, the bind has failed, or the pod has ended. It must be safe without a `reserve`."""
+
+    def permit(self, pod: Pod, node: Node) -> bool:
+        """False makes the pod and its gang wait in their room, to be asked again after events. May raise `Refusal`."""
+        return True
+
+    def pre_bind(self, pod: Pod, node: Node) -> Iterable[Patch]:
+        """Changes to other objects that must be made before the bind."""
+        return ()
+
+    def prepared(self, pod: Pod, node: Node) -> bool:
+        """Whether those changes have taken effect. Asked like `permit`."""
+        return True
+
+    def bind(self, pod: Pod, node: Node) -> Mapping[str, str]:
+        """Annotations for the Binding, which the API server copies to the pod as it binds it."""
+        return {}

@@ -1,0 +1,38 @@
+"""Required pod anti-affinity, in both directions: the pod's own terms, and those of placed pods that select it."""
+
+from collections.abc import Hashable, Iterator
+
+from schedpolicy.engine.constraints import PodTerm
+from schedpolicy.engine.plugins import Check, Mask, Plugin, Pod
+from schedpolicy.engine.signals import departure
+
+
+class PodAntiAffinity(Plugin):
+    name = "pod-anti-affinity"
+
+    def filter(self, pod: Pod) -> Iterator[Check]:
+        yield from map(self._avoids, pod.info.constraints.anti_affinity)
+        yield from map(self._is_avoided, self.cluster.census.repelling(pod))
+
+    def _avoids(self, term: PodTerm) -> Check:
+        return Check(
+            self._without(term.selection, term.topology_key),
+            "not matching the pod's anti-affinity",
+            (departure(term.selection),),
+            lambda other: self.cluster.census.selects(term.selection, other),
+        )
+
+    def _is_avoided(self, term: PodTerm) -> Check:
+        return Check(
+            self._without(term, term.topology_key),
+            "ruled out by another pod's anti-affinity",
+            (departure(term),),
+            lambda other: term in other.info.constraints.anti_affinity,
+            personal=True,
+        )
+
+    def _without(self, key: Hashable, topology_key: str) -> Mask:
+        census = self.cluster.census
+        domains = census.domains(topology_key)
+        empty: Mask = census.counts(key, domains, self.cluster.seen) == 0
+        return empty.take(domains.codes)

@@ -1,0 +1,43 @@
+"""Preferred node affinity and preferred pod (anti-)affinity."""
+
+import numpy as np
+
+from schedpolicy.engine.plugins import Numbers, Plugin, Pod
+
+
+class Preferences(Plugin):
+    """The total weight of the terms that a node meets. Each term counts once."""
+
+    name = "preferences"
+
+    def applies(self, pod: Pod) -> bool:
+        return bool(pod.info.constraints.preferred_nodes or pod.info.constraints.preferred_pods)
+
+    def score(self, pod: Pod) -> Numbers:
+        cluster, constraints = self.cluster, pod.info.constraints
+
+        def node_weights() -> Numbers:
+            weights = np.zeros(cluster.nodes.size, np.int64)
+            for weight, term in constraints.preferred_nodes:
+                weights += weight * cluster.nodes.matching((term,))
+            return weights
+
+        total = cluster.nodes.remembered((self.name, constraints), node_weights)
+        for weight, term in constraints.preferred_pods:
+            total = total + weight * (cluster.census.around(term.selection, term.topology_key, cluster.seen) > 0)
+        return total
+
+
+class Neighbours(Plugin):
+    """Breaks ties by the number of pods behind each term, so that replicas that avoid each other stay even."""
+
+    name = "neighbours"
+
+    def applies(self, pod: Pod) -> bool:
+        return bool(pod.info.constraints.preferred_pods)
+
+    def score(self, pod: Pod) -> Numbers:
+        total = np.zeros(self.cluster.nodes.size, np.int64)
+        for weight, term in pod.info.constraints.preferred_pods:
+            total += weight * self.cluster.census.around(term.selection, term.topology_key, self.cluster.seen)
+        return total

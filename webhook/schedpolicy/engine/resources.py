@@ -1,0 +1,161 @@
+"""Resource amounts, in the units that kube-scheduler compares: thousandths of a CPU, and whole units of the rest."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from schedpolicy.api.names import Json
+from schedpolicy.api.quantity import milli
+
+Amounts = dict[str, int]
+Request = tuple[tuple[str, int], ...]  # sorted by name, without zeros, and with one of `pods`
+
+PODS = "pods"
+ONE_POD: Request = ((PODS, 1),)
+
+
+def amounts(quantities: Json | None) -> Amounts:
+    """Reads a ResourceList. Raises ValueError."""
+    return {name: _rounded(name, value) for name, value in _millis(quantities).items()}
+
+
+def request_for(quantities: Json | None) -> Request:
+    """The request of one pod that asks for these quantities."""
+    return _request(tuple(_millis(quantities).items()))
+
+
+def effective_request(spec: Json, status: Json) -> Request:
+    """The most that the pod needs at any moment of its life."""
+    resized = _resized(status)
+    total: Amounts = {}
+    for container in spec["containers"]:
+        _add(total, _running_request(container, resized))
+    sidecars: Amounts = {}
+    peak: Amounts = {}
+    for container in spec.get("initContainers") or ():
+        if container.get("restartPolicy") == "Always":
+            _add(sidecars, _running_request(container, resized))
+        else:
+            _raise_to(peak, _add(_requested(container), sidecars))
+    if sidecars or peak:
+        _raise_to(_add(total, sidecars), peak)
+    if "resources" in spec:
+        total |= {name: value for name, value in _requested(spec).items() if _is_pod_level(name)}
+    if "overhead" in spec:
+        _add(total, _millis(spec["overhead"]))
+    return _request(tuple(total.items()))
+
+
+def total_of(requests: Iterable[Request]) -> Amounts:
+    total: Amounts = {}
+    for request in requests:
+        for name, amount in request:
+            total[name] = total.get(name, 0) + amount
+    return total
+
+
+def dominant_share(used: Iterable[tuple[str, int]], capacity: Mapping[str, int]) -> float:
+    """The largest part of any resource. The pod count matters only between those who request nothing else."""
+    largest = count = 0.0
+    for name, amount in used:
+        if name == PODS:
+            count = amount * 1e-18
+        elif whole := capacity.get(name):
+            largest = max(largest, amount / whole)
+    return largest or count
+
+
+def quantity(name: str, amount: int) -> str:
+    """An amount as Kubernetes would write it."""
+    if name == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if amount and (name in ("memory", "ephemeral-storage") or name.startswith("hugepages-")):
+        units = [(1024**power, f"{letter}i") for power, letter in enumerate("KMGTPE", 1)]
+        units += [(1000**power, letter) for power, letter in enumerate("kMGTPE", 1)]
+        size, suffix = max(((size, suffix) for size, suffix in units if amount % size == 0), default=(1, ""))
+        return f"{amount // size}{suffix}"
+    return str(amount)
+
+
+class Usage:
+    """What some pods request together, and the part of it that is terminating."""
+
+    __slots__ = ("leaving", "total")
+
+    def __init__(self) -> None:
+        self.total: Amounts = {}
+        self.leaving: Amounts = {}
+
+    def add(self, request: Request, sign: int, terminating: bool) -> None:
+        for ledger in (self.total, self.leaving) if terminating else (self.total,):
+            for name, amount in request:
+                ledger[name] = ledger.get(name, 0) + sign * amount
+
+    def include(self, other: "Usage") -> None:
+        _add(self.total, other.total)
+        _add(self.leaving, other.leaving)
+
+    def staying(self) -> Mapping[str, int]:
+        if not self.leaving.get(PODS):
+            return self.total
+        return {name: amount - self.leaving.get(name, 0) for name, amount in self.total.items()}
+
+
+@lru_cache(maxsize=4096)
+def _request(millis: tuple[tuple[str, int], ...]) -> Request:
+    """Cached, so that alike pods share one tuple."""
+    return tuple(sorted(({name: _rounded(name, value) for name, value in millis if value} | {PODS: 1}).items()))
+
+
+def _rounded(name: str, thousandths: int) -> int:
+    return thousandths if name == "cpu" else -(-thousandths // 1000)
+
+
+def _millis(quantities: Json | None) -> Amounts:
+    found = {}
+    for name, text in (quantities or {}).items():
+        found[name] = value = milli(text)
+        if value < 0:
+            raise ValueError(f"the quantity {text} of {name} is negative")
+    return found
+
+
+def _requested(holder: Json) -> Amounts:
+    return _millis((holder.get("resources") or {}).get("requests"))
+
+
+def _resized(status: Json) -> dict[str, tuple[Amounts, bool]]:
+    """By container: what the kubelet has granted, and whether it has refused the request in the spec for good."""
+    if "containerStatuses" not in status and "initContainerStatuses" not in status:
+        return {}
+    refused = any(
+        condition.get("type") == "PodResizePending" and condition.get("reason") == "Infeasible"
+        for condition in status.get("conditions") or ()
+    )
+    return {
+        container["name"]: (_raise_to(_requested(container), _millis(container.get("allocatedResources"))), refused)
+        for container in (*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ()))
+        if container.get("resources") is not None
+    }
+
+
+def _running_request(container: Json, resized: dict[str, tuple[Amounts, bool]]) -> Amounts:
+    if not resized or container.get("name") not in resized:
+        return _requested(container)
+    granted, refused = resized[container["name"]]
+    return granted if refused else _raise_to(_requested(container), granted)
+
+
+def _is_pod_level(name: str) -> bool:
+    return name in ("cpu", "memory") or name.startswith("hugepages-")
+
+
+def _add(total: Amounts, more: Amounts) -> Amounts:
+    for name, amount in more.items():
+        total[name] = total.get(name, 0) + amount
+    return total
+
+
+def _raise_to(total: Amounts, floor: Amounts) -> Amounts:
+    for name, amount in floor.items():
+        total[name] = max(total.get(name, 0), amount)
+    return total

@@ -1,0 +1,256 @@
+"""Which pods on a node one preemptor may evict, and the fewest of them that make enough room."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from schedpolicy.api.syntax import quote
+from schedpolicy.engine import laws
+from schedpolicy.engine.budgets import Budget
+from schedpolicy.engine.gangs import Gang
+from schedpolicy.engine.holds import Holds
+from schedpolicy.engine.laws import Preemptor
+from schedpolicy.engine.nodes import Node
+from schedpolicy.engine.pods import BOUND, PENDING, PLACEHOLDER, TERMINATING, Pod
+from schedpolicy.engine.prey import Cohort, cohort_of
+from schedpolicy.engine.queues import Queue
+from schedpolicy.engine.resources import Amounts, total_of
+from schedpolicy.engine.signals import Topic, arrival
+from schedpolicy.engine.trial import Trial
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Offer:
+    """Pods that can only go together: one pod or a whole gang, with the placeholders that end with them."""
+
+    pods: tuple[Pod, ...]
+    victims: tuple[Pod, ...]  # those of them that are real
+    level: int  # the place of the most important victim among the priorities that the preemptor may evict
+    budgets: tuple[Budget, ...]  # one for each victim that is charged to one
+    queues: tuple[Queue, ...]  # those whose guarantee protects a victim
+    gang: Gang | None
+
+    @property
+    def conditions(self) -> Hashable:
+        """Empty if it is allowed whatever else is evicted."""
+        return (self.budgets, self.queues, self.gang) if self.budgets or self.queues or self.gang else ()
+
+    def freed_on(self, node: Node) -> Amounts:
+        if len(self.pods) == 1:
+            return dict(self.pods[0].info.request)
+        return total_of(pod.info.request for pod in self.pods if pod.node is node)
+
+
+class Judge:
+    """Applies the laws for one preemptor, and notes what stood in its way."""
+
+    def __init__(self, trial: Trial, holds: Holds, preemptor: Preemptor, now: float) -> None:
+        self._trial, self._holds, self._preemptor, self._now = trial, holds, preemptor, now
+        prey = [cohort for cohort in trial.cluster.prey.cohorts if preemptor.may_evict(cohort)]
+        places = {each: place for place, each in enumerate(sorted(set(map(laws.importance, prey))))}
+        self.levels: dict[Cohort, int] = {cohort: places[laws.importance(cohort)] for cohort in prey}
+        self.obstacles: dict[Topic, str] = {}  # what could change the outcome, and how it stands in the way
+        self.retry_at = math.inf
+        self._spent: Counter[Budget] = Counter()
+        self._singles: dict[Pod, Offer | None] = {}
+        self._wholes: dict[tuple[Gang, int], Offer | None] = {}
+        self._protecting: dict[Queue, tuple[Queue, ...]] = {}
+        self._budgets: dict[tuple[str, int], list[Budget]] = {}
+
+    def offers(self, node: Node) -> list[Offer]:
+        found: dict[Offer | None, None] = {}
+        for pod in node.pods:
+            if pod.standing is TERMINATING or pod.stage is PENDING or pod.info.untouchable:
+                continue
+            if pod.stage is PLACEHOLDER:
+                if self._preemptor.is_own(pod):
+                    continue
+                pod = self._holds.by_app[pod.app].owner
+            offer = self._single(pod)
+            if offer and pod.gang:
+                found[self._whole(pod.gang)] = None
+                if len(pod.gang.placed) == 1 or not laws.keeps_gang_whole(pod.gang, 1):
+                    continue
+            found[offer] = None
+        return [offer for offer in found if offer and (not offer.conditions or self.allows([offer]))]
+
+    def allows(self, offers: Sequence[Offer]) -> bool:
+        """Whether these may go together, after those that the trial has already taken."""
+        offers = [offer for offer in offers if offer.conditions]
+        return self._spares_budgets(offers) and self._spares_guarantees(offers) and self._spares_gangs(offers)
+
+    def take(self, offer: Offer) -> None:
+        for pod in offer.pods:
+            self._trial.restand(pod, TERMINATING)
+        if offer.budgets:
+            self._spent.update(offer.budgets)
+            self._trial.on_rollback(lambda: self._spent.subtract(offer.budgets))
+
+    def _spares_budgets(self, offers: Sequence[Offer]) -> bool:
+        charged = [budget for offer in offers for budget in offer.budgets]
+        for budget in dict.fromkeys(charged):
+            if not laws.stays_within_budget(budget, self._spent[budget] + charged.count(budget)):
+                self.obstacles[budget] = "a PodDisruptionBudget"
+                return False
+        return True
+
+    def _spares_guarantees(self, offers: Sequence[Offer]) -> bool:
+        for queue in {queue: None for offer in offers for queue in offer.queues}:
+            requests = (pod.info.request for offer in offers for pod in offer.pods if queue in pod.queue.path)
+            if not laws.keeps_guarantee(queue, total_of(requests)):
+                if arrival(queue) not in self.obstacles:
+                    self.obstacles[arrival(queue)] = f"the guarantee of queue {quote(queue.name)}"
+                return False
+        return True
+
+    def _spares_gangs(self, offers: Sequence[Offer]) -> bool:
+        for gang in {offer.gang: None for offer in offers if offer.gang}:
+            members = [pod for offer in offers if offer.gang is gang for pod in offer.victims]
+            if len(set(members)) < len(members):
+                return False
+            if not laws.keeps_gang_whole(gang, len(members)):
+                self.obstacles[gang] = "the minimum of a gang"
+                return False
+        return True
+
+    def _single(self, pod: Pod) -> Offer | None:
+        if pod not in self._singles:
+            self._singles[pod] = self._offer(pod)
+        return self._singles[pod]
+
+    def _offer(self, pod: Pod) -> Offer | None:
+        level = self.levels.get(cohort_of(pod))
+        if level is None or pod.info.untouchable or self._preemptor.is_own(pod):
+            return None
+        if pod.stage is not BOUND:
+            self.obstacles[pod] = "a bind in progress"
+            return None
+        if pod.retry_at > self._now:
+            self.obstacles[pod], self.retry_at = "a refused eviction", min(self.retry_at, pod.retry_at)
+            return None
+        budgets = self._covering(pod)
+        if not laws.has_one_budget_at_most(budgets):
+            self.obstacles |= dict.fromkeys(budgets, "overlapping PodDisruptionBudgets")
+            return None
+        if pod.queue not in self._protecting:
+            self._protecting[pod.queue] = tuple(self._preemptor.protecting(pod.queue))
+        hold = self._holds.owned_by(pod)
+        pods = (pod, *(each for each in hold.placeholders if each.node)) if hold else (pod,)
+        charged = tuple(budget for budget in budgets if budget.charges_for(pod)) if budgets else ()
+        return Offer(pods, (pod,), level, charged, self._protecting[pod.queue], pod.gang)
+
+    def _covering(self, pod: Pod) -> list[Budget]:
+        alike = (pod.info.namespace, id(pod.info.labels))
+        if alike not in self._budgets:
+            self._budgets[alike] = self._trial.cluster.budgets.covering(pod)
+        return self._budgets[alike]
+
+    def _whole(self, gang: Gang) -> Offer | None:
+        key = (gang, len(gang.placed))
+        if key not in self._wholes or not self._is_current(self._wholes[key]):
+            singles = [offer for pod in gang.placed if (offer := self._single(pod))]
+            self._wholes[key] = merged(singles) if len(singles) == len(gang.placed) else None
+            if not self._wholes[key]:
+                self.obstacles[gang] = "the minimum of a gang"
+        return self._wholes[key]
+
+    @staticmethod
+    def _is_current(whole: Offer | None) -> bool:
+        return whole is None or all(pod.standing is not TERMINATING for pod in whole.victims)
+
+
+def merged(offers: Sequence[Offer]) -> Offer:
+    """One offer for members of the same gang."""
+    return Offer(
+        tuple(pod for offer in offers for pod in offer.pods),
+        tuple(pod for offer in offers for pod in offer.victims),
+        max(offer.level for offer in offers),
+        tuple(budget for offer in offers for budget in offer.budgets),
+        tuple({queue: None for offer in offers for queue in offer.queues}),
+        offers[0].gang,
+    )
+
+
+def head_count(offers: Iterable[Offer]) -> int:
+    return sum(len(offer.victims) for offer in offers)
+
+
+def cheapness(offer: Offer) -> tuple[int, int, float, str]:
+    """Between offers that serve equally: the fewest victims, the least important, the youngest."""
+    return len(offer.victims), offer.level, -offer.victims[0].info.created, offer.victims[0].name
+
+
+class _Option(NamedTuple):
+    gains: tuple[int, ...]  # of each resource that is short
+    offer: Offer
+
+
+def fewest(
+    offers: Sequence[Offer], node: Node, short: Amounts, allows: Callable[[Sequence[Offer]], bool], generous: bool
+) -> list[Offer] | None:
+    """The offers with the fewest victims that free what is short on the node.
+
+    It is a branch and bound whose first path takes the largest pods first, and which gives up improving after a few
+    steps. The last victim is the smallest that is enough or, if `generous`, the largest.
+    """
+    need = tuple(short.values())
+    options = _options(offers, node, short)
+    columns = list(zip(*(option.gains for option in options), strict=True))
+    if not options or any(sum(column) < amount for column, amount in zip(columns, need, strict=True)):
+        return None
+    largest = [max(column) for column in columns]
+
+    def preference(option: _Option) -> tuple[object, ...]:
+        size, (count, level, *rest) = (
+            sum(g / n for g, n in zip(option.gains, need, strict=True)),
+            cheapness(option.offer),
+        )
+        return (count, -size, level, *rest) if generous else (count, level, size, *rest)
+
+    best: list[Offer] | None = None
+    best_count, steps = math.inf, 2 * len(options) + 64
+    stack: list[tuple[int, list[Offer], int, Sequence[int], bool]] = [(0, [], 0, need, True)]
+    while stack and (steps := steps - 1):
+        start, chosen, count, left, fresh = stack.pop()
+        least = max(-(-amount // most) for amount, most in zip(left, largest, strict=True))
+        if count + least >= best_count or start == len(options):
+            continue
+        if fresh and least == 1:
+            for _, offer in sorted((each for each in options[start:] if _covers(each.gains, left)), key=preference):
+                if count + len(offer.victims) < best_count and (not offer.conditions or allows([*chosen, offer])):
+                    best, best_count = [*chosen, offer], count + len(offer.victims)
+                    break
+        if count + 2 >= best_count:
+            continue
+        gains, offer = options[start]
+        stack.append((_next_unlike(options, start), chosen, count, left, False))
+        rest = [amount - gain for amount, gain in zip(left, gains, strict=True)]
+        helps = any(gain and amount > 0 for gain, amount in zip(gains, left, strict=True))
+        if helps and max(rest) > 0 and (not offer.conditions or allows([*chosen, offer])):
+            stack.append((start + 1, [*chosen, offer], count + len(offer.victims), rest, True))
+    return best
+
+
+def _options(offers: Sequence[Offer], node: Node, short: Amounts) -> list[_Option]:
+    """Those that help, the most useful for each victim first."""
+    ranked: list[tuple[float, tuple[int, ...], object, int, Offer]] = []
+    for offer in offers:
+        freed = offer.freed_on(node)
+        gains = tuple([freed.get(name, 0) for name in short])
+        if use := sum([min(gain / amount, 1) for gain, amount in zip(gains, short.values(), strict=True)]):
+            ranked.append((-use / len(offer.victims), gains, cheapness(offer), len(ranked), offer))
+    return [_Option(gains, offer) for _, gains, _, _, offer in sorted(ranked)]
+
+
+def _covers(gains: Sequence[int], left: Sequence[int]) -> bool:
+    return all(map(int.__ge__, gains, left))
+
+
+def _next_unlike(options: Sequence[_Option], start: int) -> int:
+    """Having decided against one option, there is no point in trying its twins."""
+    gains, conditions, index = options[start].gains, options[start].offer.conditions, start + 1
+    while index < len(options) and options[index].gains == gains and options[index].offer.conditions == conditions:
+        index += 1
+    return index
