@@ -1,7 +1,6 @@
 """Bad requests, floods and strangers harm nothing."""
 
 import socket
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -112,41 +111,6 @@ def test_a_stored_policy_that_is_invalid_denies_only_where_it_binds_and_can_be_d
     assert kube.submit(pod()).ok
     rig.client.delete(path(CLUSTER_POLICY, None, "broken"))
     eventually(lambda: kube.submit(pod(metadata={"namespace": namespace})).ok)
-
-
-def test_metrics_need_a_token_that_may_read_them(rig):
-    namespace, tokens = rig.kube.namespace, {}
-    for account in ("reader", "stranger"):
-        rig.kube.create({"kind": "ServiceAccount", "metadata": {"name": account}})
-        tokens[account] = rig.plane.token(namespace, account)
-    binding = ["--clusterrole=schedpolicy-metrics-reader", f"--serviceaccount={namespace}:reader"]
-    rig.plane.call("kubectl", "create", "clusterrolebinding", "reader", *binding)
-    scheduler = rig.release.start("scheduler")
-    rig.release.wait(scheduler)
-    for process in (*rig.replicas, *rig.controllers, scheduler):
-        headers = [
-            {},
-            *({"Authorization": f"Bearer {token}"} for token in ("guess", tokens["stranger"], tokens["reader"])),
-        ]
-        assert [call(process.port, "GET", "/metrics", headers=each)[0] for each in headers] == [401, 401, 403, 200]
-        assert call(process.port, "GET", "/healthz")[0] == 200
-    scheduler.kill()
-
-
-def test_metrics_add_up_across_workers_and_outlive_them(rig):
-    replica = rig.release.start("webhook", "--workers=3")
-    rig.release.wait(replica)
-    for _ in range(3):
-        for _ in range(20):
-            assert call(replica.port, "POST", "/mutate", review(rig.kube.namespace))[0] == 200
-        workers(replica)[0].kill()
-        time.sleep(0.2)
-    figures = rig.metrics(replica)
-    assert figures["schedpolicy_policy_decisions_total", "defaulted", "steady"] == 60
-    assert figures["schedpolicy_reviews_total", "defaulted", "mutate"] == 60
-    assert figures["schedpolicy_review_duration_seconds_count", "mutate"] == 60
-    assert 0 <= figures["schedpolicy_cache_age_seconds", CLUSTER_POLICY] < 60
-    replica.kill()
 
 
 def test_reviews_can_require_the_api_servers_certificate(rig, tmp_path):

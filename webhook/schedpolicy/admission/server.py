@@ -7,7 +7,7 @@ reviews time out behind them.
 import logging
 import os
 import time
-from typing import Any
+from typing import Any, Self
 
 import gevent
 from gunicorn.app.base import BaseApplication
@@ -31,11 +31,12 @@ FINISH_SECONDS = 10
 class Server(BaseApplication):  # type: ignore[misc]
     def __init__(self, client: Client, settings: Settings) -> None:
         self.client, self.settings = client, settings
+        self._listener = listen(settings.address)
         super().__init__()
 
     def load_config(self) -> None:
         options = {
-            "bind": f"fd://{listen(self.settings.address).detach()}",
+            "bind": f"fd://{self._listener.detach()}",
             "workers": self.settings.workers,
             "worker_class": Worker,
             "worker_connections": 4096,
@@ -104,7 +105,8 @@ class Worker(GeventWorker):  # type: ignore[misc]
             request.force_close()
         self.busy += 1
         try:
-            super().handle_request(listener, request, client, address)
+            with _OneWrite(client) as connection:
+                super().handle_request(listener, request, connection, address)
         finally:
             self.busy -= 1
 
@@ -122,6 +124,25 @@ class Worker(GeventWorker):  # type: ignore[misc]
             webhook.recorder.flush()
             while self.busy:
                 gevent.sleep(0.01)
+
+
+class _OneWrite:
+    """A connection that sends a reply's head and body together. Sent apart, each would wake the API server."""
+
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+        self._parts: list[bytes] = []
+        self.sendall = self._parts.append
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._connection, name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._parts:
+            self._connection.sendall(b"".join(self._parts))
 
 
 class _Logger(Logger):  # type: ignore[misc]
