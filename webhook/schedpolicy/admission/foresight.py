@@ -30,7 +30,7 @@ UNFINISHED = "not every namespace could be checked in time; the policy's status 
 # Past 4,096 characters in all, the API server cuts each warning to 256.
 MAX_CHARACTERS = 3800
 
-_SLICE_SECONDS = 0.005
+_SLICE_SECONDS = 0.01
 
 
 class Foresight:
@@ -89,7 +89,7 @@ class _Budget:
         if now > self._deadline:
             raise _OutOfTime
         if now > self._resumed + _SLICE_SECONDS:
-            time.sleep(_SLICE_SECONDS / 50)
+            time.sleep(_SLICE_SECONDS / 100)
             self._resumed = time.monotonic()
 
 
