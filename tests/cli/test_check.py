@@ -165,3 +165,11 @@ def test_the_editor_schema_is_current():
 )
 def test_the_editor_schema(manifest, valid):
     assert Draft7Validator(editor_schema()).is_valid(manifest) == valid
+
+
+def test_an_unreadable_file_does_not_stop_the_others(cli):
+    ran = cli("check .", a="a: [", b=[policy("b", {"x": 1})], c="a: 1\na: 2\n")
+    assert ran.code == 2
+    assert "b.yaml:9: error" in ran.out
+    assert "a.yaml:" in ran.err
+    assert "c.yaml:2: duplicate key" in ran.err

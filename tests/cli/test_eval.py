@@ -108,3 +108,10 @@ def test_bad_input(cli, policies, manifests, message):
     ran = cli("eval -p p.yaml", p=policies, stdin=manifests)
     assert (ran.code, ran.out) == (2, "")
     assert message in ran.err
+
+
+def test_a_malformed_workload_or_a_custom_kind_does_not_stop_the_others(cli):
+    custom = workload("Job") | {"apiVersion": "batch.volcano.sh/v1alpha1"}
+    ran = cli("eval -p p.yaml", p=[policy("a", {})], stdin=[workload(tolerations=5), custom, workload()])
+    assert ran.code == 2
+    assert ran.out.endswith("Skipped these kinds: Job.\n1 workload: 1 admitted unchanged, 0 changed, 0 denied.\n")

@@ -14,7 +14,7 @@ from schedpolicy.api.syntax import LABEL_KEY, LABEL_VALUE, quote
 from schedpolicy.cli.manifests import Manifest, read_manifests
 from schedpolicy.cli.output import add_output, as_yaml, counted, note, print_json, say
 from schedpolicy.cli.shapes import shape_problems
-from schedpolicy.cli.world import World, add_offline_arguments, offline_world, placed, unlabelled
+from schedpolicy.cli.world import World, add_offline_arguments, is_relevant, offline_world, placed, unlabelled
 from schedpolicy.policy.amendments import Step
 from schedpolicy.policy.apiserver import Refused
 from schedpolicy.policy.explain import denial
@@ -90,17 +90,30 @@ def run(args: argparse.Namespace) -> int:
         raise UserError(f"{', '.join(args.policies)}: no SchedulingPolicy or NamespaceSchedulingPolicy is there")
     if not manifests:
         raise UserError("there is nothing to evaluate: the manifests are empty; did the command that writes them fail?")
-    workloads = [manifest for manifest in manifests if is_workload(manifest.body)]
-    for manifest in workloads:
-        manifest.require(shape_problems(manifest.body))
+    workloads, malformed = _workloads(manifests)
     homes = [placed(manifest, namespace)["metadata"]["namespace"] for manifest in workloads]
     _label_unknown(world, set(homes), args.namespace_labels)
     results = [_evaluate(manifest, home, world) for manifest, home in zip(workloads, homes, strict=True)]
+    skipped = sorted({m.kind for m in manifests if not (is_workload(m.body) or is_relevant(m))})
     if args.output == "json":
-        print_json({"results": [result.json() for result in results]})
-    else:
-        _print(results)
+        print_json({"results": [result.json() for result in results], "skippedKinds": skipped})
+    elif results or not malformed:
+        _print(results, skipped)
+    if malformed:
+        raise UserError("\n".join(malformed))
     return int(any(result.denial for result in results))
+
+
+def _workloads(manifests: list[Manifest]) -> tuple[list[Manifest], list[str]]:
+    """Those that can be evaluated, and what is wrong with the others."""
+    sound, malformed = [], []
+    for manifest in (manifest for manifest in manifests if is_workload(manifest.body)):
+        try:
+            manifest.require(shape_problems(manifest.body))
+            sound.append(manifest)
+        except UserError as error:
+            malformed.append(str(error))
+    return sound, malformed
 
 
 def _label_unknown(world: World, names: set[str], labels: dict[str, str] | None) -> None:
@@ -173,7 +186,7 @@ def _diff(before: Json, after: Json) -> list[str]:
     return list(unified_diff(old, new, n=len(old), lineterm=""))[3:]
 
 
-def _print(results: list[Result]) -> None:
+def _print(results: list[Result], skipped: list[str]) -> None:
     for result in results:
         verdict = "admitted with changes" if result.verdict == "changed" else result.verdict
         say(f"{result.manifest} in {result.namespace} ({result.manifest.where()}): {verdict}", _STYLES[result.verdict])
@@ -189,6 +202,8 @@ def _print(results: list[Result]) -> None:
         for text in result.notes:
             say(f"  note: {text}", "dim")
         say()
+    if skipped:
+        say(f"Skipped these kinds: {', '.join(skipped)}.", "dim")
     totals = Counter(result.verdict for result in results)
     counts = f"{totals['admitted']} admitted unchanged, {totals['changed']} changed, {totals['denied']} denied"
     say(f"{counted(len(results), 'workload')}: {counts}.", "bold")

@@ -9,8 +9,9 @@ from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import GROUP, TEAM_POLICY, Json
 from schedpolicy.api.selectors import Selector
 from schedpolicy.cli import options
+from schedpolicy.cli.manifests import CONTEXT_KINDS
 from schedpolicy.cli.output import note
-from schedpolicy.cli.world import CONTEXT_KINDS, POLICY_KINDS, World
+from schedpolicy.cli.world import POLICY_KINDS, World
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import path
 from schedpolicy.policy.pod import Toleration

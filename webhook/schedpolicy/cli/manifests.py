@@ -1,7 +1,9 @@
 """Reads Kubernetes manifests from files, folders and standard input."""
 
 import json
+import re
 import sys
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path as File
@@ -9,12 +11,18 @@ from typing import Any
 
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import GROUP, Json
+from schedpolicy.api.syntax import quote
 from schedpolicy.api.validation import Path, Problem
 from schedpolicy.cli.documents import Document, parse
+from schedpolicy.policy.workloads import KINDS
 
 MAX_BYTES = 64 * 2**20
 STDIN = "-"
+CONTEXT_KINDS = {"Namespace": "", "PriorityClass": "scheduling.k8s.io", "RuntimeClass": "node.k8s.io"}
+
 _SUFFIXES = (".yaml", ".yml", ".json")
+_GROUPS = CONTEXT_KINDS | {name: kind.group for name, kind in KINDS.items()}
+_SPELLINGS = {kind.lower(): kind for kind in _GROUPS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +60,13 @@ def read_manifests(paths: Iterable[str]) -> list[Manifest]:
     return [manifest for document in read_documents(paths) for manifest in manifests_in(document)]
 
 
+def files_in(paths: Iterable[str]) -> list[str]:
+    """A file that is named twice, or also lies in a named folder, is listed once."""
+    return list({name if name == STDIN else File(name).resolve(): name for p in paths for name in _files(p)}.values())
+
+
 def read_documents(paths: Iterable[str]) -> Iterator[Document]:
-    """A file that is named twice, or also lies in a named folder, is read once."""
-    files = {name if name == STDIN else File(name).resolve(): name for path in paths for name in _files(path)}
-    for name in files.values():
+    for name in files_in(paths):
         source = "<stdin>" if name == STDIN else name
         yield from parse(_text(name, source), source)
 
@@ -79,7 +90,19 @@ def manifests_in(document: Document, implied: Json | None = None) -> Iterator[Ma
         body = without_nulls(value)
         if not isinstance(body.setdefault("metadata", {}), dict):
             raise UserError(f"{document.where(('metadata',))}: metadata must be a mapping, such as {{name: example}}")
-        yield Manifest(body, document)
+        yield _spelt_right(Manifest(body, document))
+
+
+def _spelt_right(manifest: Manifest) -> Manifest:
+    """Unrelated kinds are skipped, so `kind: deployment` would otherwise pass for one, and go unchecked."""
+    meant = _SPELLINGS.get(re.sub(r"\W", "", unicodedata.normalize("NFKC", manifest.kind).lower()))
+    if meant and (manifest.group == _GROUPS[meant] or "." not in manifest.group):  # any other is a custom resource
+        if manifest.kind != meant:
+            raise UserError(f"{manifest.where(('kind',))}: there is no kind {quote(manifest.kind)}; write {meant}")
+        if manifest.group != _GROUPS[meant]:
+            cure = f"write apiVersion: {f'{_GROUPS[meant]}/v1'.lstrip('/')}"
+            raise UserError(f"{manifest.where(('apiVersion',))}: {manifest} is in another API group; {cure}")
+    return manifest
 
 
 def without_nulls(value: Any) -> Any:

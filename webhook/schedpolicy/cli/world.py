@@ -11,7 +11,7 @@ from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, GROUP, QUEUE, TEA
 from schedpolicy.api.syntax import quote
 from schedpolicy.api.validation import Problem, problems
 from schedpolicy.cli import options
-from schedpolicy.cli.manifests import Manifest
+from schedpolicy.cli.manifests import CONTEXT_KINDS, Manifest
 from schedpolicy.cli.shapes import name_problems, shape_problems
 from schedpolicy.policy.apiserver import SYSTEM_CLASSES, Cluster
 from schedpolicy.policy.classes import Classes, PriorityClass
@@ -22,7 +22,6 @@ from schedpolicy.policy.structural import policy_problems
 from schedpolicy.policy.variables import Namespace
 
 POLICY_KINDS = (CLUSTER_POLICY, TEAM_POLICY)
-CONTEXT_KINDS = {"Namespace": "", "PriorityClass": "scheduling.k8s.io", "RuntimeClass": "node.k8s.io"}
 
 
 @dataclass

@@ -3,8 +3,9 @@
 import argparse
 from textwrap import indent
 
+from schedpolicy.api.errors import UserError
 from schedpolicy.cli.check.findings import Finding, examine
-from schedpolicy.cli.manifests import read_manifests
+from schedpolicy.cli.manifests import Manifest, files_in, read_manifests
 from schedpolicy.cli.output import add_output, as_yaml, counted, print_json, say
 from schedpolicy.cli.world import add_offline_arguments, offline_world
 
@@ -19,7 +20,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    manifests = read_manifests(args.files)
+    manifests, unreadable = [], []
+    for file in files_in(args.files):
+        try:
+            manifests += read_manifests([file])
+        except UserError as error:
+            unreadable.append(str(error))
+    failed = _check(manifests, args) if manifests or not unreadable else True
+    if unreadable:
+        raise UserError("\n".join(unreadable))
+    return int(failed)
+
+
+def _check(manifests: list[Manifest], args: argparse.Namespace) -> bool:
     report = examine(manifests, *offline_world(args))
     errors = sum(finding.severity == "error" for finding in report.findings)
     warnings = len(report.findings) - errors
@@ -34,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
         queues = f" and {counted(report.queues, 'queue')}" if report.queues else ""
         found = f"{counted(errors, 'error')}, {counted(warnings, 'warning')}" if report.findings else "no problems"
         say(f"Checked {counted(report.policies, 'policy', 'policies')}{queues}: {found}.", "bold")
-    return int(bool(errors or (args.strict and warnings)))
+    return bool(errors or (args.strict and warnings))
 
 
 def _print(finding: Finding) -> None:
