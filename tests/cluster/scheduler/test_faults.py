@@ -9,11 +9,12 @@ import pytest
 from werkzeug import Response
 
 from schedpolicy.sandbox.release import is_ready
+from schedpolicy.scheduler.binding import CONNECTIONS
 from tests.cluster.harness import eventually
 from tests.cluster.scheduler.servers import failure
 from tests.cluster.scheduler.stage import logged
 
-SHORT_LEASE = "--lease-duration=3s"
+SHORT_LEASE = "--lease-duration=5s"
 
 
 def hold_binds(proxy, after):
@@ -58,7 +59,7 @@ def test_a_standby_finishes_the_gang_of_a_lost_leader(stage, proxy, fault, flags
     held, statuses = hold_binds(proxy, after=7)
     leader, standby = stage.start(*flags, via=proxy), stage.start(*flags, until="standing by")
     stage.add_pods("job", 50, gang=("job", 50))
-    eventually(lambda: held and stage.placed() == {"job": 7})
+    eventually(lambda: len(held) == CONNECTIONS and stage.placed() == {"job": 7})
     leader.kill() if fault == "killed" else os.kill(leader.pid, signal.SIGSTOP)
     began = time.monotonic()
     stage.add_pods("rival", 11, gang=("rival", 11))

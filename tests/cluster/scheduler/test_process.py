@@ -108,7 +108,8 @@ def test_a_pod_group_definition_may_be_installed_later(stage):
         "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}],
     }
     stage.create({"kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec})
-    eventually(lambda: stage.submit({"kind": "PodGroup", "metadata": {"name": "job"}, "spec": {"minMember": 3}}).ok)
+    eventually(lambda: stage.client.get(stage.url("PodGroup")))
+    stage.create({"kind": "PodGroup", "metadata": {"name": "job"}, "spec": {"minMember": 3}})
     eventually(lambda: "3" in stage.waits("member-0", "GangIncomplete"))
     stage.add_pod("member-2", labels={"scheduling.x-k8s.io/pod-group": "job"})
     eventually(lambda: stage.placed()["member"] == 3)
