@@ -10,13 +10,13 @@ from itertools import cycle, islice
 import orjson
 import pytest
 
-from schedpolicy.api.names import CLUSTER_POLICY
+from schedpolicy.api.names import CLUSTER_POLICY, TEAM_POLICY
 from schedpolicy.kube import events
 from schedpolicy.kube.client import STRATEGIC
 from schedpolicy.kube.paths import path
 from schedpolicy.sandbox.processes import LOOPBACK
 from schedpolicy.tls import certificates
-from tests.cluster.harness import eventually, pod
+from tests.cluster.harness import Cluster, eventually, pod
 from tests.cluster.rig import CONFIGURATIONS, Rig, Stream, call, connect, review, short_and_long, workers
 
 MIB = 1024 * 1024
@@ -84,8 +84,37 @@ def test_a_conflict_hit_again_and_again_makes_few_events_and_takes_no_memory(rig
     eventually(lambda: on_policy() == [count])
     written = len(kube.events("PolicyConflict", namespace)) + 1
     print(f"\na conflict hit {count} times: {written} Events; {warm:.1f} then {final:.1f} MiB; {stream}")
-    assert 1 < written <= events.BUDGET
+    assert written == events.BUDGET + 1
     assert final - warm < 4
+
+
+def test_a_tenants_huge_pods_under_huge_policies_are_ended_and_hold_up_nobody_else(rig):
+    with Cluster(rig.plane) as tenant:
+        denied = {"tolerations": {"denied": [{"key": f"k{number}"} for number in range(256)]}}
+        for _ in range(40):
+            tenant.add_policy(denied, team=True, sync=False)
+        tenant.sync()
+        huge = pod(tolerations=[{"key": f"t{number}"} for number in range(10_000)])
+        with ThreadPoolExecutor(3) as clients:
+            replies = [clients.submit(tenant.submit, huge, dry_run=True) for _ in range(3)]
+            others = Counter()
+            while not any(reply.done() for reply in replies):
+                others[call(rig.replicas[0].port, "POST", "/validate", review(rig.kube.namespace))[0]] += 1
+        assert not any(reply.result().ok for reply in replies)
+        assert any("too large to be judged" in reply.result().message for reply in replies)
+        assert (others[200] > 30, len(others)) == (True, 1)
+        eventually(lambda: tenant.submit(pod(), dry_run=True).ok)
+
+
+@pytest.mark.parametrize(("entries", "words"), [(1, "limit of 200 policies"), (256, "limit of 524288 bytes")])
+def test_a_tenants_own_policies_are_bounded(rig, entries, words):
+    spec = {"rules": {"nodeNames": {"denied": [f"{'n' * 240}{number}" for number in range(entries)]}}}
+    with Cluster(rig.plane) as tenant:
+        replies = (
+            tenant.submit({"kind": TEAM_POLICY, "metadata": {"name": f"p{n}"}, "spec": spec}) for n in range(250)
+        )
+        assert words in next(reply for reply in replies if not reply.ok).message
+        assert tenant.send("PATCH", tenant.url(TEAM_POLICY, "p0"), {"spec": {"rules": None}}).ok
 
 
 def test_a_stored_policy_that_is_invalid_denies_only_where_it_binds_and_can_be_deleted(rig):

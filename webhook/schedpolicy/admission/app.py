@@ -11,6 +11,7 @@ from gevent.lock import Semaphore
 from werkzeug.exceptions import Forbidden, HTTPException, RequestEntityTooLarge, RequestTimeout
 
 from schedpolicy.admission import metrics
+from schedpolicy.admission.fairness import TooCostly
 from schedpolicy.admission.freshness import Stale
 from schedpolicy.admission.review import Decision, Malformed, Request
 from schedpolicy.kube.client import ApiError
@@ -47,8 +48,8 @@ def _view(route: str, handler: Handler, callers: Collection[str] | None) -> Call
             outcome = decision.outcome
         except Malformed as error:
             return plain(str(error), HTTPStatus.BAD_REQUEST)
-        except (ApiError, Stale) as error:
-            outcome = "error"
+        except (ApiError, Stale, TooCostly) as error:
+            outcome = "too-costly" if isinstance(error, TooCostly) else "error"
             log.error("cannot decide", extra={"route": route, "error": str(error)})
             # The API server shows the user the text of a 500, but not that of a 503.
             return plain(f"schedpolicy cannot decide now: {error}", HTTPStatus.INTERNAL_SERVER_ERROR)

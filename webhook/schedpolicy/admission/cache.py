@@ -5,13 +5,16 @@ import sys
 from collections.abc import Callable
 from typing import TypeVar
 
+import orjson
+
+from schedpolicy.admission.fairness import Fairness
 from schedpolicy.api.names import CLUSTER_POLICY, TEAM_POLICY, Json
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.informer import Handler, Informer, Key
 from schedpolicy.kube.paths import path
 from schedpolicy.policy.classes import Classes, PriorityClass
 from schedpolicy.policy.index import PolicyIndex
-from schedpolicy.policy.model import PolicyId, compile_policy
+from schedpolicy.policy.model import Policy, PolicyId, compile_policy
 from schedpolicy.policy.variables import Namespace
 
 log = logging.getLogger(__name__)
@@ -22,29 +25,51 @@ T = TypeVar("T")
 
 
 class Cache:
-    """Watches and requests are greenlets of one thread, which switch only while they wait, so nothing is locked."""
+    """Watches and reviews are greenlets of one thread. A change runs to its end, so nothing is locked."""
 
-    def __init__(self, client: Client) -> None:
-        self.index = PolicyIndex()
-        self.namespaces: dict[str, Namespace] = {}
-        self._classes: dict[str, PriorityClass] = {}
+    def __init__(self, client: Client, fairness: Fairness) -> None:
+        self.index: PolicyIndex = _Index(fairness)
         self._client = client
+        self._team_policies = _Policies(self.index, fairness)
+        self._namespaces = _Namespaces(self.index)
+        self._classes = _PriorityClasses()
         handlers: dict[str, Handler] = {
-            CLUSTER_POLICY: _Policies(self.index),
-            TEAM_POLICY: _Policies(self.index),
-            "Namespace": _Namespaces(self.namespaces, self.index),
-            "PriorityClass": _PriorityClasses(self._classes),
+            CLUSTER_POLICY: _Policies(self.index, fairness),
+            TEAM_POLICY: self._team_policies,
+            "Namespace": self._namespaces,
+            "PriorityClass": self._classes,
         }
         self.informers = [Informer(client, kind, handler) for kind, handler in handlers.items()]
 
+    def namespaces(self) -> list[Namespace]:
+        return list(self._namespaces.known.values())
+
     def namespace(self, name: str) -> Namespace:
         """One that the watch has not brought yet is fetched. Raises ApiError."""
-        known = self.namespaces.get(name)
+        known = self._namespaces.known.get(name)
         return known or Namespace.parse(_fetch(lambda: self._client.get(path("Namespace", None, name), FETCH_SECONDS)))
 
     def classes(self) -> Classes:
-        """For one request. Raises ApiError when it is asked for a class that it lacks, and cannot fetch."""
-        return _ConfirmedClasses(self._classes, self._client)
+        """For one review. Raises ApiError when it is asked for a class that it lacks, and cannot fetch."""
+        return _ConfirmedClasses(self._classes.known, self._client)
+
+    def team_policy_sizes(self, namespace: str) -> dict[str, int]:
+        """The bytes of each one's spec, by name."""
+        return dict(self._team_policies.sizes.get(namespace, ()))
+
+
+def spec_size(manifest: Json) -> int:
+    return len(orjson.dumps(manifest.get("spec")))
+
+
+class _Index(PolicyIndex):
+    def __init__(self, fairness: Fairness) -> None:
+        super().__init__()
+        self._fairness = fairness
+
+    def bound(self, namespace: Namespace) -> tuple[Policy, ...]:
+        """If a policy changed half-way through, the index would keep a stale answer."""
+        return self._fairness.uninterrupted(super().bound, namespace)
 
 
 class _ConfirmedClasses(Classes):
@@ -69,43 +94,53 @@ def _fetch(read: Callable[[], T]) -> T:
 
 
 class _Policies:
-    def __init__(self, index: PolicyIndex) -> None:
-        self._index = index
+    def __init__(self, index: PolicyIndex, fairness: Fairness) -> None:
+        self.sizes: dict[str, dict[str, int]] = {}
+        self._index, self._fairness = index, fairness
         self._versions: dict[Key, tuple[str, int]] = {}
 
     def put(self, key: Key, found: Json) -> None:
         version = found["metadata"]["uid"], found["metadata"]["generation"]
-        if self._versions.get(key) != version:
-            self._index.put(policy := compile_policy(found))
-            self._versions[key] = version
-            if policy.invalid:
-                fields = {"policy": str(policy.id), "namespace": key.namespace, "problem": str(policy.invalid)}
-                log.error("a stored policy is invalid, and denies the pods that it binds", extra=fields)
+        if self._versions.get(key) == version:
+            return
+        policy = self._fairness.run("", compile_policy, found)
+        self._index.put(policy)
+        self._versions[key] = version
+        if policy.invalid:
+            fields = {"policy": str(policy.id), "namespace": key.namespace, "problem": str(policy.invalid)}
+            log.error("a stored policy is invalid, and denies the pods that it binds", extra=fields)
+        self.sizes.setdefault(key.namespace, {})[key.name] = spec_size(found)
 
     def drop(self, key: Key) -> None:
-        self._versions.pop(key, None)
         self._index.remove(PolicyId(*key))
+        self._versions.pop(key, None)
+        self.sizes.get(key.namespace, {}).pop(key.name, None)
+        if not self.sizes.get(key.namespace):
+            self.sizes.pop(key.namespace, None)
 
 
 class _Namespaces:
-    def __init__(self, namespaces: dict[str, Namespace], index: PolicyIndex) -> None:
-        self._namespaces, self._index = namespaces, index
+    def __init__(self, index: PolicyIndex) -> None:
+        self.known: dict[str, Namespace] = {}
+        self._index = index
 
     def put(self, key: Key, found: Json) -> None:
         name, labels = Namespace.parse(found)
-        self._namespaces[name] = Namespace(name, {sys.intern(k): sys.intern(v) for k, v in labels.items()})
+        self.known[name] = Namespace(name, {sys.intern(k): sys.intern(v) for k, v in labels.items()})
 
     def drop(self, key: Key) -> None:
-        self._namespaces.pop(key.name, None)
+        self.known.pop(key.name, None)
         self._index.forget(key.name)
 
 
 class _PriorityClasses:
-    def __init__(self, classes: dict[str, PriorityClass]) -> None:
-        self._classes = classes
+    """A change makes a new mapping, as a review may be reading the old one."""
+
+    def __init__(self) -> None:
+        self.known: dict[str, PriorityClass] = {}
 
     def put(self, key: Key, found: Json) -> None:
-        self._classes[key.name] = PriorityClass.parse(found)
+        self.known = self.known | {key.name: PriorityClass.parse(found)}
 
     def drop(self, key: Key) -> None:
-        self._classes.pop(key.name, None)
+        self.known = {name: entry for name, entry in self.known.items() if name != key.name}

@@ -30,8 +30,6 @@ UNFINISHED = "not every namespace could be checked in time; the policy's status 
 # Past 4,096 characters in all, the API server cuts each warning to 256.
 MAX_CHARACTERS = 3800
 
-_SLICE_SECONDS = 0.01
-
 
 class Foresight:
     def __init__(self, cache: Cache, client: Client, platform: Platform, exempt: frozenset[str]) -> None:
@@ -39,7 +37,7 @@ class Foresight:
 
     def policy(self, manifest: Json) -> Decision:
         """Admits a valid policy. Whatever goes wrong with its prediction is no reason to refuse it."""
-        namespaces = [namespace for name, namespace in self._cache.namespaces.items() if name not in self._exempt]
+        namespaces = [namespace for namespace in self._cache.namespaces() if namespace.name not in self._exempt]
         warnings = [UNFINISHED]
         try:
             with gevent.Timeout(WAIT_SECONDS, False):
@@ -77,22 +75,6 @@ class _OutOfTime(Exception):
     pass
 
 
-class _Budget:
-    """Ends the work at a deadline. Until then it lets the worker's other requests run, since pods wait on them."""
-
-    def __init__(self, seconds: float) -> None:
-        self._resumed = time.monotonic()
-        self._deadline = self._resumed + seconds
-
-    def __call__(self) -> None:
-        now = time.monotonic()
-        if now > self._deadline:
-            raise _OutOfTime
-        if now > self._resumed + _SLICE_SECONDS:
-            time.sleep(_SLICE_SECONDS / 100)
-            self._resumed = time.monotonic()
-
-
 def policy_warnings(
     manifest: Json,
     index: PolicyIndex,
@@ -101,7 +83,12 @@ def policy_warnings(
     seconds: float = PREDICTION_SECONDS,
 ) -> list[str]:
     """The conflicts that a valid policy would be in, if it took the place of the stored one of its name."""
-    checkpoint = _Budget(seconds)
+    deadline = time.monotonic() + seconds
+
+    def checkpoint() -> None:
+        if time.monotonic() > deadline:
+            raise _OutOfTime
+
     applied = compile_policy(manifest)
     predictor = Predictor(classes, checkpoint, applied.id)
     found: dict[str, tuple[Prediction, ...]] = {}

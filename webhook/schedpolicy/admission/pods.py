@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from schedpolicy.admission import metrics
 from schedpolicy.admission.cache import Cache
 from schedpolicy.admission.review import ADMITTED, Decision, Request
+from schedpolicy.api.crds import RESOURCES
 from schedpolicy.api.syntax import quote
 from schedpolicy.kube.events import Event, Recorder
 from schedpolicy.policy import binding
@@ -72,7 +73,9 @@ class Pods:
         metrics.CONFLICTS.inc()
         metrics.decided((policy for conflict in conflicts for policy in conflict.policies), "conflict")
         for event in () if request.dry_run else _events(request, conflicts, policies):
-            if not self._recorder.record(event, request.namespace):
+            # Pods with ever new names must not use up what is needed to tell of a new conflict on its policies.
+            budget = f"{request.namespace}/{'policies' if event.kind in RESOURCES else 'pods'}"
+            if not self._recorder.record(event, budget):
                 metrics.DROPPED_EVENTS.inc()
         return Decision("conflict", denial(verdict))
 

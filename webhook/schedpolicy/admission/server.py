@@ -64,9 +64,15 @@ class Worker(GeventWorker):  # type: ignore[misc]
     busy = 0
 
     def run(self) -> None:
-        """Accepts no connection until it can answer: another worker may take it, and a probe fails."""
         webhook: Webhook = self.app.webhook
         webhook.start()
+        try:
+            self._serve(webhook)
+        finally:
+            webhook.stop()
+
+    def _serve(self, webhook: Webhook) -> None:
+        """Accepts no connection until it can answer: another worker may take it, and a probe fails."""
         reported = time.monotonic()
         while awaited := webhook.awaited():
             if webhook.draining or not self.alive:

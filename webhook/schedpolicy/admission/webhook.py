@@ -11,6 +11,7 @@ from typing import Any
 from schedpolicy.admission import metrics
 from schedpolicy.admission.app import Handler, create_app
 from schedpolicy.admission.cache import Cache
+from schedpolicy.admission.fairness import Fairness
 from schedpolicy.admission.foresight import Foresight
 from schedpolicy.admission.freshness import Freshness
 from schedpolicy.admission.pods import Pods
@@ -50,7 +51,8 @@ class Webhook:
         self.draining = False
         self.recorder = Recorder(client, "schedpolicy-webhook")
         self._settings = settings
-        self._cache = cache = Cache(client)
+        self._fairness = Fairness()
+        self._cache = cache = Cache(client, self._fairness)
         self._freshness = Freshness(client, cache.informers)
         self._secret = Informer(
             client, "Secret", self.certificate, settings.namespace, fields=f"metadata.name={settings.secret}"
@@ -60,15 +62,20 @@ class Webhook:
         handlers = {
             "mutate": self._fresh(pods.mutate),
             "validate": self._fresh(pods.validate),
-            "validate-resources": Resources(client, settings.platform, foresight).validate,
+            "validate-resources": Resources(client, cache, settings.platform, foresight).validate,
             "validate-templates": foresight.template,
         }
-        self.app = create_app(handlers, settings.client_names if settings.client_ca_file else None)
+        fair = {route: self._fair(handler) for route, handler in handlers.items()}
+        self.app = create_app(fair, settings.client_names if settings.client_ca_file else None)
         self.app.register_blueprint(monitoring.routes(client, self.unready, metrics.registry()))
 
     def start(self) -> None:
         for informer in (self._secret, *self._cache.informers):
             informer.start()
+        self._fairness.start()
+
+    def stop(self) -> None:
+        self._fairness.stop()
 
     def awaited(self) -> list[str]:
         """What must still arrive before the first request can be answered."""
@@ -105,6 +112,9 @@ class Webhook:
     @property
     def _expiry(self) -> float:
         return self.certificate.expires.timestamp() if self.certificate.expires else -math.inf
+
+    def _fair(self, handler: Handler) -> Handler:
+        return lambda request: self._fairness.run(request.namespace, handler, request)
 
     def _fresh(self, handler: Handler) -> Handler:
         def guarded(request: Request) -> Decision:

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 MAX_MESSAGE_BYTES = 1024
 MAX_WAITING = 1000
-# One namespace can cause this many different Events in a window. Repeats of those are always counted.
+# A budget allows this many different Events in a window. Repeats of those are always counted.
 BUDGET = 50
 BUDGET_SECONDS = 600
 FLUSH_SECONDS = 1
@@ -75,11 +75,11 @@ class Recorder:
         self._wake = threading.Event()
         threading.Thread(target=self._run, name="events", daemon=True).start()
 
-    def record(self, event: Event, tenant: str) -> bool:
-        """Never waits. Returns False if the Event is dropped: `tenant`, a namespace, has spent its budget."""
+    def record(self, event: Event, budget: str) -> bool:
+        """Never waits. Returns False if the Event is dropped, as the budget of this name is spent."""
         event = event._replace(message=shortened(event.message))
         with self._lock:
-            spent = self._spent.setdefault(tenant, set())
+            spent = self._spent.setdefault(budget, set())
             if (hash(event) not in spent and len(spent) >= BUDGET) or (
                 event not in self._waiting and len(self._waiting) >= MAX_WAITING
             ):
