@@ -171,3 +171,14 @@ def test_a_cluster_that_refuses_or_is_not_configured_exits_with_2(kube, run, tmp
     powerless = kube.plane.write_kubeconfig(unique("user"), kube.plane.token(kube.namespace, "default"))
     assert "is forbidden" in run("audit", code=2, kubeconfig=powerless)
     assert "cannot read the cluster's address" in run("explain", "queues", code=2, kubeconfig=tmp_path / "absent")
+
+
+def test_the_right_to_read_a_pod_is_enough_to_have_it_explained(kube, run):
+    kube.add_policy(pool("a"))
+    kube.create(pod("web"))
+    kube.kubectl("create", "role", "reader", "--verb=get", "--resource=pods")
+    kube.kubectl("create", "rolebinding", "reader", "--role=reader", f"--serviceaccount={kube.namespace}:default")
+    reader = kube.plane.write_kubeconfig(unique("user"), kube.plane.token(kube.namespace, "default"))
+    story = eventually(lambda: run("explain", "pod", "web", kubeconfig=reader))
+    assert "set node requirement pool In [a]" in story
+    assert "You may not read" in story

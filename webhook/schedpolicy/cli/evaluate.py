@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -23,12 +24,13 @@ from schedpolicy.policy.repair import repair
 from schedpolicy.policy.variables import Namespace
 from schedpolicy.policy.workloads import KINDS, is_workload
 
+_STDIN = ["-"]
 _STYLES = {"admitted": "green", "changed": "cyan", "denied": "red", "+": "green", "-": "red"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "files or folders with pods and workloads; - is standard input, which is also the default"
-    parser.add_argument("manifests", nargs="*", default=["-"], metavar="MANIFESTS", help=text)
+    parser.add_argument("manifests", nargs="*", default=_STDIN, metavar="MANIFESTS", help=text)
     text = "a file or folder with policies, and any Namespaces, PriorityClasses and RuntimeClasses; may be repeated"
     parser.add_argument("-p", "--policies", action="append", required=True, metavar="PATH", help=text)
     text = "the labels of namespaces that have no Namespace object"
@@ -82,6 +84,8 @@ class Result:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.manifests is _STDIN and sys.stdin.isatty():
+        raise UserError("name the files with the workloads after the policies, or pipe them in")
     world, namespace = offline_world(args)
     sources = read_manifests(args.policies)
     manifests = sources if args.manifests == args.policies else read_manifests(args.manifests)

@@ -9,7 +9,6 @@ from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import GROUP, TEAM_POLICY, Json
 from schedpolicy.api.selectors import Selector
 from schedpolicy.cli import options
-from schedpolicy.cli.manifests import CONTEXT_KINDS
 from schedpolicy.cli.output import note
 from schedpolicy.cli.world import POLICY_KINDS, World
 from schedpolicy.kube.client import ApiError, Client
@@ -18,7 +17,8 @@ from schedpolicy.policy.pod import Toleration
 from schedpolicy.policy.reading import Platform
 
 PLATFORM_ANNOTATION = f"{GROUP}/platform-tolerations"
-ADMISSION_KINDS = (*CONTEXT_KINDS, *POLICY_KINDS)
+# A stored pod already has what its RuntimeClass adds.
+ADMISSION_KINDS = ("Namespace", "PriorityClass", *POLICY_KINDS)
 
 
 def connect(args: argparse.Namespace) -> Client:

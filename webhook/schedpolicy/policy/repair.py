@@ -67,7 +67,8 @@ def _search(steps: list[Step], faults: Callable[[Sequence[Step]], float]) -> lis
     """The first of the shortest combinations that leave no fault."""
     by_size: Iterable[tuple[Step, ...]] = (some for size in range(len(steps) + 1) for some in combinations(steps, size))
     for some in islice(by_size, MAX_COMBINATIONS):
-        if not faults(some):
+        replaced = [step.path for step in some if step.action != "add"]
+        if len(set(replaced)) == len(replaced) and not faults(some):
             return list(some)
     return _from_scratch(steps, faults)
 

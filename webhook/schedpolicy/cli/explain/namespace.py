@@ -25,6 +25,7 @@ from schedpolicy.policy.reach import Node, reach
 from schedpolicy.policy.satisfiability import CLASS_RULES
 
 _NAMES_SHOWN = 4
+_KEY_ORDER = ("", "min", "max", "required", "allowed", "denied", "default")
 
 
 def gather(client: Client, args: argparse.Namespace) -> Json:
@@ -73,7 +74,8 @@ def _rule_facts(policy: Policy, policies: Sequence[Policy], world: World, namesp
         rules = variables.substitute(rules, world.namespaces[namespace])
     for name, rule in rules.items():
         parts = {"": list(map(str, Selector.parse(rule).requirements))} if name == "nodes" else rule
-        for key, value in parts.items():
+        for key in sorted(parts, key=_KEY_ORDER.index):
+            value = parts[key]
             rivals = _outranking(policy, name, policies, namespace) if key == "default" else []
             yield {"rule": name, "key": key, "value": value, "policy": str(policy.id), "outrankedBy": rivals}
 
@@ -138,7 +140,7 @@ def _inline(value: Any, *, outer: bool = False) -> str:
     if not isinstance(value, list | dict):
         return str(value).lower() if isinstance(value, bool) else str(value)
     parts = [f"{k}: {_inline(v)}" for k, v in value.items()] if isinstance(value, dict) else map(_inline, value)
-    text = ", ".join(parts)
+    text = ", ".join(dict.fromkeys(parts))
     return (text or "none") if outer else f"{{{text}}}" if isinstance(value, dict) else f"[{text}]"
 
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import DEFAULTED_ANNOTATION, QUEUE, QUEUE_LABEL, ROOT_QUEUE, SCHEDULER_NAME, Json
 from schedpolicy.api.syntax import NAME, quote
-from schedpolicy.cli import live
+from schedpolicy.cli import live, options
 from schedpolicy.cli.explain.queues import queue_facts, usage_lines
 from schedpolicy.cli.output import counted, print_table, say
 from schedpolicy.cli.world import World
-from schedpolicy.kube.client import Client
+from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import path
 from schedpolicy.policy.impact import Running, breach, pool
 from schedpolicy.policy.patterns import listing
@@ -36,10 +36,20 @@ def gather(client: Client, args: argparse.Namespace) -> Json:
         if not events:
             raise UserError(f"there is no pod {name} in the namespace {namespace}, nor any Event about one")
         return facts | {"summary": "does not exist: it was denied, or has been deleted"}
-    world = live.read_world(client, args, live.ADMISSION_KINDS, namespace)
-    running = Running.read(found, world.platform)
+    world = _world(client, args, namespace)
+    running = Running.read(found, world.platform if world else options.platform(args))
     facts |= {"admission": _admission(found, running, world), "scheduling": _scheduling(found, running, client)}
     return facts | {"phase": found["status"].get("phase"), "summary": _summary(found), "outcome": [*_outcome(found)]}
+
+
+def _world(client: Client, args: argparse.Namespace, namespace: str) -> World | None:
+    """A pod's author may have no right to read the cluster's policies, and still gets the rest of the story."""
+    try:
+        return live.read_world(client, args, live.ADMISSION_KINDS, namespace)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
 
 
 def _events(client: Client, namespace: str, name: str, uid: str | None) -> list[Json]:
@@ -55,15 +65,15 @@ def _events(client: Client, namespace: str, name: str, uid: str | None) -> list[
     return sorted(events, key=lambda event: event["time"])
 
 
-def _admission(found: Json, running: Running, world: World) -> Json:
-    metadata, policies = found["metadata"], world.bound(running.pod.namespace)
+def _admission(found: Json, running: Running, world: World | None) -> Json:
+    metadata, policies = found["metadata"], world.bound(running.pod.namespace) if world else ()
     owner = next((owner for owner in metadata.get("ownerReferences", ()) if owner.get("controller")), None)
-    impact = breach(running, policies, world.cluster().classes)
+    impact = breach(running, policies, world.cluster().classes) if world else None
     return {
         "created": metadata["creationTimestamp"],
         "controller": f"{owner['kind']}/{owner['name']}" if owner else None,
         "set": metadata.get("annotations", {}).get(DEFAULTED_ANNOTATION, "").splitlines(),
-        "policies": [str(policy.id) for policy in policies if policy.binds_pod(running.pod)],
+        "policies": [str(policy.id) for policy in policies if policy.binds_pod(running.pod)] if world else None,
         "breaks": [f"{'once enforced, ' * impact.latent}{detail}" for detail in impact.details] if impact else [],
     }
 
@@ -163,7 +173,9 @@ def show(facts: Json) -> None:
 def _admission_lines(facts: Json) -> Iterator[str]:
     yield f"Created at {facts['created']}" + (f" by {facts['controller']}." if facts["controller"] else ".")
     yield from facts["set"] or ["No policy changed it."]
-    if facts["breaks"]:
+    if facts["policies"] is None:
+        yield "You may not read all that today's verdict on it depends on."
+    elif facts["breaks"]:
         yield "It breaks today's policies:"
         yield from (f"- {text}" for text in facts["breaks"])
     else:
