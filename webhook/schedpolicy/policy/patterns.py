@@ -18,7 +18,7 @@ def witnesses(patterns: Iterable[str]) -> list[str]:
 
 def listing(entries: Iterable[object]) -> str:
     """Entries for a message."""
-    shown = list(map(str, entries))
+    shown = list(dict.fromkeys(map(str, entries)))
     return ", ".join(shown[:20]) + (f" and {len(shown) - 20} more" if len(shown) > 20 else "") if shown else "none"
 
 
