@@ -26,6 +26,7 @@ bench: $(INSTALLED)
 # What is derived from the resources' schemas.
 generate: $(INSTALLED)
 	$(BIN)/schedpolicy crds > charts/schedpolicy/files/crds.yaml
+	$(BIN)/schedpolicy crds --editor-schema > policies/schema.json
 
 # The image's dependencies. Delete the file first to upgrade them all.
 lock: $(INSTALLED)

@@ -49,7 +49,7 @@ def confinement_breaches(pod: Pod, requirements: Sequence[Requirement], key: str
         return
     constraints = Constraints(pod)
     if not constraints.possible:
-        finding = f"no node can meet spec.nodeSelector and required node affinity ({_hard_constraints(pod)})"
+        finding = f"no node can meet {_hard_constraints(pod)}"
         yield Breach(key, finding, f"pods run on nodes with {listing(requirements)}")
     for requirement in requirements:
         if not constraints.imply(requirement):
@@ -58,9 +58,10 @@ def confinement_breaches(pod: Pod, requirements: Sequence[Requirement], key: str
 
 
 def _hard_constraints(pod: Pod) -> str:
-    parts = [f"{key}={value}" for key, value in sorted(pod.node_selector.items())]
+    selector = ", ".join(f"{key}={value}" for key, value in sorted(pod.node_selector.items()))
     terms = (" and ".join(map(str, term.expressions + term.fields)) or "an empty term" for term in pod.required_terms)
-    return "; ".join([*parts, " or ".join(terms)])[:500]
+    parts = {"spec.nodeSelector": selector, "required node affinity": " or ".join(terms)}
+    return " and ".join(f"{field} ({text[:250]})" for field, text in parts.items() if text)
 
 
 class Nodes(Rule):

@@ -1,0 +1,9 @@
+"""Runs every benchmark, each in a process of its own, so that one's memory is not another's."""
+
+import subprocess
+import sys
+
+for name in ("admission", "scheduler", "engine", "foresight"):
+    print(f"\n## {name}", flush=True)
+    if code := subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
+        sys.exit(code)
