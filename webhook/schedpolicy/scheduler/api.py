@@ -49,18 +49,31 @@ async def retried(call: Callable[[], Awaitable[T]], attempts: int = 4) -> T:
     return await call()
 
 
+class LeaderConnector(aiohttp.TCPConnector):
+    """Checks the lease at the last moment, once a request has its connection. Callers bound their own concurrency."""
+
+    def __init__(self, leading: Callable[[], bool], **options: Any) -> None:
+        super().__init__(limit=0, **options)
+        self._leading = leading
+
+    async def connect(self, *args: Any, **options: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*args, **options)
+        if not self._leading():
+            connection.close()
+            raise Deposed
+        return connection
+
+
 class Api:
     """Every method raises ApiError, or Deposed."""
 
     def __init__(self, client: Client, leading: Callable[[], bool]) -> None:
         settings = client.configuration
-        self._client, self._leading = client, leading
+        self._client = client
         self._host = str(URL(settings.host)).rstrip("/")
         self._route = {"server_hostname": settings.tls_server_name, "proxy": client.proxy}
-        # Callers bound their own concurrency: a request that waited in the pool would be sent on an old lease check.
-        connector = aiohttp.TCPConnector(ssl=_tls(settings), limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
         self._session = aiohttp.ClientSession(
-            connector=connector,
+            connector=LeaderConnector(leading, ssl=_tls(settings), keepalive_timeout=KEEP_ALIVE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS),
             skip_auto_headers=["Accept-Encoding"],
@@ -89,8 +102,6 @@ class Api:
     ) -> Json:
         headers = self._client.headers() | {"Content-Type": content_type}
         url, data = URL(self._host + path, encoded=True), None if body is None else orjson.dumps(body)
-        if not self._leading():
-            raise Deposed
         try:
             async with self._session.request(
                 method, url, data=data, headers=headers, allow_redirects=False, **self._route

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-GIVE_WAY_SECONDS = 0.2
+GIVE_WAY_SECONDS = 0.5
 RETRY_SECONDS = 1
 
 

@@ -16,7 +16,7 @@ from schedpolicy.engine.decisions import Ask, Bind
 from schedpolicy.kube.client import ApiError
 from schedpolicy.kube.paths import path
 from schedpolicy.scheduler import metrics
-from schedpolicy.scheduler.api import Api, Deposed
+from schedpolicy.scheduler.api import Api, LeaderConnector
 
 CONNECTIONS = 16
 MAX_ANSWER_BYTES = 128 * 2**20
@@ -44,11 +44,9 @@ class Extenders:
     def __init__(
         self, api: Api, endpoints: Sequence[Endpoint], scheduler_name: str, leading: Callable[[], bool]
     ) -> None:
-        self._api, self._scheduler_name, self._leading = api, scheduler_name, leading
+        self._api, self._scheduler_name = api, scheduler_name
         self._endpoints = {entry.extender: (entry, asyncio.Semaphore(CONNECTIONS)) for entry in endpoints}
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
-        )
+        self._session = aiohttp.ClientSession(connector=LeaderConnector(leading), cookie_jar=aiohttp.DummyCookieJar())
         # Extenders are sent whole objects. Kept as JSON text, these are small and need no encoding for each call.
         self._pods: dict[str, Any] = {}  # by uid
         self._nodes: dict[str, Any] = {}  # by name
@@ -117,8 +115,6 @@ class Extenders:
         return {pod["metadata"]["uid"]: pod for pod in found if pod}
 
     async def _post(self, endpoint: Endpoint, verb: str, url: str, body: Json) -> object:
-        if not self._leading():
-            raise Deposed
         doubt = DOUBT_TIMEOUTS * endpoint.timeout
         try:
             with metrics.EXTENDER_SECONDS.labels(endpoint.extender.url_prefix, verb).time():
