@@ -14,7 +14,7 @@ from schedpolicy.engine.pods import PLACEHOLDER, RESERVED, Pod
 from schedpolicy.engine.preemption import Plan, Planner
 from schedpolicy.engine.prey import cohort_of
 from schedpolicy.engine.queues import Overrun
-from schedpolicy.engine.seating import Lineup, Misfit, Seating, fill, lineups
+from schedpolicy.engine.seating import Lineup, Misfit, Seating, lineups
 from schedpolicy.engine.signals import Change, Topic, arrival, departure
 from schedpolicy.engine.trial import Trial
 from schedpolicy.engine.waits import Appetite, Wait, count_causes, cures, describe
@@ -102,7 +102,7 @@ class Attempt:
         """With a preemptor, room that is kept for pods that it outranks counts as free."""
         mark = self._open(lineup)
         displaced = self._displace(preemptor) if preemptor else {}
-        seated, misfits = fill(self._trial, lineup, self._seating.seat_or_rearrange)
+        seated, misfits = self._seating.fill(lineup)
         if len(seated) == len(lineup.members) and self._restore(displaced, seated):
             return self._questions() or Placed(self._commit(lineup, seated, displaced))
         self._progress = self._progress if self._misfits else len(seated)
@@ -218,6 +218,8 @@ class Attempt:
         obstacles = {topic: text for planner in self._planners for topic, text in planner.judge.obstacles.items()}
         topics = self._topics(misfits) | obstacles.keys()
         topics |= {departure(queue) for each in preemptors for queue in each.guaranteed if each.may_preempt}
+        if self._planners:  # with more company, the pod that it must be near could be a victim
+            topics |= {arrival(term.selection) for pod in self._pods for term in pod.info.constraints.affinity}
         if len(self._pods) > self._needed:
             topics |= {departure(queue) for pod in self._pods for queue in pod.queue.path if queue.spec.max}
         cause, gist = self._cause(misfits[0])
@@ -254,7 +256,8 @@ class Attempt:
         held = len(lineup.members) - self._needed
         whole += f" and a hold for {held} more" if held else ""
         which = f"task group {quote(misfit.name)}" if misfit.stage is PLACEHOLDER else f"pod {misfit.name}"
-        return f"{whole} at once, and only {self._progress} of {len(lineup.members)} fit. For {which}, "
+        fitting = f"only {self._progress} of them" if self._progress else "none"
+        return f"{whole} at once, and there is room for {fitting}. For {which}, "
 
     def _distinction(self, misfits: Sequence[Misfit]) -> Hashable:
         pod = self._pods[0]

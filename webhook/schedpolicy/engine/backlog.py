@@ -124,6 +124,20 @@ class Backlog:
                 return item.lanes[item.apps.first()[1]].first()[1]
             self._follow_leads(item.wait)
 
+    def precedence(self) -> str:
+        """Why `head` comes first: what decided each contest on the way to it."""
+        queue, contests = self._cluster.queues.root, []
+        while True:
+            (key, item), rival = self._ready[queue].first(), self._ready[queue].second()
+            rivals = [(rival[0], _title(rival[1]))] if rival else []
+            if isinstance(item, PodClass) and (other := item.apps.second()):
+                rivals.append(((key[0], *other[0]), other[1].key[1]))
+            if rivals:
+                contests.append(_contest(queue, (key, _title(item)), min(rivals)))
+            if isinstance(item, PodClass):
+                return "; ".join(contests) or "nothing else that could be placed is waiting"
+            queue = item
+
     def reorder(self, everything: bool) -> None:
         """After a change to the queues or, if not `everything`, only to the cluster's capacity."""
         if everything:
@@ -278,19 +292,26 @@ class Backlog:
                 self._unpark(wait)
 
 
+def _title(sibling: PodClass | Queue) -> str:
+    if isinstance(sibling, PodClass):
+        return sibling.apps.first()[1].key[1]
+    return sibling.name or f"namespace {sibling.namespace}"
+
+
+def _contest(queue: Queue, winner: tuple[Any, str], loser: tuple[Any, str]) -> str:
+    (ours, name), (theirs, other) = winner, loser
+    if ours[0] != theirs[0]:
+        why = f"has priority {-ours[0]}, and {other} {-theirs[0]}"
+    elif ours[1] != theirs[1]:
+        why = f"has a share of {ours[1]:.2g}, less than {other}" if queue.spec.fair else f"is older than {other}"
+    elif ours[2] != theirs[2]:
+        why = f"uses {ours[2]:.0%} of the cluster, and {other} {theirs[2]:.0%}"
+    else:
+        why = "takes its oldest pod first" if name == other else f"ties with {other}, and is first by name"
+    return f"in {_title(queue)}, {name} {why}"
+
+
 def _class_key(pod: Pod) -> Hashable:
-    info, keys = pod.info, pod.info.constraints.own_label_keys
-    return (
-        pod.queue,
-        info.namespace,
-        info.priority,
-        info.preempts,
-        info.request,
-        info.constraints,
-        tuple(map(info.labels.get, keys)) if keys else (),
-        info.volumes,
-        info.plugin_data,
-        info.problem,
-        None if info.grouping is UNGROUPED else (info.grouping, pod.app),
-        pod.distinction,
-    )
+    info = pod.info
+    grouping = None if info.grouping is UNGROUPED else (info.grouping, pod.app)
+    return info.shape, pod.queue, info.priority, info.preempts, info.problem, grouping, pod.distinction

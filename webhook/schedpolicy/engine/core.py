@@ -133,6 +133,11 @@ class Engine:
         queues = self.cluster.queues
         return {name: status for name, status in queues.statuses().items() if implicit or queues.exists(name)}
 
+    def precedence(self) -> str:
+        """Why the pod that the next attempt is for comes first, in words."""
+        self._settle()
+        return self._life.backlog.precedence() if self._life.backlog.head() else ""
+
     def feasible_nodes(self, pod: Json) -> list[str]:
         """The nodes that pass every filter for a pod that is not placed. Queues and extenders are not consulted."""
         probe = Pod(pod["metadata"].get("uid", ""), pod["metadata"].get("name", ""), self._pods.read(pod, ours=True))

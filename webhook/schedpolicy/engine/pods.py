@@ -66,6 +66,13 @@ class PodInfo(NamedTuple):
     grouping: Grouping = UNGROUPED
     plugin_data: tuple[tuple[str, Hashable], ...] = NO_DATA
 
+    @property
+    def shape(self) -> Hashable:
+        """Equal for pods that pass the same filters, apart from other pods' anti-affinity."""
+        keys = self.constraints.own_label_keys
+        own_labels = tuple(map(self.labels.get, keys)) if keys else ()
+        return self.namespace, self.request, self.constraints, own_labels, self.volumes, self.plugin_data
+
 
 class Pod:
     __slots__ = (
@@ -145,7 +152,7 @@ def unreadable_pod(raw: Json, ours: bool, problem: str) -> PodInfo:
         request = effective_request(raw["spec"], {})
     except UNREADABLE:
         request = ONE_POD
-    application = (str(meta.get("name")), meta["uid"])
+    application = (str(meta.get("name")), meta.get("uid", ""))
     return PodInfo(str(meta.get("namespace")), {}, 0.0, request, problem=problem, ours=ours, application=application)
 
 
@@ -167,7 +174,7 @@ def _application(meta: Json, labels: Labels, gang: str, owner: Json, controller:
             return name, "label"
     if gang:
         return gang, "gang"
-    return (intern(owner["name"]), controller) if owner else (meta["name"], meta["uid"])
+    return (intern(owner["name"]), controller) if owner else (meta["name"], meta.get("uid", ""))
 
 
 @lru_cache(maxsize=4096)

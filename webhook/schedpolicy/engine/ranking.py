@@ -47,6 +47,15 @@ class Ranking(Generic[T]):
             heappop(heap)
         return entry[0], entry[2]
 
+    def second(self) -> tuple[Any, T] | None:
+        if len(self._entries) < 2:
+            return None
+        self.first()
+        top = heappop(self._heap)
+        found = self.first()
+        heappush(self._heap, top)
+        return found
+
     def _compact(self) -> None:
         if len(self._heap) > 2 * len(self._entries) + 8:
             self._heap = list(self._entries.values())

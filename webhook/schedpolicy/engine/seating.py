@@ -65,7 +65,7 @@ def fill(trial: Trial, lineup: Lineup, seat: Seat) -> tuple[list[Pod], list[Misf
         for index, pod in enumerate(waiting):
             if len(seated) + len(again) + len(waiting) - index < needed:
                 return seated, misfits
-            if _kind(pod) not in hopeless and not (lineup.spares and trial.cluster.queues.overrun([pod])):
+            if pod.info.shape not in hopeless and not (lineup.spares and trial.cluster.queues.overrun([pod])):
                 misfit = seat(pod)
                 if not misfit:
                     seated.append(pod)
@@ -74,7 +74,7 @@ def fill(trial: Trial, lineup: Lineup, seat: Seat) -> tuple[list[Pod], list[Misf
                     continue
                 misfits.append(misfit)
                 if not any(check.personal for check in misfit.checks):
-                    hopeless.add(_kind(pod))
+                    hopeless.add(pod.info.shape)
             if pod.info.constraints.affinity or pod.info.constraints.hard_spread:
                 again.append(pod)  # a later member may be the company that it lacks
         if len(seated) == before or not again:
@@ -87,6 +87,7 @@ class Seating:
         self.trial, self.consultation = trial, consultation
         self.previous: dict[Pod, Node] = {}  # where room was kept for a pod, which it tries first
         self._holds = holds
+        self._snug = False
         self._taken: dict[Pod, tuple[Pod, Node | None]] = {}
 
     def give_up_room(self, pods: Sequence[Pod]) -> None:
@@ -130,7 +131,20 @@ class Seating:
             return Misfit(pod, refusal=refusal)
         return None
 
-    def seat_or_rearrange(self, pod: Pod) -> Misfit | None:
+    def fill(self, lineup: Lineup) -> tuple[list[Pod], list[Misfit]]:
+        """If the usual choice of nodes leaves no gap for some member, it tries again with the tightest fits."""
+        mark = self.trial.mark()
+        seated, misfits = fill(self.trial, lineup, self._seat_or_rearrange)
+        if 0 < len(seated) < len(lineup.members) and len({pod.info.shape for pod in lineup.members}) > 1:
+            self.trial.rollback(mark)
+            self._snug = True
+            again, _ = fill(self.trial, lineup, self._seat_or_rearrange)
+            self._snug = False
+            if len(again) == len(lineup.members):
+                return again, []
+        return seated, misfits
+
+    def _seat_or_rearrange(self, pod: Pod) -> Misfit | None:
         """A pod that the room of one placeholder does not suit may use that of any in its group."""
         misfit = self.seat(pod)
         if not misfit or misfit.refusal or pod not in self._taken:
@@ -153,12 +167,11 @@ class Seating:
         if (node := self.previous.get(pod)) and mask[node.row]:
             return node
         scores = self.trial.framework.scores(pod)
+        if self._snug:
+            room = self.trial.cluster.nodes.room
+            scores.insert(
+                0, -np.min([room(name) / amount for name, amount in self.trial.framework.demand(pod)], axis=0)
+            )
         if self.consultation and not self.trial.cluster.later and np.count_nonzero(mask) > 1:
             scores += self.consultation.scores(pod, mask)
         return self.trial.framework.best(mask, scores)
-
-
-def _kind(pod: Pod) -> Hashable:
-    info = pod.info
-    own_labels = tuple(map(info.labels.get, info.constraints.own_label_keys))
-    return info.request, info.constraints, info.volumes, info.plugin_data, own_labels

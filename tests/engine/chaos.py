@@ -1,0 +1,322 @@
+"""Random clusters and events, with every decision checked against the plain rules as it is made."""
+
+import json
+import math
+from collections import Counter
+from itertools import count
+
+from schedpolicy.api.quantity import milli
+from schedpolicy.engine.decisions import Bind, Evict, Nominate, Unschedulable
+from schedpolicy.engine.pods import ACTIVE, PENDING, PLACEHOLDER, RESERVED, TERMINATING
+from schedpolicy.engine.prey import cohort_of
+from schedpolicy.engine.simulation import is_running, key_of, merge
+from tests.engine import naive
+from tests.engine.naive import Naive, labels
+from tests.engine.world import HOST, World, budget, expression, node, pod, queue, spread, term
+
+APPS = ["web", "db", "job"]
+TAINT = {"key": "team", "value": "a", "effect": "NoSchedule"}
+
+
+def random_node(rng, name):
+    tags = {"zone": rng.choice("abc"), "cores": str(rng.choice([2, 8, 32]))}
+    return node(
+        name,
+        rng.choice([2, 4, 4, 8]),
+        {key: value for key, value in tags.items() if rng.random() < 0.85},
+        rng.choice([[], [], [], [TAINT], [TAINT | {"effect": "PreferNoSchedule"}]]),
+        rng.random() < 0.05,
+        pods=rng.choice([3, 110, 110]),
+        gpu=rng.choice([0, 0, 2]),
+    )
+
+
+def random_term(rng):
+    found = term(rng.choice([HOST, HOST, "zone"]), app=rng.choice(APPS))
+    selector = {
+        "matchExpressions": [expression("app", *rng.choice([["Exists"], ["NotIn", "db"], ["In", "web", "job"]]))]
+    }
+    scopes = [
+        {"namespaces": ["main", "other"]},
+        {"namespaceSelector": {}},
+        {"namespaceSelector": term("", x="1")["labelSelector"]},
+    ]
+    return found | rng.choice([{}, {}, {}, {"labelSelector": selector}, *scopes])
+
+
+def random_constraints(rng, chance):
+    options = {
+        "nodeSelector": lambda: {"zone": rng.choice("abc")},
+        "nodes": lambda: [
+            rng.choice(
+                [
+                    {"matchExpressions": [expression("zone", rng.choice(["In", "NotIn"]), *rng.sample("abc", 2))]},
+                    {"matchExpressions": [expression("cores", rng.choice(["Gt", "Lt"]), "8")]},
+                    {"matchExpressions": [expression("zone", rng.choice(["Exists", "DoesNotExist"]))]},
+                    {"matchFields": [expression("metadata.name", rng.choice(["In", "NotIn"]), "n1")]},
+                ]
+            )
+            for _ in range(rng.randint(1, 2))
+        ],
+        "tolerations": lambda: [rng.choice([TAINT, {"operator": "Exists"}, TAINT | {"value": "b"}])],
+        "near": lambda: [random_term(rng) for _ in range(rng.choice([1, 1, 2]))],
+        "avoid": lambda: [random_term(rng)],
+        "prefer_avoid": lambda: [(10, random_term(rng))],
+        "ports": lambda: [{"hostPort": 80, **rng.choice([{}, {"hostIP": "10.0.0.1"}, {"hostIP": "10.0.0.2"}])}],
+        "requests": lambda: rng.choice([{"gpu": "1"}, {"memory": "6Gi"}]),
+        "topologySpreadConstraints": lambda: [
+            spread(key, rng.choice([1, 1, 2]), labels={"app": rng.choice(APPS)})
+            | rng.choice([{}, {"minDomains": 3}, {"nodeAffinityPolicy": "Ignore"}, {"nodeTaintsPolicy": "Honor"}])
+            for key in rng.sample(["zone", HOST], rng.choice([1, 1, 2]))
+        ],
+    }
+    return {name: make() for name, make in options.items() if rng.random() < chance}
+
+
+def random_queue(rng, name):
+    resources = rng.choice(
+        [{}, {"guaranteed": {"cpu": str(rng.randint(1, 5))}}, {"max": {"cpu": str(rng.randint(3, 9))}}]
+    )
+    parent = rng.choice([None, "a"]) if name != "a" else None
+    return queue(name, parent, rng.choice([0, 0, 1]), rng.random() < 0.2, rng.choice(["fifo", "fair"]), **resources)
+
+
+class Chaos(World):
+    def __init__(self, rng, chance=0.12, holds=True, gangs=True):
+        self.gangs = gangs
+        self.rng, self.chance, self.holds, self.names, self.faults = rng, chance, holds, count(), 0.0
+        super().__init__()
+        self.lingering = True
+        self.add(*(random_node(rng, f"n{index}") for index in range(rng.randint(2, 5))))
+        self.add(*(random_queue(rng, name) for name in "abc"))
+        self.add(budget("web", {"app": "web"}, maxUnavailable=1))
+
+    def naive(self, pods=None):
+        pods = self.objects["Pod"].values() if pods is None else pods
+        return Naive(self.objects["Node"].values(), pods, self.objects["Namespace"].values())
+
+    def random_pod(self, name, **fields):
+        rng = self.rng
+        base = {
+            "namespace": rng.choice(["main", "main", "other"]),
+            "labels": {"app": rng.choice(APPS)},
+            "priority": rng.choice([0, 0, 1, 2, 5]),
+            "queue": rng.choice([None, "a", "b", "c"]),
+            "owner": rng.choice([None, name, name]),
+        }
+        return pod(name, rng.choice(["500m", 1, 1, 2, 3]), **base | random_constraints(rng, self.chance) | fields)
+
+    def create_workload(self):
+        rng, name = self.rng, f"w{next(self.names)}"
+        size, shape, fields = rng.choice([1, 1, 2, 3]), rng.random(), {}
+        if shape < 0.3 and self.gangs:
+            fields = {"gang": (name, rng.randint(max(size - 1, 1), size))}
+        elif shape < 0.4 and self.holds:
+            groups = json.dumps([{"name": "x", "minMember": 3, "minResource": {"cpu": "1"}}])
+            annotations = {"yunikorn.apache.org/task-groups": groups, "yunikorn.apache.org/task-group-name": "x"}
+            fields = {"annotations": annotations, "owner": name}
+        template = self.random_pod(name, **fields)
+        for index in range(size):
+            member = merge(template, {"metadata": {"name": f"{name}-{index}"}})
+            if "gang" in fields and rng.random() < 0.3:
+                member["spec"] = self.random_pod(name, priority=template["spec"]["priority"])["spec"]
+            self.put(member)
+
+    def random_event(self):
+        rng, roll, pods = self.rng, self.rng.random(), list(self.objects["Pod"])
+        name = f"n{rng.randrange(5)}"
+        if roll < 0.45 or not pods:
+            self.create_workload()
+        elif roll < 0.55:
+            self.remove("Pod", rng.choice(pods))
+        elif roll < 0.6:
+            self.patch("Pod", rng.choice(pods), {"status": {"phase": rng.choice(["Succeeded", "Failed"])}})
+        elif roll < 0.65:
+            self.patch("Pod", rng.choice(pods), {"metadata": {"deletionTimestamp": self.stamp()}})
+        elif roll < 0.7:
+            self.patch("Pod", rng.choice(pods), {"metadata": {"labels": {"app": rng.choice(APPS)}}})
+        elif roll < 0.73:
+            self.put(self.random_pod(f"foreign{next(self.names)}", on=name, schedulerName="other", owner=None))
+        elif roll < 0.79:
+            self.put(random_node(rng, name))
+        elif roll < 0.81 and ("", name) in self.objects["Node"]:
+            self.remove("Node", ("", name))
+        elif roll < 0.84:
+            self.put(random_queue(rng, rng.choice("abc")))
+        elif roll < 0.86:
+            self.put({"kind": "Namespace", "metadata": {"name": "other", "labels": {"x": rng.choice("12")}}})
+        elif roll < 0.88:
+            self.restart()
+        else:
+            self.reap(rng.random())
+
+    def reap(self, chance=1.0):
+        """Terminating pods go, and controllers replace theirs."""
+        leaving = [key for key, each in self.objects["Pod"].items() if "deletionTimestamp" in each["metadata"]]
+        for key in leaving:
+            if self.rng.random() < chance:
+                self.replace(key)
+        return leaving
+
+    def step(self):
+        decisions = self.engine.schedule(self.now, limit=1)
+        self.check_gangs_start_whole([each for each in decisions if isinstance(each, Bind)])
+        for decision in decisions:
+            if isinstance(decision, Bind):
+                self.check_bind(decision, decisions)
+                self.failing_binds = {decision.pod.name} if self.rng.random() < self.faults else set()
+            elif isinstance(decision, Evict):
+                if decision.preemptor:
+                    self.check_preemption(decision, [each for each in decisions if isinstance(each, Nominate)])
+                self.refusing = {decision.victims[0].name} if self.rng.random() < self.faults else set()
+            elif isinstance(decision, Unschedulable):
+                assert "internal error" not in decision.message
+            self.carry_out(decision)
+        return decisions
+
+    # The rules, from the stored objects alone
+
+    def ours(self):
+        return [each for each in self.objects["Pod"].values() if each["spec"]["schedulerName"] == "schedpolicy"]
+
+    def path(self, pod):
+        name, names = labels(pod).get("schedpolicy.dev/queue"), []
+        while name:
+            names.append(name)
+            name = self.spec(name).get("parent")
+        return names
+
+    def spec(self, name):
+        return self.objects["SchedulingQueue"]["", name]["spec"]
+
+    def cpu(self, name, pods):
+        return sum(naive.request(each)["cpu"] for each in pods if name in self.path(each))
+
+    def seen(self, pod, other):
+        priority = pod["spec"]["priority"]
+        for name in self.path(pod):
+            if name not in self.path(other):
+                priority = self.spec(name)["priority"]["offset"] + (
+                    0 if self.spec(name)["priority"]["fence"] else priority
+                )
+        return priority
+
+    def members(self, pod):
+        gang = labels(pod).get("schedpolicy.dev/gang")
+        return [each for each in self.ours() if gang and labels(each).get("schedpolicy.dev/gang") == gang]
+
+    @staticmethod
+    def lacking(members, running):
+        done = [
+            m
+            for m in members
+            if m.get("status", {}).get("phase") == "Succeeded" and "deletionTimestamp" not in m["metadata"]
+        ]
+        return int(members[0]["metadata"]["annotations"]["schedpolicy.dev/gang-size"]) - running - len(done)
+
+    def check_bind(self, bind, batch):
+        """Where an earlier member's bind has failed, affinity and spread may differ, so only room is checked then."""
+        bound = self.objects["Pod"][bind.pod[:2]]
+        assert not bound["spec"].get("nodeName")
+        earlier = [each for each in batch[: batch.index(bind)] if isinstance(each, Bind)]
+        if any(not self.objects["Pod"][each.pod[:2]]["spec"].get("nodeName") for each in earlier):
+            bound = merge(bound, {"spec": {"affinity": {"podAffinity": None}, "topologySpreadConstraints": None}})
+        assert bind.node in self.naive().feasible_nodes(bound)
+        for name in self.path(bound):
+            most = milli(self.spec(name)["resources"].get("max", {}).get("cpu", 1000))
+            assert self.cpu(name, [bound, *filter(naive.occupies, self.ours())]) <= most
+
+    def check_gangs_start_whole(self, binds):
+        if binds and (members := self.members(self.objects["Pod"][binds[0].pod[:2]])):
+            assert self.lacking(members, sum(map(is_running, members)) + len(binds)) <= 0
+
+    def check_preemption(self, evict, nominations):
+        stored = self.objects["Pod"]
+        preemptor, victims = stored[evict.preemptor[:2]], [stored[victim[:2]] for victim in evict.victims]
+        staying = [each for each in stored.values() if is_running(each) and each not in victims]
+        kept = [stored[key_of({"metadata": each.ref._asdict()})] for each in self.engine.cluster.waiting]
+        for victim in victims:
+            assert is_running(victim) and victim["spec"]["schedulerName"] == "schedpolicy"
+            own_side = [name for name in self.path(preemptor) if name not in self.path(victim)]
+            reclaims = any("guaranteed" in self.spec(name)["resources"] for name in own_side)
+            assert self.seen(victim, preemptor) < self.seen(preemptor, victim) + reclaims
+            for name in set(self.path(victim)) - set(self.path(preemptor)):
+                guaranteed = milli(self.spec(name)["resources"].get("guaranteed", {}).get("cpu", 0))
+                ours = [each for each in staying + kept if each["spec"]["schedulerName"] == "schedpolicy"]
+                assert self.holds or self.cpu(name, ours) >= guaranteed
+            if (members := self.members(victim)) and (left := sum(each in staying for each in members)):
+                assert self.lacking(members, left) <= 0
+        guarded = [each for each in victims if labels(each)["app"] == "web" and key_of(each)[0] == "main"]
+        assert len(guarded) <= self.objects["PodDisruptionBudget"]["main", "web"]["status"]["disruptionsAllowed"]
+        nominees = [each for each in self.members(preemptor) or [preemptor] if each in kept]
+        places = {key_of(each): self.engine.cluster.pods[each["metadata"]["uid"]].node.name for each in nominees}
+        assert all(places.get(each.pod[:2]) == each.node for each in nominations)
+        assert self.fit_in_some_order(nominees, places, staying)
+        if members := self.members(preemptor):
+            assert self.lacking(members, sum(map(is_running, members)) + len(nominees)) <= 0
+
+    def fit_in_some_order(self, pods, places, staying):
+        return not pods or any(
+            places[key_of(first)] in self.naive(staying).feasible_nodes(first)
+            and self.fit_in_some_order(
+                [each for each in pods if each is not first],
+                places,
+                [*staying, merge(first, {"spec": {"nodeName": places[key_of(first)]}})],
+            )
+            for first in pods
+        )
+
+    def check_counts(self):
+        """Every incremental figure equals a recount."""
+        cluster = self.engine.cluster
+        self.engine.queue_statuses()
+        holds = self.engine._life.holds.by_app.values()
+        pods = [*cluster.pods.values(), *(each for hold in holds for each in hold.placeholders)]
+        placed = [each for each in pods if each.node]
+
+        def total(some):
+            return +sum((Counter(dict(each.info.request)) for each in some), Counter())
+
+        for each in cluster.nodes.by_name.values():
+            assert set(each.pods) == {other for other in placed if other.node is each}
+            assert +Counter(each.usage.total) == total(each.pods)
+            assert +Counter(each.usage.leaving) == total(p for p in each.pods if p.standing is TERMINATING)
+            for later in (False, True) if cluster.nodes.capacity.get("cpu") else ():
+                assert cluster.nodes.room("cpu", later)[each.row] == each.room("cpu", later)
+        ours = [each for each in placed if each.info.ours]
+        for each in cluster.queues._queues.values():
+            assert +Counter(each.usage.total) == total(p for p in ours if each in p.queue.path)
+            assert each.pending.total() == sum(p.stage is PENDING and p.queue is each for p in pods)
+        for each in cluster.gangs._gangs.values():
+            assert set(each.placed) == {p for p in ours if p.gang is each and p.standing is ACTIVE}
+            assert set(each.pending) == {p for p in pods if p.gang is each and p.stage is PENDING}
+        real = [each for each in placed if each.stage is not PLACEHOLDER]
+        assert set(cluster.waiting) == {each for each in real if each.standing is RESERVED}
+        for key, tally in cluster.census._tallies.items():
+            assert tally == Counter(p.node.row << 3 | p.standing for p in real if key in cluster.census.keys_of(p))
+        cluster.prey.refresh()
+        prey = {p for p in ours if p.standing is not TERMINATING and p.stage is not PENDING}
+        assert prey == set(filter(None, cluster.prey._pods))
+        assert all(cluster.prey.codes[p.slot] == cluster.prey.cohorts[cohort_of(p)] for p in prey)
+        assert all(cluster.prey.rows[p.slot] == p.node.row for p in prey)
+
+    def is_plain(self):
+        """No room is kept for anyone, of which the twin knows nothing."""
+        return not self.engine.cluster.waiting and not self.engine._life.holds.by_app
+
+    def check_nothing_was_missed(self):
+        """Waking every pod changes nothing, so no event was overlooked."""
+        while self.run().reap():
+            pass
+        before = len(self.log)
+        self.engine.cluster.signals.fire_all()
+        assert [each for each in self.run().log[before:] if isinstance(each, Bind | Evict)] == []
+
+    def settle(self):
+        """Stops the faults, and lets controllers replace every victim until nothing more is evicted."""
+        self.faults = 0.0
+        for _ in range(60):
+            self.run(seconds=20)
+            if not self.reap() and (self.engine.next_deadline() or math.inf) > self.now + 70:
+                return
+        raise AssertionError("preemption does not come to rest")
