@@ -1,12 +1,15 @@
 """Predicted conflicts in warnings and in status, and warnings on templates."""
 
 import json
+import sys
 
 import pytest
 
+from schedpolicy.api.crds import RESOURCES
 from schedpolicy.api.names import CLUSTER_POLICY, TEAM_POLICY
+from schedpolicy.kube.paths import path
 from schedpolicy.policy.workloads import KINDS
-from tests.cluster.harness import eventually, unique
+from tests.cluster.harness import Cluster, eventually, unique
 from tests.policy.objects import workload
 
 NEEDS_Q, BANS_Q = {"queues": {"required": ["q"]}}, {"queues": {"denied": ["q"]}}
@@ -117,3 +120,27 @@ def test_the_affinity_to_paste_keeps_a_daemon_set_to_the_pool(kube):
     assert kube.submit(deployable(kube, "DaemonSet", affinity=affinity)).warnings == []
     eventually(lambda: kube.get("DaemonSet", "web")["status"]["currentNumberScheduled"] == 1)
     assert kube.get("DaemonSet", "web")["status"]["desiredNumberScheduled"] == 1
+
+
+def test_a_standby_takes_over_and_a_policy_that_got_past_the_webhook_is_not_ready(plane):
+    for resource in RESOURCES.values():
+        plane.client.create(path("CustomResourceDefinition"), resource.definition())
+    kube = Cluster(plane)
+    command = [
+        sys.executable,
+        "-m",
+        "schedpolicy",
+        "controller",
+        "--certificates=off",
+        f"--kubeconfig={plane.kubeconfig}",
+    ]
+    leader = plane.supervisor.start("leader", command)
+    misspelt = eventually(lambda: kube.add_policy({"queues": {"denyed": []}}, sync=False))
+    ready = eventually(lambda: conditions(kube, misspelt))["Ready"]
+    assert (ready["status"], ready["reason"]) == ("False", "Invalid")
+    assert 'did you mean "denied"' in ready["message"]
+
+    plane.supervisor.start("standby", command)
+    assert leader.stop() == 0
+    kube.add_policy(NEEDS_Q, sync=False)
+    await_conflicted(kube, kube.add_policy(BANS_Q, sync=False), "True")

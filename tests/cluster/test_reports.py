@@ -7,6 +7,8 @@ import pytest
 from schedpolicy.api.names import QUEUE, QUEUE_LABEL
 from schedpolicy.cli.main import main
 from schedpolicy.kube import client as kube_client
+from schedpolicy.policy.pod import REQUIRED
+from schedpolicy.policy.workloads import GENERATED
 from tests.cluster.harness import eventually, pod, unique
 from tests.cluster.test_foresight import deployable, pool
 from tests.policy.objects import policy
@@ -182,3 +184,22 @@ def test_the_right_to_read_a_pod_is_enough_to_have_it_explained(kube, run):
     story = eventually(lambda: run("explain", "pod", "web", kubeconfig=reader))
     assert "set node requirement pool In [a]" in story
     assert "You may not read" in story
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "DaemonSet", "Job"])
+def test_eval_gives_the_pod_that_a_controller_creates(kube, run, kind):
+    node = unique("node")
+    kube.add_node(node, {"pool": node})
+    rules = {"tolerations": {"allowed": [{"key": "gpu"}], "default": GPU}, "nodeNames": {"allowed": []}} | pool(node)
+    stored = kube.add_policy(rules)
+    term = {"matchExpressions": [{"key": "pool", "operator": "In", "values": [node]}]}
+    manifest = deployable(
+        kube, kind, hostNetwork=True, affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}}
+    )
+    kube.create(manifest)
+    (real,) = eventually(lambda: kube.list("Pod"))
+    (result,) = run("eval", "-p", stored, manifest, "-o", "json")["results"]
+    foreseen = json.loads(json.dumps(result["pod"]).replace(f'["{GENERATED}"]', f'["{node}"]'))
+    assert foreseen["metadata"]["labels"].keys() == real["metadata"]["labels"].keys()
+    for field in ("tolerations", "affinity", "priority", "schedulerName"):
+        assert foreseen["spec"][field] == real["spec"][field]

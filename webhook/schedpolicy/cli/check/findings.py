@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from schedpolicy.api.names import QUEUE, ROOT_QUEUE, TEAM_POLICY, Json
 from schedpolicy.api.syntax import quote
 from schedpolicy.api.validation import Path, dotted
-from schedpolicy.cli.check.namespaces import Setting, settings
+from schedpolicy.cli.check.namespaces import NAME_LABEL, Setting, settings
 from schedpolicy.cli.manifests import Manifest
 from schedpolicy.cli.world import POLICY_KINDS, World, is_ours, is_relevant, manifest_problems, placed
 from schedpolicy.policy.advice import advise
@@ -118,7 +118,7 @@ def _conflict(
     (name, labels), origin, _ = tried[sighting.namespaces[0]]
     message = str(sighting)
     if origin == "imagined":
-        own = ",".join(f"{key}={value}" for key, value in labels.items() if value != name or "metadata.name" not in key)
+        own = ",".join(f"{key}={value}" for key, value in labels.items() if key != NAME_LABEL)
         where = f"in a namespace labelled {own}" if own else f"in a namespace such as {name}"
         message = f"{'once enforced, ' * latent}{where}, {witness} would meet a {conflict}"
     # The files list the namespaces, and none has this conflict yet.

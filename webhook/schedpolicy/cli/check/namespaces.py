@@ -9,7 +9,7 @@ from schedpolicy.policy.model import Policy
 from schedpolicy.policy.probes import EXAMPLE, labels_for
 from schedpolicy.policy.variables import Namespace
 
-_NAME_LABEL = "kubernetes.io/metadata.name"
+NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 class Setting(NamedTuple):
@@ -44,4 +44,4 @@ def settings(world: World) -> dict[str, Setting]:
 def _imagined(policy: Policy, fresh: str) -> Iterator[Namespace]:
     yield from (unlabelled(prefix + fresh) for prefix in policy.namespaces.prefixes)
     if policy.namespace_selector and (labels := labels_for(policy.namespace_selector.requirements)) is not None:
-        yield Namespace.parse({"metadata": {"name": labels.get(_NAME_LABEL, fresh), "labels": labels}})
+        yield Namespace.parse({"metadata": {"name": labels.get(NAME_LABEL, fresh), "labels": labels}})
