@@ -1,6 +1,6 @@
 """The scheduling engine alone, with no API server. Each figure is the median of several runs, and each run is checked.
 
-The time for a pod covers all that the engine does for it: reading it, placing it, and reading it again once it is bound.
+The time for a pod covers all that the engine does for it: reading it, placing it, and reading it again once bound.
 """
 
 import argparse
