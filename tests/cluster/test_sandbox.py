@@ -67,6 +67,10 @@ def test_every_command_of_the_tour_shows_what_it_promises(start, tmp_path):
     eventually(lambda: "3/3" in shell("kubectl -n payments get deployment"))
     assert "tenants" in shell("kubectl schedpolicy explain namespace research")
 
+    [scheduler] = (child for child in psutil.Process(sandbox.pid).children() if "scheduler" in child.cmdline())
+    scheduler.kill()
+    assert sandbox.stdout.readline() == "scheduler had stopped, and was started again\n"
+
     second = subprocess.run([*COMMAND, tmp_path / "a box"], capture_output=True, text=True)
     assert (second.returncode, "already running" in second.stderr) == (2, True)
     children = psutil.Process(sandbox.pid).children(recursive=True)

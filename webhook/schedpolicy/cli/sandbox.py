@@ -46,8 +46,9 @@ def run(args: argparse.Namespace) -> int:
             print(example.tour(target))
         print(f"The logs are in {target / 'logs'}. Ctrl-C stops the sandbox.", flush=True)
         while True:
-            box.plane.supervisor.check()
-            time.sleep(0.5)
+            time.sleep(1)
+            for name in box.plane.supervisor.revive():
+                print(f"{name} had stopped, and was started again", flush=True)
     return 0
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from schedpolicy.api.errors import UserError
 
 LOOPBACK = "127.0.0.1"
+MAX_STARTS_A_MINUTE = 10
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 _given_ports: set[int] = set()
@@ -40,11 +41,13 @@ class Process:
 
     def __init__(self, name: str, command: Sequence[str | Path], log: Path, port: int, env: dict[str, str]) -> None:
         self.name, self.log, self.port = name, log, port
+        self.starts: list[float] = []
         self._command, self._env = command, env
         self.start()
 
     def start(self) -> None:
         self.expected = True  # to be running
+        self.starts.append(time.monotonic())
         with self.log.open("ab") as output:
             self._child = subprocess.Popen(
                 self._command,
@@ -95,6 +98,15 @@ class Supervisor:
             if process.expected and not process.running:
                 tail = "\n".join(process.log.read_text(errors="replace").splitlines()[-5:])
                 raise UserError(f"{process.name} has stopped. The end of {process.log}:\n{tail}")
+
+    def revive(self) -> list[str]:
+        """Starts again what has stopped, as a kubelet would, and returns the names. One that keeps failing raises."""
+        stopped = [process for process in self.processes if process.expected and not process.running]
+        for process in stopped:
+            if sum(start > time.monotonic() - 60 for start in process.starts) >= MAX_STARTS_A_MINUTE:
+                self.check()
+            process.start()
+        return [process.name for process in stopped]
 
     def wait(self, what: str, ready: Callable[[], object], seconds: float = 120) -> None:
         """Polls until `ready` is true. A UserError from it means not yet."""
