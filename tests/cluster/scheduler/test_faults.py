@@ -59,15 +59,19 @@ def test_killed_in_a_burst_and_restarted_it_places_the_rest(stage, nodes):
 def test_a_standby_finishes_the_gang_of_a_lost_leader(stage, proxy, fault, flags):
     for index in range(12):
         stage.add_node(f"node-{index}", room={"cpu": "5"})
-    held, statuses = hold_binds(proxy, after=7)
+    held, statuses = hold_binds(proxy, after=15)
     leader, standby = stage.start(*flags, via=proxy), stage.start(*flags, until="standing by")
-    stage.add_pods("job", 50, gang=("job", 50))
-    eventually(lambda: len(held) == CONNECTIONS and stage.placed() == {"job": 7})
+    stage.add_pods("job", 49, gang=("job", 50))
+    eventually(lambda: len(stage.events("FailedScheduling")) == 49)
+    stage.add_pod("job-last", gang=("job", 50))
+    before = eventually(lambda: len(held) == CONNECTIONS and stage.placed()["job"])
     leader.kill() if fault == "killed" else os.kill(leader.pid, signal.SIGSTOP)
     began = time.monotonic()
     stage.add_pods("rival", 11, gang=("rival", 11))
     eventually(lambda: stage.placed()["job"] == 50, 20)
-    print(f"leader {fault} with 7 of 50 members bound: the gang was whole {time.monotonic() - began:.1f} s later")
+    print(
+        f"leader {fault} with {before} of 50 members bound: the gang was whole {time.monotonic() - began:.1f} s later"
+    )
     stage.add_pods("web", 10)
     eventually(lambda: stage.placed()["web"] == 10)
     seen = len(proxy.requests)
