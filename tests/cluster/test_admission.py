@@ -47,14 +47,16 @@ def test_a_global_default_is_replaced_unless_the_author_named_it(kube):
     kube.add_policy({"priorityClassNames": {"default": "high"}})
     assert kube.create(pod())["spec"]["priority"] == 1000
     assert kube.create(pod(priorityClassName="usual"))["spec"]["priority"] == 5
-    applied = kube.kubectl("apply", "--server-side", "-f-", "-ojsonpath={.spec.priority}", stdin=str(pod("applied")))
+    applied = kube.kubectl(
+        "apply", "--server-side", "-f-", "-ojsonpath={.spec.priority}", stdin=json.dumps(pod("applied"))
+    )
     assert applied.stdout == "1000", applied.stderr
 
 
 def test_a_denial_is_a_403_that_kubectl_shows_whole(kube):
     kube.add_policy({"tolerations": {"allowed": []}, "schedulerNames": {"required": ["batch"]}}, name="strict")
     assert kube.submit(pod(tolerations=[{"key": "spot"}])).status == 403
-    result = kube.kubectl("create", "-f-", stdin=str(pod(tolerations=[{"key": "spot"}])))
+    result = kube.kubectl("create", "-f-", stdin=json.dumps(pod(tolerations=[{"key": "spot"}])))
     assert result.stderr.splitlines()[1:] == [
         '- SchedulingPolicy/strict, rule schedulerNames: spec.schedulerName is "default-scheduler"; '
         "required: one of batch",
