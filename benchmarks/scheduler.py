@@ -85,8 +85,10 @@ def cluster_of(nodes: int, pods: Iterable[Json]) -> Iterator[ControlPlane]:
 
 
 def start(plane: ControlPlane, scheduler: str) -> Process:
+    """Both run as the administrator, so the API server spends the same on authorizing each."""
     if scheduler == PEER:
-        return plane.start_kube_scheduler({"clientConnection": {"qps": 5000, "burst": 5000}})
+        connection = {"kubeconfig": str(plane.kubeconfig), "qps": 5000, "burst": 5000}
+        return plane.start_kube_scheduler({"clientConnection": connection})
     command = [sys.executable, "-m", "schedpolicy", "scheduler"]
     return plane.supervisor.start("scheduler", command, KUBECONFIG=plane.kubeconfig)
 
