@@ -172,7 +172,6 @@ class Chaos(World):
             elif isinstance(decision, Unschedulable):
                 assert "internal error" not in decision.message
             self.carry_out(decision)
-        return decisions
 
     # The rules, from the stored objects alone
 

@@ -132,6 +132,10 @@ class World(Simulation):
                 self.engine.update(kind, obj)
         return self
 
+    def step(self):
+        for decision in self.engine.schedule(self.now, limit=1):
+            self.carry_out(decision)
+
     def run(self, seconds=0):
         end = self.now + seconds
         for _ in range(20_000):

@@ -72,6 +72,9 @@ class Scenario:
 def load(manifests: list[Manifest], world: World, namespace: str, config: Config) -> Scenario:
     """Raises UserError. Workloads are created a second apart, in the order of the files."""
     objects = [each for each in manifests if (_CLUSTER_KINDS | _NAMESPACED_KINDS).get(each.kind) == each.group]
+    for manifest in manifests:
+        if manifest.kind == "Node" and manifest.group:  # skipping it would look like a lack of room
+            manifest.require([Problem(("apiVersion",), "must be v1")])
     workloads = [each for each in manifests if is_workload(each.body)]
     for manifest in (*objects, *workloads):
         shape = Draft7Validator(_WORKLOAD if is_workload(manifest.body) else _SHAPES.get(manifest.kind, some()))

@@ -68,7 +68,9 @@ def _steps(simulation: Simulation) -> Iterator[Step]:
     while not simulation.at_rest:
         statuses = sorted(engine.queue_statuses(implicit=True).items())
         queues = {name: status.priority for name, status in statuses if status.pending_pods and name != "root"}
-        precedence, decisions = engine.precedence(), engine.schedule(simulation.now, limit=1)
+        decisions = engine.schedule(simulation.now, limit=0)  # what follows from the last step comes before the next
+        precedence = "" if decisions else engine.precedence()
+        decisions = decisions or engine.schedule(simulation.now, limit=1)
         nominates = any(isinstance(each, Nominate) and each.node for each in decisions)
         news = [each for each in decisions if not isinstance(each, Unschedulable) or _is_news(each, told, nominates)]
         rows = [row for decision in news for row in _rows(decision, precedence)]

@@ -13,9 +13,9 @@ from schedpolicy.engine.nodes import Node
 from schedpolicy.engine.pods import PLACEHOLDER, RESERVED, Pod
 from schedpolicy.engine.preemption import Plan, Planner
 from schedpolicy.engine.prey import cohort_of
-from schedpolicy.engine.queues import Overrun
+from schedpolicy.engine.queues import Overrun, Queue
 from schedpolicy.engine.seating import Lineup, Misfit, Seating, lineups
-from schedpolicy.engine.signals import Change, Topic, arrival, departure
+from schedpolicy.engine.signals import Change, Topic, arrival, crowding, departure
 from schedpolicy.engine.trial import Trial
 from schedpolicy.engine.waits import Appetite, Wait, count_causes, cures, describe
 
@@ -56,7 +56,7 @@ class Attempt:
         """If it succeeds, the trial is committed. Otherwise the caller must roll it back."""
         choices = self._within_limits()
         if isinstance(choices, Overrun):
-            topics = {departure(queue) for pod in self._pods for queue in pod.queue.path if queue.spec.max}
+            topics = set(map(departure, self._limited_queues()))
             gist = (choices.queue, choices.resource)
             return Failed(Wait(Reason.QUEUE_LIMIT, f"{self._subject(': ')}{choices}", topics, gist=gist))
         for lineup in choices:
@@ -185,6 +185,9 @@ class Attempt:
         gang = self._pods[0].gang
         return f"{gang}{suffix}" if gang and self._needed > 1 else ""
 
+    def _limited_queues(self) -> set[Queue]:
+        return {queue for pod in self._pods for queue in pod.queue.path if queue.spec.max}
+
     def _topics(self, misfits: Sequence[Misfit]) -> set[Topic]:
         topics: set[Topic] = {Change.NODE}
         for misfit in misfits:
@@ -220,8 +223,9 @@ class Attempt:
         topics |= {departure(queue) for each in preemptors for queue in each.guaranteed if each.may_preempt}
         if self._planners:  # with more company, the pod that it must be near could be a victim
             topics |= {arrival(term.selection) for pod in self._pods for term in pod.info.constraints.affinity}
+        topics |= set(map(crowding, self._limited_queues()))
         if len(self._pods) > self._needed:
-            topics |= {departure(queue) for pod in self._pods for queue in pod.queue.path if queue.spec.max}
+            topics |= set(map(departure, self._limited_queues()))
         cause, gist = self._cause(misfits[0])
         sentences = [f"{self._heading(misfits[0].pod, choices[0])}{cause}"]
         if obstacles:
@@ -239,6 +243,7 @@ class Attempt:
             None if until == math.inf else until,
             (gist, *sentences[1:]),
             self._appetite(choices, preemptors[0], False),
+            choices[0].members,
         )
         return Failed(wait, self._distinction(misfits))
 

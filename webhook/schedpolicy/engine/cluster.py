@@ -11,7 +11,7 @@ from schedpolicy.engine.gangs import Gang, Gangs
 from schedpolicy.engine.nodes import Node, Nodes
 from schedpolicy.engine.pods import ACTIVE, PLACEHOLDER, RESERVED, TERMINATING, Pod, Stage, Standing
 from schedpolicy.engine.prey import Cohort, Prey, cohort_of
-from schedpolicy.engine.queues import Application, Queues
+from schedpolicy.engine.queues import Application, Queue, Queues
 from schedpolicy.engine.signals import Change, Signals, arrival, departure
 from schedpolicy.engine.storage import Storage
 
@@ -43,6 +43,7 @@ class Cluster:
         self.seen = EVERYONE  # the standings that filters count
         self.signals: Signals[Any] = Signals()
         self.vacancies: list[Vacancy] = []
+        self.grown: dict[Queue, None] = {}  # queues with a max in which a pod has been placed
         self.stirred_holds: dict[Application, None] = {}  # those in which a pod that declares task groups has moved
 
     @property
@@ -86,6 +87,8 @@ class Cluster:
             if pod.node and pod.standing is not TERMINATING:
                 for topic in (Change.POD_ADDED, *map(arrival, (pod.node, *self._counted_in(pod)))):
                     self.signals.fire(topic)
+                if pod.info.ours:
+                    self.grown |= {queue: None for queue in pod.queue.path if queue.spec.max}
         if old:
             self.nodes.release(old)
 

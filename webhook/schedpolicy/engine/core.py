@@ -88,6 +88,7 @@ class Engine:
                 break
             self.attempts += 1
             self._turns.take(pod, now)
+        life.backlog.wake_crowded()
         self._evictions.time_out_gangs(now)
         decisions = life.outbox.copy()
         life.outbox.clear()
@@ -136,7 +137,7 @@ class Engine:
     def precedence(self) -> str:
         """Why the pod that the next attempt is for comes first, in words."""
         self._settle()
-        return self._life.backlog.precedence() if self._life.backlog.head() else ""
+        return self._life.backlog.order.explain() if self._life.backlog.head() else ""
 
     def feasible_nodes(self, pod: Json) -> list[str]:
         """The nodes that pass every filter for a pod that is not placed. Queues and extenders are not consulted."""
@@ -150,8 +151,8 @@ class Engine:
         queues, nodes = self.cluster.queues, self.cluster.nodes
         if queues.unsettled:
             queues.settle()
-            self._life.backlog.reorder(everything=True)
+            self._life.backlog.order.rebuild()
             self.cluster.signals.fire(Change.QUEUES)
         elif nodes.resized:
-            self._life.backlog.reorder(everything=False)
+            self._life.backlog.order.rescale()
         nodes.resized = False

@@ -1,5 +1,6 @@
 """The laws of preemption: who may evict whom."""
 
+import math
 from collections.abc import Iterable, Sequence
 from copy import copy
 
@@ -37,6 +38,15 @@ def takes_back_guarantee(queue: Queue, request: Amounts) -> bool:
 
 def keeps_guarantee(queue: Queue, evicted: Amounts) -> bool:
     return queue.share(evicted, -1) >= 1
+
+
+def spare_pods(queue: Queue, request: Amounts) -> float:
+    """The most pods with this request that `keeps_guarantee` lets go."""
+    used, most = queue.usage.staying(), 0.0
+    for name, guaranteed in queue.spec.guaranteed.items():
+        if (spare := used.get(name, 0) - max(guaranteed, 1)) >= 0:
+            most = max(most, spare // request[name] if request.get(name) else math.inf)
+    return most
 
 
 def keeps_gang_whole(gang: Gang, evicted: int) -> bool:

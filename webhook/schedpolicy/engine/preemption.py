@@ -1,8 +1,10 @@
 """Plans a preemption: a node for every member and the victims that make room there, all in a trial."""
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from schedpolicy.engine.fewest import fewest
 from schedpolicy.engine.framework import passing
 from schedpolicy.engine.holds import Holds
 from schedpolicy.engine.laws import Preemptor
@@ -12,7 +14,7 @@ from schedpolicy.engine.plugins import Check, Refusal
 from schedpolicy.engine.plugins.resource_fit import BY_ROOM
 from schedpolicy.engine.pods import ACTIVE, PLACEHOLDER, RESERVED, Pod
 from schedpolicy.engine.seating import Lineup, Misfit, Seating, fill
-from schedpolicy.engine.victims import Judge, Offer, cheapness, fewest, head_count, merged
+from schedpolicy.engine.victims import Judge, Offer, cheapness, head_count, merged
 
 # Nodes that one plan examines, after one that would do, in the hope of fewer victims of the same priority.
 PATIENCE = 500
@@ -106,12 +108,7 @@ class Planner:
         misfit = self._seating.seat(pod)
         if not misfit or misfit.refusal or not self.judge.levels:
             return misfit
-        key = (pod.info.request, pod.info.constraints, pod.info.volumes)
-        if key not in self._outlooks:
-            demand, liking = self._framework.demand(pod), self._framework.scores(pod)
-            self._outlooks[key] = Outlook(self._quarry(), demand, liking, self._generous)
-        outlook = self._outlooks[key]
-        while found := self._search(pod, misfit.checks, outlook):
+        while found := self._search(pod, misfit.checks):
             node, offers = found
             mark = self._trial.mark()
             for offer in offers:
@@ -123,12 +120,24 @@ class Planner:
             if pod.info.constraints.affinity and not self._keeps_company:
                 self._keeps_company = True  # a victim was the pod that it must be near
             else:
-                outlook.expect(node.row, None)
+                self._outlook(pod).expect(node.row, None)
         return misfit
 
-    def _search(self, pod: Pod, checks: Sequence[Check], outlook: Outlook) -> tuple[Node, list[Offer]] | None:
+    def _outlook(self, pod: Pod) -> Outlook:
+        """The first goes by priorities alone. If the laws keep proving it wrong, a dearer one takes them in too."""
+        key = (pod.info.request, pod.info.constraints, pod.info.volumes)
+        old = self._outlooks.get(key)
+        if old is None or old.disappointments >= old.tolerance:
+            quarry, demand, liking = self._quarry(), self._framework.demand(pod), self._framework.scores(pod)
+            most = quarry.ration(self.judge.quotas) if old else math.inf
+            self._outlooks[key] = Outlook(quarry, demand, liking, self._generous, most)
+            if old:
+                self._outlooks[key].inherit(old)
+        return self._outlooks[key]
+
+    def _search(self, pod: Pod, checks: Sequence[Check]) -> tuple[Node, list[Offer]] | None:
         """The node on which room costs least."""
-        nodes = self._cluster.nodes
+        nodes, outlook = self._cluster.nodes, self._outlook(pod)
         conflicts = [check for check in checks if check.blocker]
         usable = passing(nodes.present, (each for each in checks if not each.blocker and each.cured_by is not BY_ROOM))
         if conflicts:
@@ -142,7 +151,7 @@ class Planner:
             self._patience -= best is not None
             keys[row], node = HOPELESS, nodes.at(row)
             in_the_way = [check for check in conflicts if not check.passes[row]]
-            offers = self._cheapest(pod, node, in_the_way)
+            offers = self._cheapest(pod, node, in_the_way, max(hope[0], self._floor))
             if offers:
                 cost = max(self._floor, *(offer.level for offer in offers)), head_count(offers)
                 outlook.expect(row, cost)
@@ -151,11 +160,14 @@ class Planner:
                 outlook.stuck[row] = True
             else:
                 outlook.expect(row, None)
+                outlook.disappointments += 1
+                if outlook.disappointments >= outlook.tolerance:
+                    return self._search(pod, checks)
         return best[1:] if best else None
 
-    def _cheapest(self, pod: Pod, node: Node, in_the_way: list[Check]) -> list[Offer] | None:
+    def _cheapest(self, pod: Pod, node: Node, in_the_way: list[Check], least: int) -> list[Offer] | None:
         offers = self._offers_on(pod, node)
-        for level in sorted({max(offer.level, self._floor) for offer in offers}):
+        for level in sorted({max(offer.level, least) for offer in offers}):
             mark = self._trial.mark()
             forced = self._clear(pod, node, in_the_way, level) if in_the_way else []
             rest: list[Offer] | None = None

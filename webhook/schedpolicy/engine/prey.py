@@ -60,6 +60,9 @@ class Prey:
         if pod.slot < 0 and pod.stage is not PENDING and not pod.info.untouchable:
             self._fresh[pod] = None
 
+    def pods(self, slots: Numbers) -> list[Pod]:
+        return [pod for slot in slots.tolist() if (pod := self._pods[slot])]
+
     def requests(self, resource: str) -> Numbers:
         if resource not in self._requests:
             if len(self._requests) >= 16:

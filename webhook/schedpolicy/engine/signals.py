@@ -29,6 +29,11 @@ def departure(counted_in: Hashable) -> Topic:
     return "departure", counted_in
 
 
+def crowding(queue: Hashable) -> Topic:
+    """Never fired: it lists those to look at when a queue with a max has grown."""
+    return "crowding", queue
+
+
 class Signals(Generic[T]):
     def __init__(self) -> None:
         self.listeners: dict[Topic, dict[T, None]] = {}

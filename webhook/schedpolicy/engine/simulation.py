@@ -1,11 +1,13 @@
 """A cluster in memory, which carries out the engine's decisions as the API server and its controllers would."""
 
 import math
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import count
 
 from schedpolicy.api.names import Json
+from schedpolicy.api.syntax import quote
 from schedpolicy.engine.config import Config
 from schedpolicy.engine.constraints import label_selector
 from schedpolicy.engine.core import KINDS, Engine
@@ -70,13 +72,6 @@ class Simulation:
         self.engine.delete(kind, obj := self.objects[kind].pop(key))
         if kind == "Pod":
             self._update_budgets(obj, running=False)
-
-    def step(self) -> list[Decision]:
-        """Makes one attempt, and carries out what follows from it."""
-        decisions = self.engine.schedule(self.now, limit=1)
-        for decision in decisions:
-            self.carry_out(decision)
-        return decisions
 
     @property
     def at_rest(self) -> bool:
@@ -166,6 +161,8 @@ class Simulation:
         spec, pods = budget.get("spec") or {}, self._covered[key_of(budget)]
 
         def scaled(value: int | str) -> int:
+            if isinstance(value, str) and not re.fullmatch("[0-9]{1,3}%", value):
+                raise ValueError(f'{quote(value)} must be a number or a percentage, such as 2 or "50%"')
             return math.ceil(int(value[:-1]) * len(pods) / 100) if isinstance(value, str) else value
 
         unavailable = spec.get("maxUnavailable")

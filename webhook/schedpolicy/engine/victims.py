@@ -1,8 +1,8 @@
-"""Which pods on a node one preemptor may evict, and the fewest of them that make enough room."""
+"""Which pods on a node one preemptor may evict."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -43,6 +43,13 @@ class Offer:
         return total_of(pod.info.request for pod in self.pods if pod.node is node)
 
 
+class Quota(NamedTuple):
+    """The most victims that can come from the pods under one law."""
+
+    law: Hashable
+    most: float
+
+
 class Judge:
     """Applies the laws for one preemptor, and notes what stood in its way."""
 
@@ -81,6 +88,35 @@ class Judge:
         offers = [offer for offer in offers if offer.conditions]
         return self._spares_budgets(offers) and self._spares_guarantees(offers) and self._spares_gangs(offers)
 
+    def quotas(self, pods: list[Pod]) -> list[Quota]:
+        """For each pod, the tightest of its budget and its queues' guarantees."""
+        alike = [(id(p.info.labels), id(p.info.request), p.info.namespace, p.queue, p.unready) for p in pods]
+        known = {key: self._quota(pod) for key, pod in dict(zip(alike, pods, strict=True)).items()}
+        return [known[key] for key in alike]
+
+    def _quota(self, pod: Pod) -> Quota:
+        budgets = [] if pod.stage is PLACEHOLDER else self._covering(pod)
+        quotas = [Quota(None, math.inf)]
+        for budget in budgets:
+            self.obstacles.setdefault(budget, "a PodDisruptionBudget")
+            if not laws.has_one_budget_at_most(budgets):
+                quotas.append(Quota(None, 0))
+            elif budget.charges_for(pod):
+                quotas.append(Quota(budget, max(budget.left - self._spent[budget], 0)))
+        for queue in self._guards(pod.queue):
+            self._blame(queue)
+            quotas.append(Quota((queue, pod.info.request), laws.spare_pods(queue, dict(pod.info.request))))
+        return min(quotas, key=lambda quota: quota.most)
+
+    def _guards(self, queue: Queue) -> tuple[Queue, ...]:
+        if queue not in self._protecting:
+            self._protecting[queue] = tuple(self._preemptor.protecting(queue))
+        return self._protecting[queue]
+
+    def _blame(self, queue: Queue) -> None:
+        if arrival(queue) not in self.obstacles:
+            self.obstacles[arrival(queue)] = f"the guarantee of queue {quote(queue.name)}"
+
     def take(self, offer: Offer) -> None:
         for pod in offer.pods:
             self._trial.restand(pod, TERMINATING)
@@ -100,8 +136,7 @@ class Judge:
         for queue in {queue: None for offer in offers for queue in offer.queues}:
             requests = (pod.info.request for offer in offers for pod in offer.pods if queue in pod.queue.path)
             if not laws.keeps_guarantee(queue, total_of(requests)):
-                if arrival(queue) not in self.obstacles:
-                    self.obstacles[arrival(queue)] = f"the guarantee of queue {quote(queue.name)}"
+                self._blame(queue)
                 return False
         return True
 
@@ -134,12 +169,10 @@ class Judge:
         if not laws.has_one_budget_at_most(budgets):
             self.obstacles |= dict.fromkeys(budgets, "overlapping PodDisruptionBudgets")
             return None
-        if pod.queue not in self._protecting:
-            self._protecting[pod.queue] = tuple(self._preemptor.protecting(pod.queue))
         hold = self._holds.owned_by(pod)
         pods = (pod, *(each for each in hold.placeholders if each.node)) if hold else (pod,)
         charged = tuple(budget for budget in budgets if budget.charges_for(pod)) if budgets else ()
-        return Offer(pods, (pod,), level, charged, self._protecting[pod.queue], pod.gang)
+        return Offer(pods, (pod,), level, charged, self._guards(pod.queue), pod.gang)
 
     def _covering(self, pod: Pod) -> list[Budget]:
         alike = (pod.info.namespace, id(pod.info.labels))
@@ -180,77 +213,3 @@ def head_count(offers: Iterable[Offer]) -> int:
 def cheapness(offer: Offer) -> tuple[int, int, float, str]:
     """Between offers that serve equally: the fewest victims, the least important, the youngest."""
     return len(offer.victims), offer.level, -offer.victims[0].info.created, offer.victims[0].name
-
-
-class _Option(NamedTuple):
-    gains: tuple[int, ...]  # of each resource that is short
-    offer: Offer
-
-
-def fewest(
-    offers: Sequence[Offer], node: Node, short: Amounts, allows: Callable[[Sequence[Offer]], bool], generous: bool
-) -> list[Offer] | None:
-    """The offers with the fewest victims that free what is short on the node.
-
-    It is a branch and bound whose first path takes the largest pods first, and which gives up improving after a few
-    steps. The last victim is the smallest that is enough or, if `generous`, the largest.
-    """
-    need = tuple(short.values())
-    options = _options(offers, node, short)
-    columns = list(zip(*(option.gains for option in options), strict=True))
-    if not options or any(sum(column) < amount for column, amount in zip(columns, need, strict=True)):
-        return None
-    largest = [max(column) for column in columns]
-
-    def preference(option: _Option) -> tuple[object, ...]:
-        size, (count, level, *rest) = (
-            sum(g / n for g, n in zip(option.gains, need, strict=True)),
-            cheapness(option.offer),
-        )
-        return (count, -size, level, *rest) if generous else (count, level, size, *rest)
-
-    best: list[Offer] | None = None
-    best_count, steps = math.inf, 2 * len(options) + 64
-    stack: list[tuple[int, list[Offer], int, Sequence[int], bool]] = [(0, [], 0, need, True)]
-    while stack and (steps := steps - 1):
-        start, chosen, count, left, fresh = stack.pop()
-        least = max(-(-amount // most) for amount, most in zip(left, largest, strict=True))
-        if count + least >= best_count or start == len(options):
-            continue
-        if fresh and least == 1:
-            for _, offer in sorted((each for each in options[start:] if _covers(each.gains, left)), key=preference):
-                if count + len(offer.victims) < best_count and (not offer.conditions or allows([*chosen, offer])):
-                    best, best_count = [*chosen, offer], count + len(offer.victims)
-                    break
-        if count + 2 >= best_count:
-            continue
-        gains, offer = options[start]
-        stack.append((_next_unlike(options, start), chosen, count, left, False))
-        rest = [amount - gain for amount, gain in zip(left, gains, strict=True)]
-        helps = any(gain and amount > 0 for gain, amount in zip(gains, left, strict=True))
-        if helps and max(rest) > 0 and (not offer.conditions or allows([*chosen, offer])):
-            stack.append((start + 1, [*chosen, offer], count + len(offer.victims), rest, True))
-    return best
-
-
-def _options(offers: Sequence[Offer], node: Node, short: Amounts) -> list[_Option]:
-    """Those that help, the most useful for each victim first."""
-    ranked: list[tuple[float, tuple[int, ...], object, int, Offer]] = []
-    for offer in offers:
-        freed = offer.freed_on(node)
-        gains = tuple([freed.get(name, 0) for name in short])
-        if use := sum([min(gain / amount, 1) for gain, amount in zip(gains, short.values(), strict=True)]):
-            ranked.append((-use / len(offer.victims), gains, cheapness(offer), len(ranked), offer))
-    return [_Option(gains, offer) for _, gains, _, _, offer in sorted(ranked)]
-
-
-def _covers(gains: Sequence[int], left: Sequence[int]) -> bool:
-    return all(map(int.__ge__, gains, left))
-
-
-def _next_unlike(options: Sequence[_Option], start: int) -> int:
-    """Having decided against one option, there is no point in trying its twins."""
-    gains, conditions, index = options[start].gains, options[start].offer.conditions, start + 1
-    while index < len(options) and options[index].gains == gains and options[index].offer.conditions == conditions:
-        index += 1
-    return index

@@ -20,7 +20,7 @@ from schedpolicy.engine.resources import Amounts, total_of
 from schedpolicy.engine.signals import Topic
 
 if TYPE_CHECKING:
-    from schedpolicy.engine.backlog import PodClass
+    from schedpolicy.engine.order import PodClass
 
 _NAMED_CAUSES = 8
 
@@ -74,6 +74,7 @@ class Wait:
     until: float | None = None
     gist: Hashable = None  # the message without its numbers
     appetite: Appetite | None = None  # without one, any freed room ends a wait for `Change.ROOM`
+    lineup: Sequence[Pod] = ()  # the pods that were tried
     classes: dict["PodClass", None] = field(default_factory=dict)
     leads: list[Vacancy] = field(default_factory=list)  # freed room that it is to look at, when its turn comes
 
