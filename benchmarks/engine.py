@@ -170,13 +170,18 @@ def gang(cpu: int, last_cpu: int, guarded: bool = False) -> float:
     return spent * 1e3
 
 
-def lone_preemptor(count: int = 50) -> float:
-    """Milliseconds for one pod to choose its victim, after the first, which builds the table of victims."""
-    engine = full_cluster(pod("first", 1, priority=9))
-    began = time.process_time()
+def preemptors(count: int = 1000) -> float:
+    """Milliseconds for each pod to choose its victim and, as the victims go one by one, to be placed."""
+    engine, began = full_cluster(), time.process_time()
     for index in range(count):
         engine.update("Pod", stored(pod(f"urgent-{index}", 1, priority=9)))
-        require([len(each.victims) for each in drain(engine) if isinstance(each, Evict)] == [1], "a bad plan")
+    evictions = [each for each in drain(engine) if isinstance(each, Evict)]
+    require([len(each.victims) for each in evictions] == [1] * count, "a bad plan")
+    for eviction in evictions:
+        engine.finished(eviction, START)
+        engine.delete("Pod", {"metadata": {"uid": eviction.victims[0].uid}})
+        require(not any(isinstance(each, Evict) for each in drain(engine)), "a second eviction for one pod")
+    require(engine.queue_statuses(implicit=True)["root"].pending_pods == 0, "a preemptor was left pending")
     return (time.process_time() - began) / count * 1e3
 
 
@@ -220,7 +225,7 @@ def main() -> None:
         "gang": (gang, 4, 4),
         "too large": (gang, 4, 11),
         "guarded": (gang, 4, 4, True),
-        "lone": (lone_preemptor,),
+        "preemptors": (preemptors,),
         "freed": (freed_room,),
     }
     took, peak = run_all(cases, parser.parse_args().rounds)
@@ -241,7 +246,7 @@ def main() -> None:
         ["256-pod gang, 1,024 victims of 50,000", *plan("gang")],
         ["  impossible: a member is too large", *plan("too large")],
         ["  impossible: a budget is one short", *plan("guarded")],
-        ["one preemptor among 50,000 pods", f"{took['lone']:.1f} ms", "", "", ""],
+        ["1,000 preemptors among 50,000 pods", f"{took['preemptors']:.1f} ms a pod", "", "", ""],
         ["freed room, 10,000 pods waiting", f"{took['freed']:.1f} ms", "", "", ""],
         ["peak memory, 150,000 pods", f"{peak['large']:,.0f} MiB", "", "", "under 600 MiB"],
         ["  every request different", f"{peak['distinct']:,.0f} MiB", "", "", "under 600 MiB"],

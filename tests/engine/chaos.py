@@ -233,7 +233,7 @@ class Chaos(World):
         stored = self.objects["Pod"]
         preemptor, victims = stored[evict.preemptor[:2]], [stored[victim[:2]] for victim in evict.victims]
         staying = [each for each in stored.values() if is_running(each) and each not in victims]
-        kept = [stored[key_of({"metadata": each.ref._asdict()})] for each in self.engine.cluster.waiting]
+        kept = [stored[each.ref[:2]] for pods in self.engine.cluster.waiting.values() for each in pods]
         for victim in victims:
             assert is_running(victim) and victim["spec"]["schedulerName"] == "schedpolicy"
             own_side = [name for name in self.path(preemptor) if name not in self.path(victim)]
@@ -290,7 +290,7 @@ class Chaos(World):
             assert set(each.placed) == {p for p in ours if p.gang is each and p.standing is ACTIVE}
             assert set(each.pending) == {p for p in pods if p.gang is each and p.stage is PENDING}
         real = [each for each in placed if each.stage is not PLACEHOLDER]
-        assert set(cluster.waiting) == {each for each in real if each.standing is RESERVED}
+        assert set().union(*cluster.waiting.values()) == {each for each in real if each.standing is RESERVED}
         for key, tally in cluster.census._tallies.items():
             assert tally == Counter(p.node.row << 3 | p.standing for p in real if key in cluster.census.keys_of(p))
         cluster.prey.refresh()

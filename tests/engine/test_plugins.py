@@ -78,7 +78,7 @@ def test_the_example_in_the_docs():
     world.pod("new", **wanting("6")).pod("recent", **wanting("4")).pod("any").pod("odd", **wanting("x"))
     assert world.placed() == {"recent": "b", "any": "a"}
     assert world.why("new") == "Unschedulable: 0/2 nodes are available: 2 older than generation 6"
-    assert "must be a number" in world.why("odd")
+    assert world.why("odd") == "Unschedulable: example.com/min-generation must be a number"
     assert world.node("c", labels={"example.com/generation": "6"}).where("new") == "c"
 
 

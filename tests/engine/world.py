@@ -166,9 +166,9 @@ class World(Simulation):
         else:
             super().evict(victim)
 
-    def bind_claims(self):
+    def bind_claims(self, keys=None):
         if self.provisioning:
-            super().bind_claims()
+            super().bind_claims(keys)
 
     # What came of it. Each runs the engine first.
 

@@ -66,8 +66,7 @@ def run(args: argparse.Namespace) -> int:
 def _steps(simulation: Simulation) -> Iterator[Step]:
     number, engine, told = 0, simulation.engine, dict[PodRef, Reason]()
     while not simulation.at_rest:
-        statuses = sorted(engine.queue_statuses(implicit=True).items())
-        queues = {name: status.priority for name, status in statuses if status.pending_pods and name != "root"}
+        queues = engine.queue_priorities()
         decisions = engine.schedule(simulation.now, limit=0)  # what follows from the last step comes before the next
         precedence = "" if decisions else engine.precedence()
         decisions = decisions or engine.schedule(simulation.now, limit=1)
@@ -172,7 +171,7 @@ def _print_attempt(steps: list[Step]) -> None:
             say(f"{number:<4} {decision} {line}", _STYLES.get(decision, ""))
             number = ""
         say(f"       {reason}")
-    highest = sorted(steps[0].queues.items(), key=lambda entry: -entry[1])
+    highest = sorted(steps[0].queues.items(), key=lambda entry: (-entry[1], entry[0]))
     if highest:
         say(f"       queue priorities: {_some([f'{name} {priority}' for name, priority in highest], 8)}", "dim")
 

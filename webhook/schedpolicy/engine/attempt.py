@@ -12,7 +12,6 @@ from schedpolicy.engine.laws import Preemptor
 from schedpolicy.engine.nodes import Node
 from schedpolicy.engine.pods import PLACEHOLDER, RESERVED, Pod
 from schedpolicy.engine.preemption import Plan, Planner
-from schedpolicy.engine.prey import cohort_of
 from schedpolicy.engine.queues import Overrun, Queue
 from schedpolicy.engine.seating import Lineup, Misfit, Seating, lineups
 from schedpolicy.engine.signals import Change, Topic, arrival, crowding, departure
@@ -143,10 +142,8 @@ class Attempt:
         return nominated or any(map(preemptor.may_evict, prey.cohorts)) or any(map(preemptor.may_evict, prey.leaving))
 
     def _outranked_nominees(self, preemptor: Preemptor) -> list[Pod]:
-        nominees = [pod for pod in self._cluster.waiting if pod.nominated]
-        outranked = set(filter(preemptor.outranks, set(map(cohort_of, nominees))))
-        others = (pod for pod in nominees if preemptor.gang is None or pod.gang is not preemptor.gang)
-        return [pod for pod in others if cohort_of(pod) in outranked] if outranked else []
+        outranked = (pods for cohort, pods in self._cluster.waiting.items() if preemptor.outranks(cohort))
+        return [pod for pods in outranked for pod in pods if pod.nominated and not preemptor.shares_gang(pod)]
 
     def _displace(self, preemptor: Preemptor) -> dict[Pod, Node]:
         displaced: dict[Pod, Node] = {}
@@ -203,11 +200,10 @@ class Attempt:
         if len(choices) > 1 or any(self._holds.waiting_for(pod) for pod in self._pods):
             return None
         pods = (*choices[0].members, *choices[0].spares)
-        samples = list({(pod.info.request, pod.info.constraints): pod for pod in pods}.values())
         if nominated:
-            return Appetite(samples, preemptor.disarmed(), looked_ahead=False, exhaustive=False)
+            return Appetite(pods, preemptor.disarmed(), looked_ahead=False, exhaustive=False)
         unhindered = not self._seating.consultation and not any(each.judge.obstacles for each in self._planners)
-        return Appetite(samples, preemptor, bool(self._planners), bool(self._planners) and unhindered)
+        return Appetite(pods, preemptor, bool(self._planners), bool(self._planners) and unhindered)
 
     def _nomination(self, plan: Plan, lineup: Lineup, preemptor: Preemptor) -> Wait:
         nodes = list({node: None for _, node in plan.places})

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 
 from schedpolicy.engine.cluster import Cluster, Vacancy
 from schedpolicy.engine.decisions import Decision, Reason, Unschedulable
-from schedpolicy.engine.framework import Framework
+from schedpolicy.engine.framework import Framework, PluginError
 from schedpolicy.engine.gangs import adjust
 from schedpolicy.engine.grouping import UNGROUPED
 from schedpolicy.engine.nodes import Node
@@ -19,7 +19,8 @@ from schedpolicy.engine.signals import Change, crowding
 from schedpolicy.engine.waits import Tenants, Wait, tenants_of
 
 MAX_MESSAGE = 1000  # an Event's note holds 1,024 characters
-_MAX_LEADS = 32  # with more vacancies than this, trying is cheaper than looking at each
+# Past these, an attempt is cheaper than a look at each vacancy: for one wait, and for all of them together.
+_MAX_LEADS, _MAX_LOOKS = 32, 20_000
 _FEW_PODS = 20
 _RETELLINGS_PER_SECOND = 50  # for a message in which only numbers have changed
 
@@ -121,15 +122,24 @@ class Backlog:
         if cluster.vacancies:
             vacancies, cluster.vacancies = list(dict.fromkeys(cluster.vacancies)), []
             self._tenants.clear()
-            for wait in list(cluster.signals.listeners.get(Change.ROOM, ())):
-                self._offer(wait, vacancies)
+            self._offer(list(cluster.signals.listeners.get(Change.ROOM, ())), vacancies)
 
-    def _offer(self, wait: Wait, vacancies: list[Vacancy]) -> None:
-        if wait.appetite is None or len(wait.leads) + len(vacancies) > _MAX_LEADS:
-            self._unpark(wait)
-        elif leads := [vacancy for vacancy in vacancies if self._could_use(wait, vacancy)]:
-            wait.leads += leads
-            self.order.reconsider(wait.classes)
+    def _offer(self, waits: list[Wait], vacancies: list[Vacancy]) -> None:
+        leads_by_kind: dict[Hashable, list[Vacancy]] = {}
+        for wait in waits:
+            if wait.appetite is None:
+                self._unpark(wait)
+                continue
+            leads = leads_by_kind.get(wait.appetite.kind)
+            if leads is None:
+                few = len(leads_by_kind) * len(vacancies) < _MAX_LOOKS
+                leads = [each for each in vacancies if self._could_use(wait, each)] if few else vacancies
+                leads_by_kind[wait.appetite.kind] = leads
+            if len(wait.leads) + len(leads) > _MAX_LEADS:
+                self._unpark(wait)
+            elif leads:
+                wait.leads += leads
+                self.order.reconsider(wait.classes)
 
     def _follow_leads(self, wait: Wait) -> None:
         """Those ahead of it have often taken the room by now."""
@@ -144,7 +154,10 @@ class Backlog:
         revision = int(self._cluster.nodes.revisions()[node.row])
         if self._tenants.get(node, (None,))[0] != revision:
             self._tenants[node] = revision, tenants_of(node)
-        return wait.appetite is None or wait.appetite.could_use(vacancy, self._tenants[node][1], self._framework)
+        try:
+            return wait.appetite is None or wait.appetite.could_use(vacancy, self._tenants[node][1], self._framework)
+        except PluginError:
+            return True  # the attempt will report it
 
     def _unpark(self, wait: Wait) -> None:
         for group in wait.classes:

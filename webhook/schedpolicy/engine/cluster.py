@@ -39,7 +39,7 @@ class Cluster:
         self.gangs = Gangs()
         self.budgets = Budgets()
         self.prey = Prey()
-        self.waiting: dict[Pod, None] = {}  # pending pods for which room is kept
+        self.waiting: dict[Cohort, dict[Pod, None]] = {}  # pending pods for which room is kept
         self.seen = EVERYONE  # the standings that filters count
         self.signals: Signals[Any] = Signals()
         self.vacancies: list[Vacancy] = []
@@ -127,7 +127,9 @@ class Cluster:
         if pod.stage is not PLACEHOLDER:
             self.census.count(node, pod, sign)
             if pod.standing is RESERVED:
-                _enrol(self.waiting, pod, sign)
+                _enrol(self.waiting.setdefault(cohort := cohort_of(pod), {}), pod, sign)
+                if not self.waiting[cohort]:
+                    del self.waiting[cohort]
             elif pod.gang and pod.standing is ACTIVE:
                 _enrol(pod.gang.placed, pod, sign)
         if pod.info.ours:

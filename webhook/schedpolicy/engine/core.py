@@ -131,8 +131,12 @@ class Engine:
     def queue_statuses(self, implicit: bool = False) -> dict[str, QueueStatus]:
         """Of the SchedulingQueues. With `implicit`, also of root, and of each namespace's queue as `(namespace)`."""
         self._settle()
-        queues = self.cluster.queues
-        return {name: status for name, status in queues.statuses().items() if implicit or queues.exists(name)}
+        return self.cluster.queues.statuses(implicit)
+
+    def queue_priorities(self) -> dict[str, int]:
+        """Of the queues below root that have pending pods, named as in `queue_statuses`."""
+        self._settle()
+        return {repr(queue): value for queue, value in self.cluster.queues.priorities().items() if queue.path[1:]}
 
     def precedence(self) -> str:
         """Why the pod that the next attempt is for comes first, in words."""

@@ -65,7 +65,11 @@ class Pipeline:
         self.filters = [plugin for plugin in doing("filter") if not plugin.static]
         self.scores, self.reservers = doing("score"), doing("reserve", "unreserve")
         self.gates, self.binders = doing("permit", "pre_bind", "prepared"), doing("bind")
-        checks = (check for plugin in plugins if plugin.static for check in plugin.filter(pod))
+        self.refusal: Refusal | None = None
+        try:
+            checks = [check for plugin in plugins if plugin.static for check in plugin.filter(pod)]
+        except Refusal as refusal:
+            self.refusal, checks = refusal, [Check(np.zeros_like(present), str(refusal))]
         self.static = [check for check in checks if (present & ~check.passes).any()]
         self.allowed = passing(present, self.static)
 
@@ -95,6 +99,8 @@ class Framework:
     def filter(self, pod: Pod) -> tuple[Mask, list[Check]]:
         """The nodes that fit, and the checks that decided it. Raises `Refusal`."""
         pipeline = self.pipeline(pod)
+        if pipeline.refusal:
+            raise pipeline.refusal.with_traceback(None)
         for plugin in pipeline.pre_filters:
             plugin.pre_filter(pod)
         checks: list[Check] = []

@@ -112,7 +112,7 @@ def _task_groups(text: str) -> tuple[TaskGroup, ...]:
 
 
 def _task_group(raw: Json) -> TaskGroup:
-    name, resources, selector = raw.get("name"), raw.get("minResource"), raw.get("nodeSelector") or {}
+    name, resources, selector = raw.get("name"), raw.get("minResource", {}), raw.get("nodeSelector") or {}
     if not name or not isinstance(name, str):
         raise ValueError("a group has no name")
     count = member_count(f"the minMember of {quote(name)}", raw.get("minMember"), least=0)

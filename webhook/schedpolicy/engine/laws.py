@@ -102,7 +102,10 @@ class Preemptor:
         return self._verdicts[victim]
 
     def is_own(self, pod: Pod) -> bool:
-        return id(pod.app) in self.app_ids or (self.gang is not None and pod.gang is self.gang)
+        return id(pod.app) in self.app_ids or self.shares_gang(pod)
+
+    def shares_gang(self, pod: Pod) -> bool:
+        return self.gang is not None and pod.gang is self.gang
 
     def protecting(self, victim: Queue) -> list[Queue]:
         """The victim's queues whose guarantee holds against this preemptor."""

@@ -180,28 +180,30 @@ class Queues:
                     return Overrun(queue, name, requested)
         return None
 
-    def statuses(self) -> dict[str, QueueStatus]:
-        """Of every queue that has a name, and of the implicit ones under their namespace in brackets."""
+    def priorities(self) -> dict[Queue, int]:
+        """Of the queues with pending pods, placeable or not."""
         highest: dict[Queue, int] = {}
-        pending: Counter[Queue] = Counter()
         for queue in self._queues.values():
             if queue.pending:
-                priority, count = max(queue.pending), queue.pending.total()
+                priority = max(queue.pending)
                 for each in queue.path:
                     priority = each.shows(priority)
                     highest[each] = max(priority, highest.get(each, priority))
-                    pending[each] += count
+        return highest
+
+    def statuses(self, implicit: bool) -> dict[str, QueueStatus]:
+        priorities, pending = self.priorities(), Counter[Queue]()
+        for queue in priorities:
+            pending.update(dict.fromkeys(queue.path, queue.pending.total()))
         return {
             repr(queue): QueueStatus(
-                highest.get(queue, queue.spec.offset),
+                priorities.get(queue, queue.spec.offset),
                 {name: quantity(name, amount) for name, amount in sorted(queue.usage.total.items()) if amount},
                 pending[queue],
             )
             for queue in self._queues.values()
+            if implicit or queue.name in self._specs
         }
-
-    def exists(self, name: str) -> bool:
-        return name in self._specs
 
     def _queue(self, namespace: str, name: str) -> Queue:
         queue = self._queues.get((namespace, name))

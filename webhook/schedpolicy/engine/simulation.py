@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import count
 
@@ -11,7 +11,7 @@ from schedpolicy.api.syntax import quote
 from schedpolicy.engine.config import Config
 from schedpolicy.engine.constraints import label_selector
 from schedpolicy.engine.core import KINDS, Engine
-from schedpolicy.engine.decisions import Bind, Decision, Evict, Nominate, PodRef, Prepare, Unschedulable
+from schedpolicy.engine.decisions import Bind, Decision, Evict, Nominate, Patch, PodRef, Prepare, Unschedulable
 from schedpolicy.engine.volumes import Claim, StorageClass, Volume
 
 Key = tuple[str, str]  # a namespace, which may be empty, and a name
@@ -46,6 +46,7 @@ class Simulation:
         self.engine, self.now = Engine(config), now
         self.objects: dict[str, dict[Key, Json]] = {kind: {} for kind in KINDS}
         self._serial = count(1)
+        self._volumes: dict[str, Volume] = {}
         self._covered: dict[Key, dict[Key, bool]] = {}  # by budget: its pods, and whether each is running
 
     def stamp(self) -> str:
@@ -59,6 +60,8 @@ class Simulation:
         if kind == "PodDisruptionBudget":
             self._covered[key_of(obj)] = {key: is_running(pod) for key, pod in self._selected_by(obj)}
             stored["status"] = self._budget_status(stored)
+        elif kind == "PersistentVolume":
+            self._volumes[key_of(obj)[1]] = Volume.parse(stored)
         self.objects[kind][key_of(obj)] = stored
         self.engine.update(kind, stored)
         if kind == "Pod":
@@ -72,6 +75,8 @@ class Simulation:
         self.engine.delete(kind, obj := self.objects[kind].pop(key))
         if kind == "Pod":
             self._update_budgets(obj, running=False)
+        elif kind == "PersistentVolume":
+            del self._volumes[key[1]]
 
     @property
     def at_rest(self) -> bool:
@@ -89,7 +94,7 @@ class Simulation:
                 for patch in decision.patches:
                     self.patch(patch.kind, (patch.namespace or "", patch.name), patch.body)
                 self.engine.finished(decision, self.now)
-                self.bind_claims()
+                self.bind_claims(map(_claim_of, decision.patches))
             case Evict():
                 self.engine.finished(decision, self.now)
                 for victim in decision.victims:
@@ -111,20 +116,20 @@ class Simulation:
             fresh = dict.fromkeys(["uid", "creationTimestamp", "deletionTimestamp"])
             self.put(merge(pod, {"metadata": fresh, "spec": {"nodeName": None}, "status": None}))
 
-    def bind_claims(self) -> None:
-        """Does the work of the PersistentVolume controller, and of every provisioner."""
-        volumes = {name: Volume.parse(raw) for (_, name), raw in self.objects["PersistentVolume"].items()}
-        for claim in [Claim.parse(raw) for raw in self.objects["PersistentVolumeClaim"].values()]:
-            if not claim.bound and (name := self._volume_for(claim, volumes)):
-                reference = {
-                    "spec": {"claimRef": {**claim.key._asdict(), "uid": claim.uid}},
-                    "status": {"phase": "Bound"},
-                }
-                volumes[name] = Volume.parse(self.patch("PersistentVolume", ("", name), reference))
+    def bind_claims(self, keys: Iterable[Key] | None = None) -> None:
+        """Does the work of the PersistentVolume controller and of every provisioner, for these claims or for all."""
+        claims = self.objects["PersistentVolumeClaim"]
+        for claim in [Claim.parse(claims[key]) for key in (claims if keys is None else keys) if key in claims]:
+            if not claim.bound and (name := self._volume_for(claim)):
+                reference = {**claim.key._asdict(), "uid": claim.uid}
+                self.patch(
+                    "PersistentVolume", ("", name), {"spec": {"claimRef": reference}, "status": {"phase": "Bound"}}
+                )
                 completed = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
                 self.patch("PersistentVolumeClaim", claim.key, {"metadata": completed, "spec": {"volumeName": name}})
 
-    def _volume_for(self, claim: Claim, volumes: dict[str, Volume]) -> str | None:
+    def _volume_for(self, claim: Claim) -> str | None:
+        volumes = self._volumes
         if claim.volume:
             volume = volumes.get(claim.volume)
             return volume.name if volume and (volume.claim is None or volume.names(claim)) else None
@@ -177,5 +182,10 @@ class Simulation:
 
 
 def _covers(budget: Json, pod: Json) -> bool:
-    selector = label_selector((budget.get("spec") or {}).get("selector"))
-    return key_of(budget)[0] == key_of(pod)[0] and selector.matches(pod["metadata"].get("labels") or {})
+    selector, labels = (budget.get("spec") or {}).get("selector"), pod["metadata"].get("labels") or {}
+    return key_of(budget)[0] == key_of(pod)[0] and label_selector(selector).matches(labels)
+
+
+def _claim_of(patch: Patch) -> Key:
+    claim = patch.body.get("spec", {}).get("claimRef")
+    return (claim["namespace"], claim["name"]) if claim else (patch.namespace or "", patch.name)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -27,13 +27,23 @@ _NAMED_CAUSES = 8
 Tenants = dict[tuple[Cohort, bool], Amounts]  # what could give way on a node, by cohort and by whether it is only kept
 
 
-class Appetite(NamedTuple):
+class Appetite:
     """Tells from one node alone whether more room there could matter, which saves most retries."""
 
-    samples: Sequence[Pod]  # one pod of each size
-    preemptor: Preemptor
-    looked_ahead: bool  # a preemption trial was run
-    exhaustive: bool  # and no law kept it from any pod that the preemptor outranks
+    __slots__ = ("exhaustive", "kind", "looked_ahead", "preemptor", "samples")
+
+    def __init__(self, pods: Iterable[Pod], preemptor: Preemptor, looked_ahead: bool, exhaustive: bool) -> None:
+        sizes = {(pod.info.request, pod.info.constraints, pod.info.plugin_data): pod for pod in pods}
+        self.samples, self.preemptor = list(sizes.values()), preemptor
+        self.looked_ahead = looked_ahead  # a preemption trial was run
+        self.exhaustive = exhaustive  # and no law kept it from any pod that the preemptor outranks
+        powers = (
+            preemptor.may_preempt,
+            *preemptor.cohorts,
+            *preemptor.reclaiming,
+            *(preemptor.app_ids if exhaustive else ()),
+        )
+        self.kind = frozenset([*sizes, (looked_ahead, exhaustive, *powers)])  # equal for those that answer alike
 
     def could_use(self, vacancy: Vacancy, tenants: Tenants, framework: Framework) -> bool:
         node, preemptor = vacancy.node, self.preemptor
