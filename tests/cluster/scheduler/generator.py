@@ -55,19 +55,20 @@ class Generator:
             fields = {"provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer"}
             fields |= {"allowedTopologies": zones} if name == "dynamic" else {}
             self.stage.create({"kind": "StorageClass", "metadata": {"name": name}, **fields})
-        for _ in range(8):
-            mode = self.pick(["ReadWriteOnce", "ReadWriteMany", "ReadWriteOncePod"])
-            self.add_claim("", mode, "1Gi", volumeName=self.add_volume("", mode, "1Gi"))
+        modes = self.random.choices(["ReadWriteOnce", "ReadWriteMany", "ReadWriteOncePod"], k=8)
+        volumes = {self.add_volume("", mode, "1Gi"): mode for mode in modes}
         for _ in range(4):
             self.add_volume("static", "ReadWriteOnce", self.pick(["1Gi", "2Gi"]))
+        # The controller looks again only after 15 s at a claim that it saw before its volume.
+        eventually(lambda: self.phases("PersistentVolume").count("Available") == 12)
+        for volume, mode in volumes.items():
+            self.add_claim("", mode, "1Gi", volumeName=volume)
+        for _ in range(4):
             self.add_claim(self.pick(["static", "dynamic"]), "ReadWriteOnce", self.pick(["1Gi", "2Gi"]))
+        eventually(lambda: self.phases("PersistentVolumeClaim").count("Bound") == 8)
 
-        def settled():
-            claims = self.stage.list("PersistentVolumeClaim", self.namespaces[0])
-            phases = [found["status"]["phase"] for found in (*claims, *self.stage.list("PersistentVolume"))]
-            return (phases.count("Bound"), phases.count("Available")) == (16, 4)
-
-        eventually(settled)
+    def phases(self, kind):
+        return [found["status"]["phase"] for found in self.stage.list(kind, self.namespaces[0])]
 
     def add_volume(self, storage_class, mode, size):
         name = unique("volume")

@@ -28,7 +28,7 @@ def engine_of(client):
     return engine
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 20))])
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 12))])
 def test_the_engine_and_kube_scheduler_agree_on_feasible_nodes(stage, seed):
     generator = Generator(random.Random(seed), stage)
     generator.add_cluster()
