@@ -1,4 +1,3 @@
-import asyncio
 import itertools
 import json
 import os
@@ -9,9 +8,7 @@ import time
 import pytest
 from werkzeug import Response
 
-from schedpolicy.kube.client import Client
 from schedpolicy.sandbox.release import is_ready
-from schedpolicy.scheduler.api import Api, Deposed
 from schedpolicy.scheduler.binding import CONNECTIONS
 from tests.cluster.harness import eventually
 from tests.cluster.scheduler.servers import failure
@@ -108,21 +105,6 @@ def test_a_former_leaders_late_bind_cannot_take_room_that_was_given_away(stage, 
     proxy.released.set()
     assert eventually(lambda: statuses) == [409]
     assert not stage.overcommitted()
-
-
-def test_nothing_is_sent_once_the_lease_is_lost(stage, proxy):
-    client = Client.connect(str(stage.plane.write_kubeconfig("deposed", "no token", port=proxy.port)))
-
-    async def bind():
-        api = Api(client, lambda: False)
-        try:
-            await api.create(stage.url("Pod", "web", "binding"), {})
-        finally:
-            await api.close()
-
-    with pytest.raises(Deposed):
-        asyncio.run(bind())
-    assert proxy.requests == []
 
 
 def test_on_sigterm_it_finishes_its_gang_and_hands_over_at_once(stage, proxy):

@@ -137,7 +137,7 @@ class Pods:
                 if pod.waiting and pod.version == version:
                     await self._patch(pod, {"conditions": [condition]})
             except ApiError as error:
-                log.debug("cannot tell whether a pod is bound", extra={"pod": str(pod.ref), "error": str(error)})
+                log.warning("cannot tell whether a pod is bound", extra={"pod": str(pod.ref), "error": str(error)})
 
     async def _patch(self, pod: Pod, status: Json) -> None:
         body = {"metadata": {"resourceVersion": str(pod.version)}, "status": status}
