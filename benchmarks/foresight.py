@@ -141,6 +141,7 @@ def report_audit(scale: float) -> None:
         client = plane.client
         for resource in RESOURCES.values():
             client.create(path("CustomResourceDefinition"), resource.definition())
+        plane.supervisor.wait("the CRDs", lambda: client.get(POLICIES))
         create_all(client, (pod(index, count) for index in range(pods)))
         create_all(client, ((POLICIES, body) for body in policies(count)))
         proposal = policy(

@@ -98,7 +98,9 @@ class Cluster:
             retries=False,
             timeout=60,
         )
-        return Reply(response.status, orjson.loads(response.data), response.headers.getlist("Warning"))
+        # A resource whose CRD is not yet served gets its 404 as plain text.
+        content = response.json() if "json" in response.headers["Content-Type"] else {"message": response.data.decode()}
+        return Reply(response.status, content, response.headers.getlist("Warning"))
 
     def submit(self, manifest, *, dry_run=False, **options):
         """Tries to create an object, and returns the `Reply`."""

@@ -137,6 +137,12 @@ def test_admitting_an_admitted_pod_changes_nothing(cases):
             assert (again.admitted, again.edits) == (True, ())
 
 
+def test_policies_that_add_nothing_never_edit_a_pod(cases):
+    idle = [creation for policies, _, creation in cases if not any(policy.adds for policy in bound(policies))]
+    assert len(idle) > 20
+    assert not any(creation.edits for creation in idle)
+
+
 def test_the_patch_writes_the_pod_that_was_judged(cases):
     for policies, _, creation in cases:
         before = repr(creation.arrived)

@@ -3,7 +3,9 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Mapping
+from contextlib import nullcontext
 from http import HTTPStatus
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 import gevent
 from flask import Flask, Response, request
@@ -28,6 +30,17 @@ _large_bodies = Semaphore(4)
 Handler = Callable[[Request], Decision]
 
 
+class _Answer(Response):
+    """A 200 with a JSON body, and nothing else: Werkzeug's general headers would cost more than the verdict."""
+
+    def __init__(self, body: bytes) -> None:
+        self._body = body
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
+        start_response("200 OK", [("Content-Type", "application/json"), ("Content-Length", str(len(self._body)))])
+        return [self._body]
+
+
 def create_app(handlers: Mapping[str, Handler], callers: Collection[str] | None) -> Flask:
     """`callers`: the common names, or if it is empty any name, of which a review needs a verified certificate."""
     app = Flask(__name__)
@@ -40,10 +53,11 @@ def create_app(handlers: Mapping[str, Handler], callers: Collection[str] | None)
 def _view(route: str, handler: Handler, callers: Collection[str] | None) -> Callable[[], Response]:
     def view() -> Response:
         began, outcome = time.perf_counter(), "refused"
+        environ = request.environ
         try:
             if callers is not None:
                 _authenticate(callers)
-            review = Request.parse(_body(), request.environ.get("HTTP_USER_AGENT", ""))
+            review = Request.parse(_body(environ), environ.get("HTTP_USER_AGENT", ""))
             decision = handler(review)
             outcome = decision.outcome
         except Malformed as error:
@@ -60,7 +74,7 @@ def _view(route: str, handler: Handler, callers: Collection[str] | None) -> Call
         finally:
             metrics.reviewed(route, outcome, time.perf_counter() - began)
         _log(route, review, decision)
-        return Response(decision.review(review.uid), content_type="application/json")
+        return _Answer(decision.review(review.uid))
 
     return view
 
@@ -74,16 +88,14 @@ def _authenticate(callers: Collection[str]) -> None:
         raise Forbidden("the client certificate's common name is not one that may send reviews")
 
 
-def _body() -> bytes:
-    length = request.content_length
-    body = b""
-    if length is None or length <= MAX_BODY_BYTES:
-        with gevent.Timeout(BODY_SECONDS, RequestTimeout(f"the body took longer than {BODY_SECONDS} s")):
-            if length is not None and length <= LARGE_BODY_BYTES:
-                return request.input_stream.read(length)
-            with _large_bodies:
-                body = request.input_stream.read(MAX_BODY_BYTES + 1)
-    if max(length or 0, len(body)) > MAX_BODY_BYTES:
+def _body(environ: WSGIEnvironment) -> bytes:
+    """gunicorn has checked the length, which a chunked body lacks, and ends the stream where the body ends."""
+    length, body = int(environ.get("CONTENT_LENGTH", 0)), b""
+    if length <= MAX_BODY_BYTES:
+        turn = nullcontext() if 0 < length <= LARGE_BODY_BYTES else _large_bodies
+        with gevent.Timeout(BODY_SECONDS, RequestTimeout), turn:
+            body = environ["wsgi.input"].read(length or MAX_BODY_BYTES + 1)
+    if max(length, len(body)) > MAX_BODY_BYTES:
         raise RequestEntityTooLarge(f"the body is past the limit of {MAX_BODY_BYTES >> 20} MiB")
     return body
 

@@ -24,7 +24,8 @@ class Pods:
         self._cache, self._platform, self._recorder = cache, platform, recorder
 
     def mutate(self, request: Request) -> Decision:
-        if request.operation != "CREATE" or not (policies := enforced(self._policies(request))):
+        policies = enforced(self._policies(request)) if request.operation == "CREATE" else []
+        if not any(policy.adds for policy in policies):
             return ADMITTED
         classes = self._cache.classes()
         pod = read_new(request.new, request.namespace, classes, self._platform, request.user)

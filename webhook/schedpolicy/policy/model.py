@@ -89,6 +89,11 @@ class Policy:
         rule = self.rules.get("nodes")
         return rule.requirements if isinstance(rule, Nodes) else ()
 
+    @property
+    def adds(self) -> bool:
+        """Whether it could change any pod."""
+        return bool(self.requirements) or any(getattr(rule, "default", None) for rule in self.rules.values())
+
     def binds_namespace(self, namespace: Namespace) -> bool:
         if self.id.namespace:
             return self.id.namespace == namespace.name
