@@ -172,7 +172,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     races = {
         "peers": [(name, 1000) for name in (OURS, FLOOR, CEL, NOTHING)],
         "defaults": [(name, 1000) for name in (DEFAULTING, FLOOR, PATCHING)],
-        "scale": [(OURS, 10_000), (OURS, 10)],
+        "scale": [(name, count) for name in (OURS, FLOOR) for count in (10_000, 10)],
         "crossover": [(OURS, 300), *((CEL, count) for count in (10, 100, 300, 500))],
     }
     parser = argparse.ArgumentParser(description=__doc__)
