@@ -23,7 +23,6 @@ from schedpolicy.api.names import Json
 
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
-APPLY = "application/apply-patch+yaml"
 
 PAGE_SIZE = 500
 CONNECT_SECONDS = 5
