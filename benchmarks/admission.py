@@ -36,6 +36,9 @@ CONNECTIONS = 16
 OURS, DEFAULTING = "schedpolicy", "schedpolicy, a default on every pod"
 FLOOR, PATCHING = "no-op Flask webhook", "no-op Flask webhook, a fixed patch on every pod"
 CEL, NOTHING = "ValidatingAdmissionPolicy", "no admission"
+# The API server's own LimitRanger lists a namespace's LimitRanges afresh if it has not within 30 s. With thousands of
+# namespaces, that is a second request for many of the pods, whichever webhook is installed.
+WITHOUT_LIMIT_RANGER = ["--disable-admission-plugins=LimitRanger"]
 
 
 class Contender(NamedTuple):
@@ -52,8 +55,8 @@ class Result(NamedTuple):
 
 
 @contextmanager
-def contender(name: str, policies: int, workers: int = 1) -> Iterator[Contender]:
-    with tempfile.TemporaryDirectory() as folder, cluster.control_plane(Path(folder), DEFAULT_VERSION) as plane:
+def contender(name: str, policies: int, flags: Sequence[str] = (), workers: int = 1) -> Iterator[Contender]:
+    with tempfile.TemporaryDirectory() as folder, cluster.control_plane(Path(folder), DEFAULT_VERSION, flags) as plane:
         create_all(plane.client, tenants.namespaces(policies))
         create_all(plane.client, tenants.accounts(policies))
         server = None if name in (CEL, NOTHING) else start_webhook(plane, name, workers)
@@ -125,7 +128,7 @@ def measure(target: Contender, pods: int, seed: int) -> Result:
     return Result(pods / took, quantiles(seconds, n=100)[-1], (cpu() - spent) / pods)
 
 
-def race(title: str, entries: Sequence[tuple[str, int]], pods: int, rounds: int) -> None:
+def race(title: str, entries: Sequence[tuple], pods: int, rounds: int) -> None:
     """The ratio is the first entry's throughput to the row's: the median of the rounds' ratios, and their range."""
     with ExitStack() as stack:
         targets = [stack.enter_context(contender(*entry)) for entry in entries]
@@ -148,7 +151,7 @@ def race(title: str, entries: Sequence[tuple[str, int]], pods: int, rounds: int)
 
 def propagation(policies: int, changes: int, workers: int = 2) -> None:
     """From sending a change to the API server until a connection to each worker gets the new verdict."""
-    with contender(OURS, policies, workers) as target:
+    with contender(OURS, policies, workers=workers) as target:
         connections, delays = {}, []
         while len(connections) < workers:
             (connection := connect(target.server.port)).connect()
@@ -173,6 +176,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         "peers": [(name, 1000) for name in (OURS, FLOOR, CEL, NOTHING)],
         "defaults": [(name, 1000) for name in (DEFAULTING, FLOOR, PATCHING)],
         "scale": [(name, count) for name in (OURS, FLOOR) for count in (10_000, 10)],
+        "scale-without-limitranger": [(OURS, count, WITHOUT_LIMIT_RANGER) for count in (10_000, 10)],
         "crossover": [(OURS, 300), *((CEL, count) for count in (10, 100, 300, 500))],
     }
     parser = argparse.ArgumentParser(description=__doc__)
