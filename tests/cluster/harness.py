@@ -16,6 +16,7 @@ from schedpolicy.kube.paths import API_VERSIONS, path
 from schedpolicy.sandbox import kubelet
 
 VERSION = os.environ.get("KUBERNETES_VERSION", DEFAULT_VERSION)
+MINOR = int(VERSION.split(".")[1])
 CLUSTER_SCOPED = {
     *(CLUSTER_POLICY, "SchedulingQueue", "Namespace", "Node", "PriorityClass", "RuntimeClass", "StorageClass"),
     *("PersistentVolume", "CSIDriver", "CSINode", "MutatingWebhookConfiguration", "CustomResourceDefinition"),

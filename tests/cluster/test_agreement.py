@@ -12,7 +12,7 @@ from schedpolicy.cli.main import main
 from schedpolicy.kube.paths import path
 from schedpolicy.policy.amendments import Step, amended
 from schedpolicy.sandbox.release import Release
-from tests.cluster.harness import Cluster
+from tests.cluster.harness import MINOR, Cluster
 from tests.policy import samples
 
 CASES = 500
@@ -23,7 +23,15 @@ FIELDS = [
 ]
 
 
+def without_label_keys(value):
+    """Less `matchLabelKeys` and what is merged from it, which is all that the samples' label selectors hold."""
+    left_out = ("matchLabelKeys", "labelSelector")
+    return json.loads(json.dumps(value), object_hook=lambda found: {k: found[k] for k in found if k not in left_out})
+
+
 def essence(pod):
+    if MINOR < 34:  # 1.30 drops an affinity's keys, and a spread constraint's are merged only since 1.34
+        pod = without_label_keys(pod)
     metadata = pod["metadata"]
     record = metadata.get("annotations", {}).get(DEFAULTED_ANNOTATION)
     return {field: pod["spec"].get(field) for field in FIELDS} | {"labels": metadata.get("labels"), "record": record}

@@ -1,7 +1,7 @@
 """Random nodes, volumes and pods, drawn from so few values that their constraints often meet."""
 
 from schedpolicy.kube.paths import path
-from tests.cluster.harness import eventually, pod, unique
+from tests.cluster.harness import MINOR, eventually, pod, unique
 
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 NODES = [f"node-{index}" for index in range(10)]
@@ -122,7 +122,8 @@ class Generator:
         return {"name": name, "image": "pause", "resources": resources, "ports": [port] * self.maybe(0.25)}
 
     def init_container(self, index):
-        return self.container(f"init-{index}") | self.labels({"restartPolicy": ["Always"]}, 0.5)
+        found = self.container(f"init-{index}") | self.labels({"restartPolicy": ["Always"]}, 0.5)
+        return found if MINOR >= 34 else found | {"ports": []}  # an older kube-scheduler overlooks a sidecar's ports
 
     def volumes(self):
         claims = self.random.sample([*self.claims, "missing"], self.random.randint(1, 2))
