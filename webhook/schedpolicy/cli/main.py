@@ -1,6 +1,7 @@
 """The entry point. A command's module has `add_arguments(parser)` and `run(args)`, which returns the exit code."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -45,6 +46,8 @@ def _kubectl_flags_last(argv: Sequence[str]) -> list[str]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # what is printed may be read again as YAML, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     words = _kubectl_flags_last(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="schedpolicy",
