@@ -7,7 +7,7 @@ import numpy as np
 
 from schedpolicy.engine.extenders import Consultation
 from schedpolicy.engine.holds import Hold, Holds
-from schedpolicy.engine.nodes import Mask, Node
+from schedpolicy.engine.nodes import Mask, Node, Numbers
 from schedpolicy.engine.plugins import Check, Refusal
 from schedpolicy.engine.pods import Pod
 from schedpolicy.engine.resources import dominant_share
@@ -168,10 +168,9 @@ class Seating:
             return node
         scores = self.trial.framework.scores(pod)
         if self._snug:
-            room = self.trial.cluster.nodes.room
-            scores.insert(
-                0, -np.min([room(name) / amount for name, amount in self.trial.framework.demand(pod)], axis=0)
-            )
+            room, wanted = self.trial.cluster.nodes.room, self.trial.framework.demand(pod)
+            copies: Numbers = np.min([room(name) / amount for name, amount in wanted], axis=0)
+            scores.insert(0, -copies)
         if self.consultation and not self.trial.cluster.later and np.count_nonzero(mask) > 1:
             scores += self.consultation.scores(pod, mask)
         return self.trial.framework.best(mask, scores)
