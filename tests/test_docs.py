@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from schedpolicy.api.names import API_VERSION, QUEUE
-from schedpolicy.api.validation import problems
+from schedpolicy.api.names import API_VERSION
 from schedpolicy.policy.reading import Platform
-from schedpolicy.policy.structural import policy_problems
+from schedpolicy.policy.structural import resource_problems
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("[cp]*/README.md"), *ROOT.glob("docs/*.md")])
@@ -33,4 +32,4 @@ def test_the_policies_and_queues_shown_are_valid():
     shown = [m for block in blocks if block.startswith(f"apiVersion: {API_VERSION}") for m in yaml.safe_load_all(block)]
     assert len(shown) > 2
     for manifest in shown:
-        assert (problems(manifest) if manifest["kind"] == QUEUE else policy_problems(manifest, Platform())) == []
+        assert resource_problems(manifest, Platform()) == []

@@ -7,9 +7,9 @@ from difflib import get_close_matches
 
 from schedpolicy.api.crds import RESOURCES
 from schedpolicy.api.errors import UserError
-from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, GROUP, QUEUE, TEAM_POLICY, Json
+from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, GROUP, TEAM_POLICY, Json
 from schedpolicy.api.syntax import quote
-from schedpolicy.api.validation import Problem, problems
+from schedpolicy.api.validation import Problem
 from schedpolicy.cli import options
 from schedpolicy.cli.manifests import CONTEXT_KINDS, Manifest
 from schedpolicy.cli.shapes import name_problems, shape_problems
@@ -18,7 +18,7 @@ from schedpolicy.policy.classes import Classes, PriorityClass
 from schedpolicy.policy.index import PolicyIndex
 from schedpolicy.policy.model import Policy, PolicyId, compile_policy
 from schedpolicy.policy.reading import Platform
-from schedpolicy.policy.structural import policy_problems
+from schedpolicy.policy.structural import resource_problems
 from schedpolicy.policy.variables import Namespace
 
 POLICY_KINDS = (CLUSTER_POLICY, TEAM_POLICY)
@@ -94,7 +94,7 @@ def manifest_problems(manifest: Manifest, platform: Platform) -> list[Problem]:
     if body.get("apiVersion") != API_VERSION:
         return [Problem(("apiVersion",), f"must be {API_VERSION}")]
     metadata = shape_problems(body) or name_problems(body)
-    return metadata + (problems(body) if manifest.kind == QUEUE else policy_problems(body, platform))
+    return metadata + resource_problems(body, platform)
 
 
 def placed(manifest: Manifest, namespace: str) -> Json:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from schedpolicy.api.names import Json
+from schedpolicy.api.names import QUEUE, Json
 from schedpolicy.api.selectors import Requirement
 from schedpolicy.api.validation import MAX_PROBLEMS, Path, Problem, dotted, problems
 from schedpolicy.policy.classes import Classes
@@ -37,6 +37,11 @@ class Contradiction(NamedTuple):
         against = "" if self.one == self.other else f" with {dotted(_RULES + self.other)}"
         reason = self.reason.replace(f"{_MASK}{_MASK}", "*").replace(_MASK, "")
         return Problem(_RULES + self.one, f"structural conflict{against}: {reason}")
+
+
+def resource_problems(manifest: Json, platform: Platform) -> list[Problem]:
+    """Why a policy or a queue must be refused, as far as the object alone tells."""
+    return problems(manifest) if manifest["kind"] == QUEUE else policy_problems(manifest, platform)
 
 
 def policy_problems(manifest: Json, platform: Platform) -> list[Problem]:

@@ -8,11 +8,11 @@ from jsonschema import Draft7Validator
 
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, QUEUE, Json
-from schedpolicy.api.validation import Path, dotted, problems, schema_problems
+from schedpolicy.api.validation import Path, dotted, schema_problems
 from schedpolicy.cli.documents import Document
 from schedpolicy.cli.shapes import name_problems
 from schedpolicy.policy.reading import Platform
-from schedpolicy.policy.structural import policy_problems
+from schedpolicy.policy.structural import resource_problems
 
 
 class Source(NamedTuple):
@@ -63,9 +63,7 @@ class Results:
     def _add(self, source: Source, path: Path, kind: str, name: str, spec: Json) -> None:
         """Nothing is written that a cluster would refuse."""
         body = {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
-        faults: Iterable[object] = name_problems(body) or (
-            problems(body) if kind == QUEUE else policy_problems(body, Platform())
-        )
+        faults: Iterable[object] = name_problems(body) or resource_problems(body, Platform())
         if self.objects.get((kind, name), body) != body:
             faults = ["another source has that name too"]
         for fault in faults:
