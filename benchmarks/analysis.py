@@ -13,10 +13,10 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.scheduler import create_all
-from schedpolicy.api.crds import RESOURCES
 from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, Json
 from schedpolicy.cli.sandbox import DEFAULT_VERSION
 from schedpolicy.controller.status import WRITERS
+from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.kube.client import Client
 from schedpolicy.kube.paths import path
 from schedpolicy.sandbox import cluster

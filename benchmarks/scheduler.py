@@ -25,9 +25,9 @@ import psutil
 import uvloop
 
 from benchmarks import placements
-from schedpolicy.api.crds import RESOURCES
 from schedpolicy.api.names import SCHEDULER_NAME, Json
 from schedpolicy.cli.sandbox import DEFAULT_VERSION
+from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.kube.async_client import Api
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import path

@@ -7,7 +7,7 @@ import pytest
 
 from schedpolicy.admission import cpu_limit
 from schedpolicy.admission.cpu_limit import CpuLimit, TooCostly
-from schedpolicy.api.checkpoints import checkpoint, uninterrupted, with_hook
+from schedpolicy.pacing.checkpoints import checkpoint, uninterrupted, with_hook
 from schedpolicy.policy.analysis.validation import policy_problems
 from schedpolicy.policy.dryrun.apiserver import Cluster
 from schedpolicy.policy.dryrun.preview import preview

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from schedpolicy.api.crds import definitions
 from schedpolicy.api.gates import Purpose
 from schedpolicy.controller.gate_writer import SHARDS
+from schedpolicy.crds.definitions import definitions
 from schedpolicy.sandbox import programs
 from schedpolicy.sandbox.release import CHART, COMPONENTS
 from tests.cluster.harness import VERSION

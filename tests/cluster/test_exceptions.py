@@ -2,9 +2,9 @@
 
 import time
 
-from schedpolicy.api.crds import RESOURCES
 from schedpolicy.api.names import EXCEPTION
 from schedpolicy.api.times import format_timestamp
+from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.kube.informer import Store
 from schedpolicy.kube.paths import path
 from schedpolicy.kube.steady_informer import SteadyInformer

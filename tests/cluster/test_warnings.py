@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from schedpolicy.api.crds import RESOURCES
 from schedpolicy.api.names import CLUSTER_POLICY, TEAM_POLICY
+from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.kube.paths import path
 from schedpolicy.policy.dryrun.workloads import KINDS
 from tests.cluster.harness import Cluster, eventually, unique

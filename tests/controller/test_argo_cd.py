@@ -7,8 +7,8 @@ import pytest
 import yaml
 from lupa.lua51 import LuaRuntime
 
-from schedpolicy.api.validation import Problem
 from schedpolicy.controller import conditions
+from schedpolicy.crds.validation import Problem
 from schedpolicy.policy.analysis.status import StatusTracker
 from schedpolicy.policy.model import PolicyId, compile_policy
 from tests.policy.kit import HOME, policy

@@ -3,7 +3,7 @@ from collections import Counter
 import orjson
 
 from schedpolicy.controller.policy_reports import MAX_BYTES, policy_report, violations
-from schedpolicy.offline.auditor import Finding, Workload
+from schedpolicy.inspection.auditor import Finding, Workload
 from schedpolicy.policy.analysis.breaches import impact_of
 from schedpolicy.policy.analysis.impact import Fault
 from tests.policy.kit import bound, policy

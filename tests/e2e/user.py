@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from schedpolicy.api.crds import definitions
+from schedpolicy.crds.definitions import definitions
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import path
 from schedpolicy.sandbox import programs

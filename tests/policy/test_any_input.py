@@ -3,8 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from schedpolicy.api.policy_schema import CLUSTER_SPEC
-from schedpolicy.api.validation import problems
+from schedpolicy.crds.policy_schema import CLUSTER_SPEC
+from schedpolicy.crds.validation import problems
 from schedpolicy.policy.analysis.validation import policy_problems
 from schedpolicy.policy.objects.parse import Platform
 from tests.policy.kit import bound, create, policy

@@ -8,9 +8,9 @@ import jsonpatch
 import pytest
 
 from schedpolicy.api.names import QUEUE_LABEL
-from schedpolicy.api.pod_schema import EFFECTS
 from schedpolicy.api.selectors import NodeTerm, Requirement
 from schedpolicy.api.taints import Taint, Toleration
+from schedpolicy.crds.pod_schema import EFFECTS
 from schedpolicy.policy.analysis.validation import policy_problems
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.evaluation.candidate import candidates

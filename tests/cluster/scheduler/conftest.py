@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from schedpolicy.api.crds import RESOURCES
+from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.kube.paths import path
 from schedpolicy.sandbox import cluster
 from schedpolicy.sandbox.kubelet import Kubelet

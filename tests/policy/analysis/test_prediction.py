@@ -3,7 +3,7 @@ from itertools import combinations_with_replacement
 
 import pytest
 
-from schedpolicy.api.checkpoints import with_hook
+from schedpolicy.pacing.checkpoints import with_hook
 from schedpolicy.policy.analysis.prediction import Predictor
 from schedpolicy.policy.analysis.status import StatusTracker
 from schedpolicy.policy.analysis.witnesses import Witness, labels_for, target_of, witness_pods

@@ -2,7 +2,7 @@
 
 import pytest
 
-from schedpolicy.api.policy_schema import RULES
+from schedpolicy.crds.policy_schema import RULES
 from schedpolicy.policy.analysis.impact import Running
 from schedpolicy.policy.objects.parse import Platform
 from tests.policy.kit import create, fields, policy

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import schedpolicy
-from schedpolicy.api.policy_schema import RULES
+from schedpolicy.crds.policy_schema import RULES
 from schedpolicy.policy.dryrun.apiserver import Cluster, Refused, arriving
 from schedpolicy.policy.dryrun.preview import preview
 from schedpolicy.policy.dryrun.repair import repair

@@ -14,7 +14,7 @@ from typing import TypeVar
 import gevent
 from gevent.event import Event
 
-from schedpolicy.api.checkpoints import with_hook
+from schedpolicy.pacing.checkpoints import with_hook
 
 SLICE_SECONDS = 0.01
 MAX_CPU_SECONDS = 3

@@ -6,10 +6,10 @@ from schedpolicy.admission.cache import FETCH_SECONDS, Cache, spec_size
 from schedpolicy.admission.gate_lease import GateLease
 from schedpolicy.admission.review import ADMITTED, Decision, Request
 from schedpolicy.admission.warnings import Warnings
-from schedpolicy.api.crds import RESOURCES
 from schedpolicy.api.names import EXCEPTION, QUEUE, ROOT_QUEUE, TEAM_POLICY, Json
 from schedpolicy.api.queue_tree import QueueTree
-from schedpolicy.api.validation import Problem, problems
+from schedpolicy.crds.definitions import RESOURCES
+from schedpolicy.crds.validation import Problem, problems
 from schedpolicy.kube.client import Client
 from schedpolicy.kube.paths import path
 from schedpolicy.policy.analysis.validation import policy_problems

@@ -7,10 +7,10 @@ from schedpolicy.admission import metrics
 from schedpolicy.admission.cache import Cache
 from schedpolicy.admission.review import ADMITTED, DUPLICATE, Decision, Request
 from schedpolicy.api.claims import CLAIM_KINDS
-from schedpolicy.api.crds import RESOURCES
 from schedpolicy.api.names import EXCEPTION
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.syntax import quote
+from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.kube.events import Event, Recorder
 from schedpolicy.kube.paths import API_VERSIONS
 from schedpolicy.policy.analysis.impact import needs_other_defaults

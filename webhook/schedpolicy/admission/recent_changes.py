@@ -10,7 +10,7 @@ from time import monotonic
 
 import gevent
 
-from schedpolicy.api.checkpoints import paced
+from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.variables import Namespace
 
 # Less than kubectl's ten retries take, so a pod that no retry can help still ends with its real denial.

@@ -11,12 +11,12 @@ from schedpolicy.admission.cache import Cache
 from schedpolicy.admission.cpu_limit import TooCostly
 from schedpolicy.admission.metrics import internal_error
 from schedpolicy.admission.review import ADMITTED, MAX_WARNINGS, Decision, Request
-from schedpolicy.api.checkpoints import checkpoint, with_hook
 from schedpolicy.api.names import EXCEPTION, QUEUE, Json
-from schedpolicy.api.validation import dotted
+from schedpolicy.crds.validation import dotted
 from schedpolicy.engine.cache.queue_advice import advise_on_queues
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import path
+from schedpolicy.pacing.checkpoints import checkpoint, with_hook
 from schedpolicy.policy.analysis.exception_advice import advise_on_exception
 from schedpolicy.policy.analysis.prediction import Prediction, Predictor
 from schedpolicy.policy.analysis.status import by_conflict

@@ -1,1 +1,1 @@
-"""The custom resources, written once, and the Kubernetes value types that every layer shares."""
+"""The Kubernetes value types and the names that every layer shares: selectors, taints, quantities and times."""

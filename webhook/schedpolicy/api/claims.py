@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from schedpolicy.api.checkpoints import paced
 from schedpolicy.api.names import Json
+from schedpolicy.pacing.checkpoints import paced
 
 GROUP = "resource.k8s.io"
 CLAIM = "ResourceClaim"

@@ -10,11 +10,11 @@ from schedpolicy.api.errors import UserError
 from schedpolicy.cli import options
 from schedpolicy.cli.output import add_output, counted, first_few, note, print_json, print_table, say
 from schedpolicy.cli.sources import add_live_arguments, live_cluster
+from schedpolicy.inspection.audit import Report, audit, exception_facts
+from schedpolicy.inspection.auditor import Finding
+from schedpolicy.inspection.world import is_relevant
 from schedpolicy.kube.client import ApiError
 from schedpolicy.manifests.files import read_manifests
-from schedpolicy.offline.audit import Report, audit, exception_facts
-from schedpolicy.offline.auditor import Finding
-from schedpolicy.offline.world import is_relevant
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

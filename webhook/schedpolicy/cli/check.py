@@ -9,9 +9,9 @@ from schedpolicy.cli import ci_formats
 from schedpolicy.cli.ci_formats import Entry, Level
 from schedpolicy.cli.output import add_output, as_yaml, counted, note, print_json, say
 from schedpolicy.cli.sources import add_offline_arguments, offline_world
+from schedpolicy.inspection.check.findings import Finding, Place, examine
+from schedpolicy.inspection.world import is_ours
 from schedpolicy.manifests.files import Manifest, files_in, read_manifests
-from schedpolicy.offline.check.findings import Finding, Place, examine
-from schedpolicy.offline.world import is_ours
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,8 +5,8 @@ import json
 
 import yaml
 
-from schedpolicy.api.crds import definitions
-from schedpolicy.api.editor_schema import editor_schema
+from schedpolicy.crds.definitions import definitions
+from schedpolicy.crds.editor_schema import editor_schema
 
 
 class _Dumper(yaml.SafeDumper):

@@ -13,10 +13,10 @@ from schedpolicy.cli import ci_formats
 from schedpolicy.cli.ci_formats import Entry
 from schedpolicy.cli.output import add_output, as_yaml, counted, note, print_json, say
 from schedpolicy.cli.sources import add_offline_arguments, is_live, offline_world
+from schedpolicy.inspection.evaluate import Report, Result, evaluate
+from schedpolicy.inspection.limit_ranges import LimitRanges
+from schedpolicy.inspection.world import POLICY_KINDS
 from schedpolicy.manifests.files import read_manifests
-from schedpolicy.offline.evaluate import Report, Result, evaluate
-from schedpolicy.offline.limit_ranges import LimitRanges
-from schedpolicy.offline.world import POLICY_KINDS
 
 _STDIN = ["-"]
 _STYLES = {"admitted": "green", "changed": "cyan", "denied": "red", "+": "green", "-": "red"}

@@ -12,7 +12,7 @@ from schedpolicy.cli import options
 from schedpolicy.cli.explain_forecast import cover_lines, show_outlook, show_waiting
 from schedpolicy.cli.output import add_output, counted, first_few, print_json, print_table, say
 from schedpolicy.cli.sources import add_live_arguments, live_cluster
-from schedpolicy.offline.explain import namespace, pod, queues, workload
+from schedpolicy.inspection.explain import namespace, pod, queues, workload
 from schedpolicy.policy.objects.patterns import listing
 from schedpolicy.simulator.answers import Answers
 

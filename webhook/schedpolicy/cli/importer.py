@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from schedpolicy.api.names import QUEUE
 from schedpolicy.cli import options
 from schedpolicy.cli.output import add_output, as_yaml, counted, note, print_json
-from schedpolicy.offline.importers.inputs import convert, from_files
-from schedpolicy.offline.importers.results import Input, Results
+from schedpolicy.inspection.importers.inputs import convert, from_files
+from schedpolicy.inspection.importers.results import Input, Results
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _from_cluster(args: argparse.Namespace) -> Iterator[Input]:
     # The client is slow to import, and files do not need it.
+    from schedpolicy.inspection.importers.cluster import from_cluster
     from schedpolicy.kube.client import Client
-    from schedpolicy.offline.importers.cluster import from_cluster
 
     return from_cluster(Client.connect(args.kubeconfig, args.context), args.namespace)

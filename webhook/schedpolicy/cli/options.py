@@ -7,12 +7,12 @@ from datetime import timedelta
 
 from jsonschema import Draft7Validator
 
-from schedpolicy.api.pod_schema import TOLERATION
 from schedpolicy.api.selectors import Selector
 from schedpolicy.api.syntax import NAMESPACE
 from schedpolicy.api.taints import Toleration
 from schedpolicy.api.times import parse_duration, parse_moment
-from schedpolicy.api.validation import schema_problems
+from schedpolicy.crds.pod_schema import TOLERATION
+from schedpolicy.crds.validation import schema_problems
 from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.patterns import Patterns
 from schedpolicy.policy.objects.scope import Scope

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from schedpolicy.cli import options
 from schedpolicy.cli.output import note
+from schedpolicy.inspection.world import World
 from schedpolicy.manifests.files import CONTEXT_KINDS
-from schedpolicy.offline.world import World
 from schedpolicy.policy.objects.scope import Scope
 
 # What reaches a cluster is imported on first use: the kubernetes package takes longer to load than a check to run.
 if TYPE_CHECKING:
-    from schedpolicy.offline.live import LiveCluster
+    from schedpolicy.inspection.live import LiveCluster
 
 
 def add_live_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,8 +25,8 @@ def add_live_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def live_cluster(args: argparse.Namespace) -> "LiveCluster":
+    from schedpolicy.inspection.live import LiveCluster
     from schedpolicy.kube.client import Client
-    from schedpolicy.offline.live import LiveCluster
 
     client = Client.connect(args.kubeconfig, args.context)
     return LiveCluster(client, Scope(args.exempt_namespaces), options.platform(args), note, args.at)
@@ -53,7 +53,7 @@ def offline_world(args: argparse.Namespace, more_kinds: Iterable[str] = ()) -> t
         world = World(Scope(args.exempt_namespaces), options.platform(args))
         world.index.set_time(args.at or world.index.now)
         return world, args.namespace or "default"
-    from schedpolicy.offline.live import read_world
+    from schedpolicy.inspection.live import read_world
 
     cluster = live_cluster(args)
     return read_world(cluster, [*CONTEXT_KINDS, *more_kinds]), args.namespace or cluster.client.namespace

@@ -9,9 +9,9 @@ from schedpolicy.cli import ci_formats
 from schedpolicy.cli.ci_formats import Entry, Level
 from schedpolicy.cli.output import add_output, counted, first_few, note, print_json, say
 from schedpolicy.cli.sources import add_offline_arguments, offline_world
+from schedpolicy.inspection.check.findings import Place
+from schedpolicy.inspection.testing.suites import Report, Test, run_tests
 from schedpolicy.manifests.files import read_manifests
-from schedpolicy.offline.check.findings import Place
-from schedpolicy.offline.testing.suites import Report, Test, run_tests
 
 _NO_TEST = "Found no test. Give a workload the annotation verdict, such as: verdict: denied by tolerations"
 

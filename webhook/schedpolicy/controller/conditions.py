@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from schedpolicy.api.names import CLUSTER_POLICY, Json
 from schedpolicy.api.times import format_timestamp
-from schedpolicy.api.validation import Problem
+from schedpolicy.crds.validation import Problem
 from schedpolicy.policy.analysis.status import PredictedConflict
 from schedpolicy.policy.exceptions import PolicyException
 

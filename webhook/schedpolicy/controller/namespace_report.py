@@ -8,12 +8,12 @@ from itertools import chain
 
 from schedpolicy.api.names import SUMMARY, Json
 from schedpolicy.controller import policy_reports
+from schedpolicy.inspection import summary
+from schedpolicy.inspection.auditor import Auditor
+from schedpolicy.inspection.world import World
 from schedpolicy.kube.claims import ClaimReader
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import API_VERSIONS, path
-from schedpolicy.offline import summary
-from schedpolicy.offline.auditor import Auditor
-from schedpolicy.offline.world import World
 from schedpolicy.policy.model import PolicyId
 
 log = logging.getLogger(__name__)

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 import orjson
 
-from schedpolicy.api.checkpoints import checkpoint
 from schedpolicy.api.names import Json
+from schedpolicy.inspection.auditor import Finding, Workload
 from schedpolicy.kube.paths import API_VERSIONS
-from schedpolicy.offline.auditor import Finding, Workload
+from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.evaluation.messages import with_messages
 from schedpolicy.policy.model import Policy, PolicyId
 

@@ -11,18 +11,18 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from schedpolicy.api.checkpoints import checkpoint, with_hook
 from schedpolicy.api.names import EXCEPTION, Json
 from schedpolicy.api.selectors import Labels
 from schedpolicy.controller import metrics
 from schedpolicy.controller.inbox import Inbox, InboxHandler
 from schedpolicy.controller.namespace_report import Steps, report_on
 from schedpolicy.controller.pacing import Pacer
+from schedpolicy.inspection.live import ADMISSION_KINDS
+from schedpolicy.inspection.world import POLICY_KINDS, World
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.informer import Informer, Key
 from schedpolicy.kube.paths import path
-from schedpolicy.offline.live import ADMISSION_KINDS
-from schedpolicy.offline.world import POLICY_KINDS, World
+from schedpolicy.pacing.checkpoints import checkpoint, with_hook
 from schedpolicy.policy.exceptions import PolicyException
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.parse import Platform

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from schedpolicy.api.gates import LEASE
 from schedpolicy.api.names import CLUSTER_POLICY, EXCEPTION, TEAM_POLICY, Json
-from schedpolicy.api.validation import Problem
 from schedpolicy.controller import conditions, metrics
 from schedpolicy.controller.conditions import Condition
 from schedpolicy.controller.gates import PENDING, Gates, GateSettings
 from schedpolicy.controller.inbox import Changes, Inbox, InboxHandler
+from schedpolicy.crds.validation import Problem
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.events import Event, Recorder
 from schedpolicy.kube.informer import Informer, Key

@@ -2,8 +2,8 @@
 
 from urllib.parse import quote
 
-from schedpolicy.api.crds import RESOURCES
 from schedpolicy.api.names import API_VERSION, SUMMARY
+from schedpolicy.crds.definitions import RESOURCES
 
 _BUILT_IN = {
     "v1": "ConfigMap Event Namespace Node PersistentVolume PersistentVolumeClaim Pod ReplicationController Secret "

@@ -10,7 +10,7 @@ from typing import Any
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import GROUP, Json
 from schedpolicy.api.syntax import quote
-from schedpolicy.api.validation import Path, Problem
+from schedpolicy.crds.validation import Path, Problem
 from schedpolicy.manifests import kinds, kustomize
 from schedpolicy.manifests.yaml import Document, parse
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from jsonschema import Draft7Validator
 
-from schedpolicy.api import pod_schema
 from schedpolicy.api.names import Json
 from schedpolicy.api.quantity import milli
-from schedpolicy.api.schema import CHECK, Check, choice, integer, record, scalar
 from schedpolicy.api.syntax import LABEL_KEY, LABEL_VALUE, NAME, NAMESPACE, quote
 from schedpolicy.api.taints import COMPARISONS, decimal
-from schedpolicy.api.validation import Path, Problem, schema_problems
+from schedpolicy.crds import pod_schema
+from schedpolicy.crds.schema import CHECK, Check, choice, integer, record, scalar
+from schedpolicy.crds.validation import Path, Problem, schema_problems
 from schedpolicy.policy.dryrun.workloads import KINDS, is_workload
 from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED
 

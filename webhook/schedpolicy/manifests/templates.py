@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from schedpolicy.api.names import GROUP, Json
-from schedpolicy.api.validation import Path, Problem, dotted
+from schedpolicy.crds.validation import Path, Problem, dotted
 from schedpolicy.manifests.files import Manifest
 from schedpolicy.manifests.schemas import metadata_problems, shape_problems
 from schedpolicy.policy.dryrun.workloads import GENERATED, KINDS, is_workload, job_labels

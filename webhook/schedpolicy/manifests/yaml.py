@@ -13,7 +13,7 @@ import yaml
 
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.syntax import quote
-from schedpolicy.api.validation import Path
+from schedpolicy.crds.validation import Path
 
 MAX_DEPTH = 100
 # Aliases may repeat this many characters, and ten times the text's own length.

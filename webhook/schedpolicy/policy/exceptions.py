@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from schedpolicy.api.names import EXCEPTION, Json
 from schedpolicy.api.selectors import Selector
 from schedpolicy.api.times import format_timestamp, parse_moment
-from schedpolicy.api.validation import Problem
+from schedpolicy.crds.validation import Problem
 from schedpolicy.policy import variables
 from schedpolicy.policy.objects.patterns import Patterns, listing
 from schedpolicy.policy.rules.base import Rule

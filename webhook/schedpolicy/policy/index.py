@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
 
-from schedpolicy.api.checkpoints import uninterrupted
+from schedpolicy.pacing.checkpoints import uninterrupted
 from schedpolicy.policy.exceptions import PolicyException
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.patterns import Patterns

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from schedpolicy.api.names import CLUSTER_POLICY, TEAM_POLICY, Json
 from schedpolicy.api.selectors import Requirement, Selector
-from schedpolicy.api.validation import Problem, problems
+from schedpolicy.crds.validation import Problem, problems
 from schedpolicy.policy import variables
 from schedpolicy.policy.exceptions import Dispute, PolicyException, disputes
 from schedpolicy.policy.objects.patterns import Patterns

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from schedpolicy.api.names import Json
-from schedpolicy.api.policy_schema import RULES
 from schedpolicy.api.selectors import Labels
 from schedpolicy.api.syntax import VARIABLE, quote
-from schedpolicy.api.validation import Path, Problem, value_problems
+from schedpolicy.crds.policy_schema import RULES
+from schedpolicy.crds.validation import Path, Problem, value_problems
 
 
 class Namespace(NamedTuple):

@@ -13,10 +13,10 @@ from yarl import URL
 
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import Json
-from schedpolicy.api.schema import array, boolean, choice, integer, record, text
 from schedpolicy.api.syntax import LABEL_KEY, quote
 from schedpolicy.api.times import parse_duration
-from schedpolicy.api.validation import Problem, schema_problems
+from schedpolicy.crds.schema import array, boolean, choice, integer, record, text
+from schedpolicy.crds.validation import Problem, schema_problems
 from schedpolicy.engine.config import Extender
 from schedpolicy.manifests.files import read_manifests
 from schedpolicy.scheduler.extenders import Endpoint

@@ -8,10 +8,10 @@ from schedpolicy.api.names import QUEUE, QUEUE_LABEL, ROOT_QUEUE, Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.queue_tree import QueueTree
 from schedpolicy.api.times import format_timestamp
+from schedpolicy.inspection.explain.pod import queue_of
+from schedpolicy.inspection.explain.queues import queue_facts
+from schedpolicy.inspection.live import items_if_permitted
 from schedpolicy.kube.client import Client
-from schedpolicy.offline.explain.pod import queue_of
-from schedpolicy.offline.explain.queues import queue_facts
-from schedpolicy.offline.live import items_if_permitted
 from schedpolicy.simulator.cluster import Key, is_finished, is_running, key_of
 from schedpolicy.simulator.forecast import Forecast, Snapshot, forecast
 from schedpolicy.simulator.live import read_config, read_snapshot

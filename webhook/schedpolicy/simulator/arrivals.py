@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from schedpolicy.api.names import ARRIVE_SECONDS_ANNOTATION, RUN_SECONDS_ANNOTATION, Json
 from schedpolicy.api.syntax import quote
 from schedpolicy.api.times import parse_timestamp
-from schedpolicy.api.validation import Problem
+from schedpolicy.crds.validation import Problem
 from schedpolicy.engine.objects.errors import UNREADABLE
 from schedpolicy.manifests.templates import PodTemplate
 from schedpolicy.simulator.cluster import merge

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import quote
-from schedpolicy.api.validation import Path, Problem
+from schedpolicy.crds.validation import Path, Problem
 from schedpolicy.manifests.files import Manifest
 from schedpolicy.manifests.templates import JOB_SET, KUBEFLOW, LEADER_WORKER_SET, PodTemplate
 from schedpolicy.policy.dryrun.workloads import GENERATED, job_labels

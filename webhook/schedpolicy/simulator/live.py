@@ -9,9 +9,9 @@ from schedpolicy.engine.config import NODE_ORDERS, Config
 from schedpolicy.engine.core import Engine
 from schedpolicy.engine.kinds import Kind, Unavailable
 from schedpolicy.engine.objects.workloads import JOB
+from schedpolicy.inspection.live import items_if_permitted
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import path, plural
-from schedpolicy.offline.live import items_if_permitted
 from schedpolicy.policy.objects.patterns import listing
 from schedpolicy.simulator.forecast import Snapshot
 

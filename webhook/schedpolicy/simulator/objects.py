@@ -7,16 +7,16 @@ from dataclasses import replace
 
 from jsonschema import Draft7Validator
 
-from schedpolicy.api.crds import RESOURCES
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import API_VERSION, TEAM_POLICY, Json
-from schedpolicy.api.schema import boolean, choice
-from schedpolicy.api.validation import Problem, schema_problems
+from schedpolicy.crds.definitions import RESOURCES
+from schedpolicy.crds.schema import boolean, choice
+from schedpolicy.crds.validation import Problem, schema_problems
 from schedpolicy.engine.kinds import Kind
 from schedpolicy.engine.objects.errors import UNREADABLE, explain
+from schedpolicy.inspection.world import placed, unlabelled
 from schedpolicy.manifests.files import Manifest
 from schedpolicy.manifests.schemas import TEXT, listed, shape_problems, some
-from schedpolicy.offline.world import placed, unlabelled
 from schedpolicy.simulator.cluster import merge
 
 # Any other kind is taken to be namespaced.

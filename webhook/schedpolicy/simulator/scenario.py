@@ -9,15 +9,15 @@ from typing import NamedTuple
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import QUEUE, Json
 from schedpolicy.api.times import parse_timestamp
-from schedpolicy.api.validation import Problem
+from schedpolicy.crds.validation import Problem
 from schedpolicy.engine.config import Config
 from schedpolicy.engine.decisions import Invalid
 from schedpolicy.engine.objects.errors import UNREADABLE
 from schedpolicy.engine.objects.workloads import RULES
+from schedpolicy.inspection.limit_ranges import LimitRanges
+from schedpolicy.inspection.world import World, is_relevant, placed, unlabelled
 from schedpolicy.manifests.files import Manifest, is_known
 from schedpolicy.manifests.templates import PodTemplate, loose_settings, templates_in
-from schedpolicy.offline.limit_ranges import LimitRanges
-from schedpolicy.offline.world import World, is_relevant, placed, unlabelled
 from schedpolicy.policy.dryrun.apiserver import Refused, create
 from schedpolicy.policy.dryrun.limit_ranges import limit_faults, with_default_resources
 from schedpolicy.policy.dryrun.workloads import creator_of, pod_of

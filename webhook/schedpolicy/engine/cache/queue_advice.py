@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from schedpolicy.api.checkpoints import checkpoint
 from schedpolicy.api.names import ROOT_QUEUE, Json
 from schedpolicy.api.queue_tree import QueueTree
-from schedpolicy.api.validation import Path
+from schedpolicy.crds.validation import Path
 from schedpolicy.engine.cache.quota import guarantees
 from schedpolicy.engine.objects.queue_spec import PLAIN, QueueSpec
 from schedpolicy.engine.objects.requests import quantity
+from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.objects.patterns import listing
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from schedpolicy.api.names import API_VERSION, QUEUE, ROOT_QUEUE, Json
 from schedpolicy.api.times import parse_duration
-from schedpolicy.api.validation import problems
+from schedpolicy.crds.validation import problems
 from schedpolicy.engine.objects.requests import Amounts, amounts
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from schedpolicy.api.schema import INT32
+from schedpolicy.crds.schema import INT32
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.patterns import witnesses
 from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from schedpolicy.api.names import CLUSTER_POLICY
 from schedpolicy.api.syntax import quote
-from schedpolicy.api.validation import Path
+from schedpolicy.crds.validation import Path
 from schedpolicy.policy.exceptions import PolicyException
 from schedpolicy.policy.index import PolicyIndex
 from schedpolicy.policy.model import PolicyId

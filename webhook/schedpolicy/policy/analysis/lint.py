@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, permutations
 from typing import NamedTuple
 
-from schedpolicy.api.validation import Path
+from schedpolicy.crds.validation import Path
 from schedpolicy.policy.analysis.assumed_classes import most_permissive_classes
 from schedpolicy.policy.analysis.shadowing import binds_all_pods_of, shadows
 from schedpolicy.policy.analysis.witnesses import labels_for, target_of

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from schedpolicy.api.checkpoints import checkpoint
 from schedpolicy.api.selectors import Requirement
+from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.analysis.assumed_classes import most_permissive_classes
 from schedpolicy.policy.analysis.witnesses import Target, Witness, excepted_pods, target_of, witness_pods
 from schedpolicy.policy.evaluation import evaluate

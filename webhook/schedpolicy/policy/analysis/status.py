@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
-from schedpolicy.api.pausable import Pausable
+from schedpolicy.pacing.pausable import Pausable
 from schedpolicy.policy.analysis.prediction import Prediction, Predictor
 from schedpolicy.policy.exceptions import PolicyException
 from schedpolicy.policy.index import PolicyIndex, bound_by_any

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from schedpolicy.api.checkpoints import checkpoint
 from schedpolicy.api.names import EXCEPTION, QUEUE, Json
 from schedpolicy.api.selectors import Requirement
-from schedpolicy.api.validation import MAX_PROBLEMS, Path, Problem, dotted, problems
+from schedpolicy.crds.validation import MAX_PROBLEMS, Path, Problem, dotted, problems
+from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.exceptions import PolicyException, compile_valid
 from schedpolicy.policy.objects.node_constraints import possible
 from schedpolicy.policy.objects.parse import Platform

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
 from typing import NamedTuple
 
-from schedpolicy.api.checkpoints import checkpoint, paced
 from schedpolicy.api.names import Json
 from schedpolicy.api.selectors import Labels, Requirement
+from schedpolicy.pacing.checkpoints import checkpoint, paced
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.node_constraints import by_key
 from schedpolicy.policy.objects.patterns import EXAMPLE, covers

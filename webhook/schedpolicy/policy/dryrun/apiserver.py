@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from schedpolicy.api.checkpoints import checkpoint, paced
 from schedpolicy.api.claims import Claims, no_claims
 from schedpolicy.api.names import DEFAULTED_ANNOTATION, Json
 from schedpolicy.api.syntax import quote
 from schedpolicy.api.taints import Toleration
+from schedpolicy.pacing.checkpoints import checkpoint, paced
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.evaluation.candidate import Edit
 from schedpolicy.policy.evaluation.claims import with_claims

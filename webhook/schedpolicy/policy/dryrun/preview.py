@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import orjson
 
-from schedpolicy.api.checkpoints import checkpoint
 from schedpolicy.api.names import Json
+from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.analysis.assumed_classes import class_names, without_class_rules
 from schedpolicy.policy.analysis.prediction import stages
 from schedpolicy.policy.dryrun.apiserver import Cluster, Creation, arriving, create

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from schedpolicy.api.checkpoints import paced
 from schedpolicy.api.names import Json
 from schedpolicy.api.taints import Toleration
+from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.objects.parse import DAEMON_SET_USERS, daemon_tolerations
 from schedpolicy.policy.objects.pod import REQUIRED
 from schedpolicy.policy.rules.base import section

@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from schedpolicy.api.checkpoints import checkpoint, paced
+from schedpolicy.pacing.checkpoints import checkpoint, paced
 from schedpolicy.policy.evaluation.candidate import Candidate, Trial, Violations
 from schedpolicy.policy.evaluation.conflicts import Conflict, conflicts, witness
 from schedpolicy.policy.model import Policy

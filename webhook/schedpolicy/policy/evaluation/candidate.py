@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from schedpolicy.api.checkpoints import checkpoint, paced
 from schedpolicy.api.selectors import Requirement
-from schedpolicy.api.validation import Problem, dotted
+from schedpolicy.crds.validation import Problem, dotted
+from schedpolicy.pacing.checkpoints import checkpoint, paced
 from schedpolicy.policy.exceptions import exception_names
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.node_constraints import constraints_of

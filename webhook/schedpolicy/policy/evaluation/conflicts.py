@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, islice
 from typing import NamedTuple
 
-from schedpolicy.api.checkpoints import checkpoint
-from schedpolicy.api.validation import dotted
+from schedpolicy.crds.validation import dotted
+from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.evaluation.candidate import Candidate, Edit, Trial, runs
 from schedpolicy.policy.evaluation.satisfiability import GroupSolver
 from schedpolicy.policy.exceptions import exception_names

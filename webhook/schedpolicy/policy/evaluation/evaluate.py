@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from schedpolicy.api.checkpoints import paced
+from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.evaluation.alternatives import Alternatives
 from schedpolicy.policy.evaluation.candidate import Candidate, Edit, Trial, Violation, Violations, candidates
 from schedpolicy.policy.evaluation.conflicts import Conflict, conflicts

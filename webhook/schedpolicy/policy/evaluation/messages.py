@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from schedpolicy.api.checkpoints import paced
+from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.evaluation.candidate import Violation
 from schedpolicy.policy.evaluation.evaluate import Verdict
 from schedpolicy.policy.model import PolicyId

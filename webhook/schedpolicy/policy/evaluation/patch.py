@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from schedpolicy.api.checkpoints import paced
 from schedpolicy.api.names import DEFAULTED_ANNOTATION, Json
+from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.evaluation.candidate import Edit, runs
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.parse import authored

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from schedpolicy.api.checkpoints import checkpoint, paced
 from schedpolicy.api.selectors import NodeTerm, Requirement, integer
+from schedpolicy.pacing.checkpoints import checkpoint, paced
 from schedpolicy.policy.objects.last_result import keep_last_result
 from schedpolicy.policy.objects.pod import Pod
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import orjson
 
-from schedpolicy.api.checkpoints import paced
 from schedpolicy.api.names import QUEUE_LABEL, TASK_GROUPS, Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.quantity import milli
 from schedpolicy.api.selectors import Labels, NodeTerm, Requirement
 from schedpolicy.api.taints import Toleration
+from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.objects.pod import DEFAULT_SCHEDULER, PREFERRED, REQUIRED, Form, Pod
 from schedpolicy.policy.objects.priority_classes import Classes
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from schedpolicy.api.checkpoints import paced
 from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.api.names import Json
+from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.objects.patterns import Patterns, overlap
 
 

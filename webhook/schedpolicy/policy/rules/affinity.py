@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import orjson
 
-from schedpolicy.api.checkpoints import checkpoint, paced
 from schedpolicy.api.names import Json
 from schedpolicy.api.selectors import Labels, NodeTerm, Requirement
+from schedpolicy.pacing.checkpoints import checkpoint, paced
 from schedpolicy.policy.objects.cel import (
     FALSE,
     TRUE,

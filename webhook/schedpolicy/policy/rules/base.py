@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import ClassVar, Literal, NamedTuple, Self
 
-from schedpolicy.api.checkpoints import checkpoint, paced
 from schedpolicy.api.names import Json
-from schedpolicy.api.schema import INT32
 from schedpolicy.api.selectors import NodeTerm, Requirement
-from schedpolicy.api.validation import Path, Problem
+from schedpolicy.crds.schema import INT32
+from schedpolicy.crds.validation import Path, Problem
+from schedpolicy.pacing.checkpoints import checkpoint, paced
 from schedpolicy.policy.objects.last_result import keep_last_result
 from schedpolicy.policy.objects.node_constraints import Constraints
 from schedpolicy.policy.objects.parse import Platform
@@ -105,7 +105,7 @@ class Change(ABC):
 class Rule(ABC):
     """One entry of `spec.rules`, compiled. The evaluator and the analyses know rules only through this class.
 
-    A new rule is a subclass in a file of its own, listed in `registry.py`, with a schema in `api/policy_schema.py`.
+    A new rule is a subclass in a file of its own, listed in `registry.py`, with a schema in `crds/policy_schema.py`.
     What no rule can do without is abstract. Instances never change, and know nothing of their policy.
     """
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from schedpolicy.api.checkpoints import paced
 from schedpolicy.api.claims import CLASS_RESOURCE
+from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.objects.cel import all_of
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.pod_cel import NO_CLAIMS, requests_none

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from schedpolicy.api.names import Json
-from schedpolicy.api.validation import Path, dotted
+from schedpolicy.crds.validation import Path, dotted
 from schedpolicy.policy.objects.pod import REQUIRED
 from schedpolicy.policy.objects.priority_classes import Classes
 

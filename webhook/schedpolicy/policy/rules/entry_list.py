@@ -4,9 +4,9 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Generic, Protocol, Self, TypeVar
 
-from schedpolicy.api.checkpoints import checkpoint
 from schedpolicy.api.names import Json
-from schedpolicy.api.validation import Path
+from schedpolicy.crds.validation import Path
+from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.objects.patterns import EXAMPLE, FRESH, covers, listing, witnesses
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.rules.base import Breach, Imposed, Rule, Search

@@ -4,11 +4,11 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar, Self
 
-from schedpolicy.api.checkpoints import checkpoint
 from schedpolicy.api.names import Json
 from schedpolicy.api.selectors import Requirement
 from schedpolicy.api.syntax import quote
-from schedpolicy.api.validation import Path
+from schedpolicy.crds.validation import Path
+from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.objects.cel import TRUE, Cel, all_of, any_of, covered, negated, one_of
 from schedpolicy.policy.objects.patterns import EXAMPLE, FRESH, Patterns, listing, overlap, witnesses
 from schedpolicy.policy.objects.pod import Pod

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from schedpolicy.api.checkpoints import checkpoint, paced
 from schedpolicy.api.selectors import NodeTerm, Requirement
+from schedpolicy.pacing.checkpoints import checkpoint, paced
 from schedpolicy.policy.objects.node_constraints import Label, by_key, implies
 from schedpolicy.policy.objects.patterns import FRESH
 from schedpolicy.policy.objects.pod import Pod

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from schedpolicy.api.checkpoints import checkpoint
 from schedpolicy.api.names import Json
 from schedpolicy.api.selectors import Requirement
 from schedpolicy.api.syntax import quote
-from schedpolicy.api.validation import Path
+from schedpolicy.crds.validation import Path
+from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.objects.cel import FALSE, TRUE, Cel, all_of, any_of, covered, has_key, negated, one_of
 from schedpolicy.policy.objects.node_constraints import Constraints
 from schedpolicy.policy.objects.node_constraints_cel import operator

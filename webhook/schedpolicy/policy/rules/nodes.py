@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from schedpolicy.api.checkpoints import checkpoint, paced
 from schedpolicy.api.names import Json
 from schedpolicy.api.selectors import NodeTerm, Requirement, Selector
-from schedpolicy.api.validation import Path
+from schedpolicy.crds.validation import Path
+from schedpolicy.pacing.checkpoints import checkpoint, paced
 from schedpolicy.policy.objects.cel import TRUE, Cel, all_of
 from schedpolicy.policy.objects.last_result import keep_last_result
 from schedpolicy.policy.objects.node_constraints import Constraints, constraints_of, implies

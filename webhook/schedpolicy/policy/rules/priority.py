@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Self
 
 from schedpolicy.api.names import Json
-from schedpolicy.api.schema import INT32
+from schedpolicy.crds.schema import INT32
 from schedpolicy.policy.objects.cel import all_of, atom
 from schedpolicy.policy.objects.patterns import FRESH
 from schedpolicy.policy.objects.pod import Pod

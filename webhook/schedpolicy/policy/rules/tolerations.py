@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from schedpolicy.api.checkpoints import paced
 from schedpolicy.api.names import Json
-from schedpolicy.api.pod_schema import EFFECTS
 from schedpolicy.api.taints import COMPARISONS, Toleration, taints_text
-from schedpolicy.api.validation import Problem
+from schedpolicy.crds.pod_schema import EFFECTS
+from schedpolicy.crds.validation import Problem
+from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.objects.cel import TRUE, Cel, all_of, any_of, atom, covered, negated, one_of, text_field
 from schedpolicy.policy.objects.parse import NODE_OUTAGES, Platform, daemon_tolerations
 from schedpolicy.policy.objects.patterns import EXAMPLE, FRESH, covers, listing, overlap

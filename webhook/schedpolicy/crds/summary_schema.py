@@ -1,0 +1,21 @@
+"""The schema of a SchedulingSummary, which only the controller writes."""
+
+from schedpolicy.api.names import Json
+from schedpolicy.crds.schema import boolean, record
+
+
+def _entries(description: str) -> Json:
+    return {"type": "array", "description": description, "items": record("", {})}
+
+
+SPEC = record(
+    "What decides the admission of this namespace's pods, besides its own policies.",
+    {
+        "exempt": boolean("Whether the webhook never sees this namespace's pods."),
+        "policies": _entries("The SchedulingPolicies that bind it, without the fields that choose namespaces."),
+        "exceptions": _entries("The exceptions that are in effect in it, without their namespaces and reasons."),
+        "priorityClasses": _entries("The PriorityClasses that its pods may name, or that its policies mention."),
+        "platformTolerations": _entries("The tolerations that the platform adds, which no rule judges."),
+        "nodes": _entries("The nodes of its pods that predate a nodes rule, with the labels that such rules read."),
+    },
+)

@@ -1,0 +1,201 @@
+"""Everything that `check` has to say about a set of manifests, each with its place."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from schedpolicy.api.names import EXCEPTION, QUEUE, ROOT_QUEUE, TEAM_POLICY, Json
+from schedpolicy.api.queue_tree import QueueTree
+from schedpolicy.api.syntax import quote
+from schedpolicy.crds.validation import Path, dotted, problems
+from schedpolicy.engine.cache.queue_advice import advise_on_queues
+from schedpolicy.inspection.check.namespaces import CheckedNamespace, namespaces_to_check
+from schedpolicy.inspection.installation import NAME_LABEL
+from schedpolicy.inspection.world import (
+    POLICY_KINDS,
+    World,
+    is_ours,
+    is_relevant,
+    manifest_problems,
+    placed,
+    uses_label_variables,
+)
+from schedpolicy.manifests.files import Manifest
+from schedpolicy.policy.analysis.exception_advice import advise_on_exception
+from schedpolicy.policy.analysis.lint import advise
+from schedpolicy.policy.analysis.prediction import Predictor
+from schedpolicy.policy.analysis.status import PredictedConflict, by_conflict
+from schedpolicy.policy.analysis.validation import as_problem, contradictions
+from schedpolicy.policy.model import PolicyId
+
+Severity = Literal["error", "warning", "note"]
+# `check --strict` must go on passing the files that it passed at 0.1.0, so later advice on those is only a note.
+_LATER_QUEUE_FIELDS = ("sharing", "weight", "minRuntime", "reserveAfter")
+_POLICY_NOTES = ("open-node-names",)
+_RULES = ("spec", "rules")
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+    object: str
+    field: str
+
+    @classmethod
+    def of(cls, manifest: Manifest, path: Path) -> "Place":
+        return cls(manifest.document.source, manifest.document.line(path), str(manifest), dotted(path))
+
+    @property
+    def label(self) -> str:
+        return f"{self.object}: {self.field}" if self.field else self.object
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Finding(NamedTuple):
+    place: Place
+    severity: Severity
+    code: str
+    message: str
+    related: tuple[Place, ...] = ()
+    witness: Json | None = None
+
+    @classmethod
+    def at(cls, manifest: Manifest, path: Path, severity: Severity, code: str, text: str) -> "Finding":
+        place = Place.of(manifest, path)
+        return cls(place, severity, code, f"{place.label}: {text}")
+
+    def json(self) -> Json:
+        fields = {"severity": self.severity, "code": self.code, "message": self.message, **self.place._asdict()}
+        return fields | {"related": [place._asdict() for place in self.related], "witness": self.witness}
+
+
+class Report(NamedTuple):
+    findings: list[Finding]
+    notes: list[str]
+    policies: int
+    queues: int
+    exceptions: int
+
+
+def examine(manifests: Sequence[Manifest], world: World, namespace: str) -> Report:
+    findings: list[Finding] = []
+    valid: dict[tuple[str, str, str], Manifest] = {}
+    for manifest in filter(is_relevant, manifests):
+        if faults := list(_faults(manifest, world)):
+            findings += faults
+            continue
+        body = placed(manifest, namespace)
+        key = manifest.kind, body["metadata"]["namespace"] if manifest.kind == TEAM_POLICY else "", manifest.name
+        if is_ours(manifest) and key in valid and valid[key].body.get("spec") != body.get("spec"):
+            again = Finding.at(manifest, (), "error", "duplicate", "is defined twice; applying one undoes the other")
+            findings.append(again._replace(related=(Place.of(valid[key], ()),)))
+        valid[key] = manifest
+        world.add(body)
+    policies = {PolicyId(*key[1:]): manifest for key, manifest in valid.items() if manifest.kind in POLICY_KINDS}
+    queues = {manifest.name: manifest for manifest in valid.values() if manifest.kind == QUEUE}
+    exceptions = {manifest.name: manifest for manifest in valid.values() if manifest.kind == EXCEPTION}
+    tried = namespaces_to_check(world)
+    findings += (*_between_policies(policies, exceptions, world, tried), *_about_exceptions(exceptions, world))
+    findings += (*_between_queues(queues), *_about_guarantees(queues))
+    kinds = [manifest.kind for manifest in manifests if is_ours(manifest)]
+    findings.sort(key=lambda finding: (finding.place[:2], finding.severity, finding.message))
+    notes = [
+        *(f"{found.place}: {found.message}" for found in findings if found.severity == "note"),
+        *_notes(world, tried),
+    ]
+    findings = [finding for finding in findings if finding.severity != "note"]
+    others = kinds.count(QUEUE), kinds.count(EXCEPTION)
+    return Report(findings, notes, len(kinds) - sum(others), *others)
+
+
+def _faults(manifest: Manifest, world: World) -> Iterator[Finding]:
+    found = manifest_problems(manifest, world.platform)
+    other_sides = {}
+    if found and manifest.kind in (*POLICY_KINDS, EXCEPTION) and not problems(manifest.body):
+        rules = manifest.body["spec"].get("rules", {})
+        other_sides = {as_problem(c): (*_RULES, *c.other) for c in contradictions(rules)}
+        lifted = manifest.body["spec"].get("lifted", ())
+        other_sides |= {p: (*_RULES, lifted[p.path[2]]) for p in found if p.path[:2] == ("spec", "lifted")}
+    for problem in found:
+        other = other_sides.get(problem)
+        finding = Finding.at(manifest, problem.path, "error", "structural" if other else "schema", problem.message)
+        yield finding._replace(related=(Place.of(manifest, other),)) if other and other != problem.path else finding
+
+
+def _between_policies(
+    sources: Mapping[PolicyId, Manifest],
+    exceptions: Mapping[str, Manifest],
+    world: World,
+    tried: Mapping[str, CheckedNamespace],
+) -> Iterator[Finding]:
+    classes = world.cluster().classes if world.priority_classes else None
+    predictor = Predictor(classes)
+    for predicted in by_conflict({name: predictor.predict(checked.policies, name) for name, checked in tried.items()}):
+        yield _conflict(predicted, sources, exceptions, world, tried)
+    for policy_id, path, code, message in advise({name: checked.policies for name, checked in tried.items()}, classes):
+        yield Finding.at(sources[policy_id], path, "note" if code in _POLICY_NOTES else "warning", code, message)
+
+
+def _about_exceptions(sources: Mapping[str, Manifest], world: World) -> Iterator[Finding]:
+    for name, manifest in sources.items():
+        exception = world.index.exceptions[name]
+        for path, code, text in advise_on_exception(exception, world.index, world.namespaces.values()):
+            yield Finding.at(manifest, path, "warning", code, text)
+
+
+def _conflict(
+    predicted: PredictedConflict,
+    sources: Mapping[PolicyId, Manifest],
+    exceptions: Mapping[str, Manifest],
+    world: World,
+    tried: Mapping[str, CheckedNamespace],
+) -> Finding:
+    conflict, witness, latent = predicted.prediction
+    places = []
+    for source in (*(sources[each] for each in conflict.policies), *(exceptions[each] for each in conflict.exceptions)):
+        rule = next((name for name in conflict.rules if name in source.body["spec"].get("rules", ())), None)
+        places.append(Place.of(source, (*_RULES, rule) if rule else ("spec",)))
+    (name, labels), origin, _ = tried[predicted.namespaces[0]]
+    message = str(predicted)
+    if origin == "imagined":
+        own = ",".join(f"{key}={value}" for key, value in labels.items() if key != NAME_LABEL)
+        where = f"in a namespace labelled {own}" if own else f"in a namespace such as {name}"
+        message = f"{'once enforced, ' * latent}{where}, {witness} would meet a {conflict}"
+    # The files list the namespaces, and none has this conflict yet.
+    hypothetical = world.namespaces and all(tried[name].origin == "imagined" for name in predicted.namespaces)
+    related = tuple(places) if len(places) > 1 else ()
+    return Finding(
+        max(places), "warning" if hypothetical else "error", "conflict", message, related, witness.manifest(name)
+    )
+
+
+def _between_queues(queues: Mapping[str, Manifest]) -> Iterator[Finding]:
+    parents = {name: queue.body.get("spec", {}).get("parent") for name, queue in queues.items()}
+    path, tree = ("spec", "parent"), QueueTree(parents)
+    if parents.get(ROOT_QUEUE):
+        yield Finding.at(queues[ROOT_QUEUE], path, "error", "queue-cycle", "root can have no parent")
+    for name, parent in tree.orphans.items():
+        text = f"the files have no queue {quote(parent)}; this queue's pods wait until it exists"
+        yield Finding.at(queues[name], path, "warning", "unknown-parent", text)
+    for last, *before in tree.cycles.values():
+        names = [*before, last]
+        text = f"the parents form a cycle: {' -> '.join([*names, names[0]])}"
+        yield Finding.at(queues[names[0]], path, "error", "queue-cycle", text)
+
+
+def _about_guarantees(queues: Mapping[str, Manifest]) -> Iterator[Finding]:
+    specs = {name: queue.body.get("spec", {}) for name, queue in queues.items()}
+    later = any(field in spec for spec in specs.values() for field in _LATER_QUEUE_FIELDS)
+    for name, path, code, message, _ in advise_on_queues(specs):
+        yield Finding.at(queues[name], path, "warning" if later else "note", code, message)
+
+
+def _notes(world: World, tried: Mapping[str, CheckedNamespace]) -> Iterator[str]:
+    rules = {name for spec in world.specs.values() for name in spec.get("rules", ())}
+    if not world.priority_classes and not rules.isdisjoint(("priorityClassNames", "priority")):
+        yield "the files have no PriorityClass, so every class is taken to exist, with a value that fits"
+    resolved = {p.id for s in tried.values() if s.origin == "given" for p in s.policies}
+    policies = world.index.policies.values()
+    if waiting := sorted(p.id for p in policies if p.id not in resolved and uses_label_variables(p)):
+        yield f"rules that use a namespace's labels were not tried, as in {waiting[0]}; add the Namespace objects"

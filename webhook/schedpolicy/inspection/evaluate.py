@@ -1,0 +1,249 @@
+"""What admission would do to the pods of some workloads, and to device claims."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from schedpolicy.api.claims import is_claim
+from schedpolicy.api.errors import UserError
+from schedpolicy.api.names import Json
+from schedpolicy.api.syntax import quote
+from schedpolicy.crds.validation import Path
+from schedpolicy.inspection.limit_ranges import LimitRanges, is_limit_range
+from schedpolicy.inspection.world import World, is_relevant, placed, unlabelled, uses_label_variables
+from schedpolicy.manifests.files import Manifest
+from schedpolicy.manifests.schemas import shape_problems
+from schedpolicy.manifests.templates import PodTemplate, loose_settings, templates_in
+from schedpolicy.policy.analysis.breaches import of_running
+from schedpolicy.policy.analysis.impact import Running, consequences
+from schedpolicy.policy.dryrun.apiserver import Refused
+from schedpolicy.policy.dryrun.limit_ranges import limit_faults, with_default_resources
+from schedpolicy.policy.dryrun.preview import Preview, preview, preview_assuming
+from schedpolicy.policy.dryrun.repair import repair
+from schedpolicy.policy.dryrun.workloads import pod_of, template_of, with_template
+from schedpolicy.policy.evaluation.candidate import Edit
+from schedpolicy.policy.evaluation.claims import claim_policies, review_claim
+from schedpolicy.policy.evaluation.enforcement import enforced
+from schedpolicy.policy.evaluation.evaluate import Verdict, admit, satisfies
+from schedpolicy.policy.evaluation.messages import denial
+from schedpolicy.policy.model import Policy
+from schedpolicy.policy.objects.patterns import listing
+from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.priority_classes import Classes
+from schedpolicy.policy.rules.draft import Step
+from schedpolicy.policy.variables import Namespace
+
+
+class Grounds(NamedTuple):
+    """What a result rests on, for those who ask which rules had a say."""
+
+    verdict: Verdict  # of the enforced policies
+    edits: tuple[Edit, ...]
+    policies: Sequence[Policy]  # enforced or not
+    judge: Callable[[Sequence[Policy]], Verdict]  # what would become of the admitted pod, if these were enforced
+
+
+@dataclass
+class Result:
+    manifest: Manifest
+    namespace: str
+    template: PodTemplate | None = None  # a claim has none
+    denial: str = ""
+    conflict: bool = False
+    arrived: Json = field(default_factory=dict)  # the pod before policies changed it
+    pod: Json | None = None
+    changes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    fix: list[Step] = field(default_factory=list)  # with paths from the top of the manifest
+    grounds: Grounds | None = None  # there are none if the API server refuses the pod itself
+
+    @property
+    def verdict(self) -> str:
+        return "denied" if self.denial else "changed" if self.changes else "admitted"
+
+    @property
+    def role(self) -> str:
+        return self.template.role if self.template else ""
+
+    @property
+    def path(self) -> Path:
+        """Of the template, if the object may have several."""
+        return self.template.path if self.template and self.role else ()
+
+    def __str__(self) -> str:
+        return f"{self.template or self.manifest} in {self.namespace}"
+
+    def json(self) -> Json:
+        return {
+            "kind": self.manifest.kind,
+            "namespace": self.namespace,
+            "name": self.manifest.name,
+            "role": self.role or None,
+            "file": self.manifest.document.source,
+            "line": self.manifest.document.line(self.path),
+            "admitted": not self.denial,
+            "conflict": self.conflict,
+            "denial": self.denial or None,
+            "changes": self.changes,
+            "warnings": self.warnings,
+            "notes": self.notes,
+            "pod": self.pod,
+            "fix": [{"action": action, "path": [*path], "value": value} for action, path, value in self.fix],
+        }
+
+
+class Report(NamedTuple):
+    results: list[Result]
+    skipped_kinds: list[str]
+    left_out: list[str]  # the scheduling fields that lie outside any pod template
+    malformed: list[str]  # what is wrong with each workload that has no result
+    unlabelled: list[str]  # the namespaces whose labels policies read, but which are taken to have none
+
+    def json(self) -> Json:
+        results = [result.json() for result in self.results]
+        return {"results": results, "skippedKinds": self.skipped_kinds, "leftOut": self.left_out}
+
+
+def evaluate(
+    manifests: Sequence[Manifest], world: World, limits: LimitRanges, namespace: str, labels: dict[str, str] | None
+) -> Report:
+    """`namespace` is that of manifests that name none, and `labels` those of namespaces that `world` lacks."""
+    judged = {each: found for each in manifests if (found := templates_in(each)) or is_claim(each.body)}
+    homes, malformed = {}, []
+    for manifest, templates in judged.items():
+        problems = (p for each in templates for p in each.problems()) if templates else shape_problems(manifest.body)
+        try:
+            manifest.require(dict.fromkeys(problems))
+            homes[manifest] = placed(manifest, namespace)["metadata"]["namespace"]
+        except UserError as error:
+            malformed.append(str(error))
+    unknown = sorted(n for n in set(homes.values()) - world.namespaces.keys() if not world.scope.exempt.covers(n))
+    if labels is not None:
+        world.namespaces |= {name: Namespace(name, {**labels, **unlabelled(name).labels}) for name in unknown}
+    results = []
+    for manifest, home in homes.items():
+        if not judged[manifest]:
+            results.append(_evaluate_claim(manifest, home, world))
+        elif _is_stored_pod(manifest):
+            results.append(_evaluate_stored(judged[manifest][0], home, world))
+        else:
+            results += (_evaluate_new(each, home, world, limits.of(home)) for each in judged[manifest])
+    skipped = sorted({m.kind for m in manifests if not (m in judged or is_relevant(m) or is_limit_range(m))})
+    left_out = list(filter(None, map(loose_settings, manifests)))
+    unread = unknown if labels is None and _reads_namespace_labels(world) else []
+    return Report(results, skipped, left_out, malformed, unread)
+
+
+def _is_stored_pod(manifest: Manifest) -> bool:
+    """Only the API server writes a uid or a phase."""
+    match manifest.group, manifest.body:
+        case "", {"kind": "Pod", "metadata": {"uid": _}} | {"kind": "Pod", "status": {"phase": _}}:
+            return True
+    return False
+
+
+def _reads_namespace_labels(world: World) -> bool:
+    policies = world.index.policies.values()
+    keys = {r.key for p in policies if p.namespace_selector for r in p.namespace_selector.requirements}
+    return bool(keys - unlabelled("").labels.keys()) or any(map(uses_label_variables, policies))
+
+
+def _preview(workload: Json, namespace: str, world: World) -> Preview:
+    labels = pod_of(workload, namespace)["metadata"].get("labels") or {}
+    policies = () if world.unseen(namespace, labels) else world.bound(namespace)
+    if world.priority_classes:
+        return preview(workload, namespace, policies, world.cluster())
+    return preview_assuming(workload, namespace, policies, world.cluster(), any_class=True)
+
+
+def _evaluate_new(template: PodTemplate, namespace: str, world: World, limit_ranges: Sequence[Json]) -> Result:
+    def admits(candidate: Json) -> bool:
+        # An operator that fills in its own scheduler would put back one that is removed.
+        undone = "schedulerName" in template.inherited.keys() - template_of(candidate)["spec"].keys()
+        return not undone and _preview(candidate, namespace, world).creation.admitted
+
+    workload, result = template.workload, Result(template.manifest, namespace, template)
+    if limit_ranges:  # a default request can decide whether a `resourceSelector` matches
+        workload = with_template(workload, with_default_resources(template_of(workload), limit_ranges))
+    try:
+        seen = _preview(workload, namespace, world)
+        if fault := next(limit_faults(template_of(workload), limit_ranges), None):
+            raise Refused(fault)
+    except Refused as refusal:
+        result.denial = f"the API server refuses the pod: {refusal}"
+        return result
+    arrived, stored, edits, review = seen.creation
+    pod, classes = review.verdict.pod, seen.cluster.classes
+    result.notes = list(_notes(seen, world))
+    result.grounds = Grounds(review.verdict, edits, seen.policies, lambda chosen: admit(pod, chosen, classes))
+    if not seen.creation.admitted:
+        result.denial, result.conflict = denial(review.verdict), bool(review.verdict.conflicts)
+        result.fix = [step._replace(path=template.place_of(step.path)) for step in repair(seen, admits) or ()]
+        return result
+    if seen.assumed_class:
+        arrived, stored = _without_priority(arrived), _without_priority(stored)
+    result.arrived, result.pod, result.changes = arrived, stored, [str(edit) for edit in edits]
+    result.warnings = [*seen.warnings(), *(f"audit: {remark.text}" for remark in review.audits)]
+    return result
+
+
+def _evaluate_stored(template: PodTemplate, namespace: str, world: World) -> Result:
+    """It has had its defaults, and a scheduler may have given it a node, so admitting it again would misjudge it."""
+    body, classes = placed(template.manifest, namespace), world.cluster().classes
+    policies = () if world.unseen(namespace, body["metadata"].get("labels", {})) else world.bound(namespace)
+    running = Running.read(body, world.platform).with_claims(body, policies, world.device_classes)
+    verdict = satisfies(running.pod, enforced(policies))
+    result = Result(template.manifest, namespace, template)
+    result.notes = ["it comes from a cluster, so it is judged as it stands, as audit does it"]
+    result.notes += _why_unbound(running.pod, world)
+    result.grounds = Grounds(verdict, (), policies, lambda chosen: satisfies(running.pod, chosen))
+    if not verdict.admitted:
+        result.denial = denial(verdict)
+    else:
+        result.arrived = result.pod = body
+        latent = of_running(running, policies, classes).breaches
+        result.warnings = [f"once enforced, it breaks {detail}" for impact in latent for detail in impact.details]
+    if world.priority_classes or not running.pod.priority_class:  # or its replacement's priority is not known
+        for impact in (each for each in consequences(running, policies, classes) if not each.latent):
+            details = f": {'; '.join(impact.details)}" if verdict.admitted or impact.outcome == "changed" else ""
+            result.notes.append(f"its replacement would be {impact.outcome}{details}")
+    return result
+
+
+def _evaluate_claim(manifest: Manifest, namespace: str, world: World) -> Result:
+    policies = claim_policies(world.bound(namespace))
+    verdict, warnings, audits = review_claim(manifest.kind, manifest.body, namespace, policies)
+    result = Result(manifest, namespace, conflict=bool(verdict.conflicts))
+    result.grounds = Grounds(verdict, (), policies, lambda chosen: admit(verdict.pod, chosen, Classes()))
+    result.denial = "" if verdict.admitted else denial(verdict, manifest.kind)
+    result.warnings = [*(remark.text for remark in warnings), *(f"audit: {remark.text}" for remark in audits)]
+    result.notes = [] if policies else ["no policy judges claims here"]
+    return result
+
+
+def _why_unbound(pod: Pod, world: World) -> Iterator[str]:
+    if world.scope.exempt.covers(pod.namespace):
+        yield "its namespace is exempt"
+    elif reason := world.unseen(pod.namespace, pod.labels):
+        yield f"the webhook never sees it: {reason}"
+    elif not any(policy.binds_pod(pod) for policy in world.bound(pod.namespace)):
+        yield "no policy binds it"
+
+
+def _notes(seen: Preview, world: World) -> Iterator[str]:
+    pod, policies = seen.creation.review.verdict.pod, world.bound(seen.namespace)
+    binding = [policy.for_pod(pod) for policy in policies if policy.binds_pod(pod)]
+    yield from _why_unbound(pod, world)
+    if pod.missing_claims and not seen.creation.admitted:
+        yield f"add {listing(pod.missing_claims)} to the files, or pass --live to look in the cluster"
+    if seen.assumed_class and any("priority" in policy.rules for policy in binding):
+        yield f"the rule priority was not checked: the files have no PriorityClass {quote(seen.assumed_class)}"
+    runtime_class = seen.creation.arrived["spec"].get("runtimeClassName")
+    if binding and runtime_class and runtime_class not in world.runtime_classes:
+        yield f"the files have no RuntimeClass {quote(runtime_class)}, so it is taken to add nothing"
+
+
+def _without_priority(pod: Json) -> Json:
+    """The value of an assumed class is not known."""
+    return pod | {"spec": {k: v for k, v in pod["spec"].items() if k not in ("priority", "preemptionPolicy")}}

@@ -1,0 +1,130 @@
+"""Reads a running cluster for the reporting commands. They never write to it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from schedpolicy.api.names import EXCEPTION, SUMMARY, TEAM_POLICY, Json
+from schedpolicy.api.selectors import Labels
+from schedpolicy.crds.definitions import RESOURCES
+from schedpolicy.inspection import summary
+from schedpolicy.inspection.installation import PodWebhook
+from schedpolicy.inspection.world import POLICY_KINDS, World
+from schedpolicy.kube.claims import ClaimReader
+from schedpolicy.kube.client import ApiError, Client
+from schedpolicy.kube.paths import path
+from schedpolicy.policy.objects.parse import Platform
+from schedpolicy.policy.objects.scope import Scope
+
+ADMISSION_KINDS = ("Namespace", "PriorityClass", "RuntimeClass", *POLICY_KINDS, EXCEPTION)
+_SCOPE_FIELDS = ("namespaceSelector", "objectSelector", "matchConditions")
+
+
+class LiveCluster(NamedTuple):
+    client: Client
+    # Assumed when the webhook's configuration cannot be read.
+    scope: Scope
+    platform: Platform
+    note: Callable[[str], None]  # is given what the user should know, but is no part of the result
+    at: float | None = None  # the time at which exceptions are judged, if not now
+
+
+def read_world(cluster: LiveCluster, kinds: Iterable[str], namespace: str = "") -> World:
+    """With `namespace`, it needs no right outside it: the namespace's summary stands in for what is forbidden."""
+    try:
+        world = _filled(_as_installed(cluster), cluster, kinds, namespace)
+        world.node_labels = _node_labels(cluster.client, world.caveats)
+    except ApiError as error:
+        if error.status != 403 or not namespace:
+            raise
+        world = _filled(_summarized(cluster.client, namespace, error), cluster, ("Namespace", TEAM_POLICY), namespace)
+    world.stored_claims = ClaimReader(cluster.client)
+    world.index.set_time(cluster.at or world.index.now)
+    return world
+
+
+def _filled(world: World, cluster: LiveCluster, kinds: Iterable[str], namespace: str) -> World:
+    for kind in kinds:
+        for found in _objects(cluster, kind, namespace):
+            world.add(found)
+    return world
+
+
+def _summarized(client: Client, namespace: str, refusal: ApiError) -> World:
+    try:
+        found = client.get(path(SUMMARY, namespace, summary.NAME))
+    except ApiError as error:
+        if error.status == 404:
+            raise ApiError(403, f"{refusal}; and the controller has written no {SUMMARY} in {namespace}") from None
+        raise refusal if error.status == 403 else error from None
+    world = summary.world_of(found)
+    world.caveats.append(f"you may not list the cluster's policies or classes, so this rests on the {SUMMARY} here")
+    return world
+
+
+def _node_labels(client: Client, caveats: list[str]) -> Callable[[str], Labels | None]:
+    """Lists the nodes when one is first asked for."""
+
+    @cache
+    def listed() -> dict[str, Labels]:
+        try:
+            return {node["metadata"]["name"]: node["metadata"].get("labels", {}) for node in client.items(path("Node"))}
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            caveats.append("you may not list nodes, so a pod that predates a nodes rule breaks it wherever it runs")
+            return {}
+
+    return lambda name: listed().get(name)
+
+
+def items_if_permitted(client: Client, kind: str, namespace: str = "", **query: str) -> list[Json] | None:
+    """For what only adds detail to a report."""
+    try:
+        return list(client.items(path(kind, namespace), **query))
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return None
+
+
+def _objects(cluster: LiveCluster, kind: str, namespace: str) -> Iterator[Json]:
+    if kind == "Namespace" and namespace:
+        yield cluster.client.get(path(kind, None, namespace))
+        return
+    try:
+        yield from cluster.client.items(path(kind, namespace if kind == TEAM_POLICY else ""))
+    except ApiError as error:
+        if kind == EXCEPTION and error.status == 403:
+            cluster.note(f"note: you may not list {kind} objects, so the policies are taken to have no exceptions")
+        elif kind == "RuntimeClass" and error.status == 403:  # a stored pod already has what its class adds
+            cluster.note(f"note: you may not list {kind} objects, so they are taken to add nothing to new pods")
+        elif error.status != 404 or kind not in RESOURCES:
+            raise
+        elif kind != EXCEPTION:  # an earlier release has none
+            hint = "is schedpolicy installed?"
+            cluster.note(f"note: the cluster has no {kind} resource, so it has no such policies; {hint}")
+
+
+def _as_installed(cluster: LiveCluster) -> World:
+    """An empty world, with the scope and the platform of the validating webhook, which has the last word."""
+    listed = items_if_permitted(cluster.client, "ValidatingWebhookConfiguration")
+    if not (validating := PodWebhook.find(listed or ())):
+        unknown = f"you may not read the webhook configurations, so only {cluster.scope.exempt} are taken to be exempt"
+        absent = "the cluster has no webhook configuration of schedpolicy's for pods, so no policy is enforced"
+        return World(cluster.scope, cluster.platform, caveats=[unknown if listed is None else absent])
+    caveats = list(validating.caveats())
+    if (listed := items_if_permitted(cluster.client, "MutatingWebhookConfiguration")) is not None:
+        if not (mutating := PodWebhook.find(listed)):
+            caveats.append("the cluster has no mutating webhook of schedpolicy's, so no pod gets a default")
+        elif any(mutating.entry.get(name) != validating.entry.get(name) for name in _SCOPE_FIELDS):
+            caveats.append(
+                f"the selectors or conditions of the webhook {mutating.entry['name']} differ from those of "
+                f"{validating.entry['name']}, so a pod may get defaults without being judged, or the reverse"
+            )
+    return World(
+        validating.scope(),
+        Platform(cluster.platform.extra | validating.tolerations()),
+        caveats=caveats,
+        gates=validating.gates,
+    )

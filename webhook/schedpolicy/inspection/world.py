@@ -1,0 +1,165 @@
+"""All that decides a pod's admission, gathered from files, from a cluster, or from files laid over a cluster."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+
+from schedpolicy.api.claims import CLAIM_KINDS, ClaimName, Claims, classes_in, is_claim, no_claims
+from schedpolicy.api.errors import UserError
+from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, EXCEPTION, GROUP, TEAM_POLICY, Json
+from schedpolicy.api.selectors import Labels
+from schedpolicy.api.syntax import quote
+from schedpolicy.crds.definitions import RESOURCES
+from schedpolicy.crds.validation import Problem
+from schedpolicy.manifests.files import CONTEXT_KINDS, Manifest
+from schedpolicy.manifests.schemas import name_problems, shape_problems
+from schedpolicy.policy.analysis.validation import compile_exception, resource_problems
+from schedpolicy.policy.dryrun.apiserver import SYSTEM_CLASSES, Cluster
+from schedpolicy.policy.index import PolicyIndex
+from schedpolicy.policy.model import Policy, PolicyId, compile_policy
+from schedpolicy.policy.objects.parse import Platform
+from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
+from schedpolicy.policy.objects.scope import Scope
+from schedpolicy.policy.variables import Namespace
+
+POLICY_KINDS = (CLUSTER_POLICY, TEAM_POLICY)
+
+
+@dataclass
+class World:
+    scope: Scope
+    platform: Platform
+    index: PolicyIndex = field(default_factory=lambda: PolicyIndex(now=time.time()))  # `--at` sets another time
+    specs: dict[PolicyId, Json] = field(default_factory=dict)
+    namespaces: dict[str, Namespace] = field(default_factory=dict)
+    priority_classes: dict[str, PriorityClass] = field(default_factory=dict)
+    runtime_classes: dict[str, Json] = field(default_factory=dict)
+    claims: dict[ClaimName, tuple[str, ...]] = field(default_factory=dict)  # the classes of those from files
+    stored_claims: Claims = no_claims  # a cluster's, which are fetched when a pod names them
+    caveats: list[str] = field(default_factory=list)  # why a cluster's pods may fare otherwise than `scope` says
+    gates: str = "off"  # as `PodWebhook.gates`
+    node_labels: Callable[[str], Labels | None] = lambda _: None  # of a cluster's node, by its name
+
+    def add(self, body: Json) -> None:
+        """Takes in a policy, an exception, a claim or one of `CONTEXT_KINDS`, in the place of any other of its name."""
+        kind, name = body["kind"], body["metadata"]["name"]
+        if kind in POLICY_KINDS:
+            self.index.put(compile_policy(body))
+            self.specs[PolicyId.of(body)] = body.get("spec") or {}
+        elif kind == EXCEPTION:
+            self.index.put_exception(compile_exception(body))
+        elif kind in CLAIM_KINDS:
+            self.claims[ClaimName(kind, body["metadata"]["namespace"], name)] = classes_in(kind, body)
+        elif kind == "Namespace":
+            self.namespaces[name] = Namespace.parse(body)
+        elif kind == "PriorityClass":
+            self.priority_classes[name] = PriorityClass.parse(body)
+        elif kind == "RuntimeClass":
+            self.runtime_classes[name] = body
+
+    def remove(self, kind: str, namespace: str, name: str) -> None:
+        """Undoes `add`, for any kind but a claim."""
+        if kind in POLICY_KINDS:
+            self.index.remove(PolicyId(namespace, name))
+            self.specs.pop(PolicyId(namespace, name), None)
+        elif kind == EXCEPTION:
+            self.index.remove_exception(name)
+        elif kind == "Namespace":
+            self.namespaces.pop(name, None)
+            self.index.forget(name)
+        else:
+            (self.priority_classes if kind == "PriorityClass" else self.runtime_classes).pop(name, None)
+
+    def load(self, manifests: Iterable[Manifest], namespace: str) -> None:
+        """Takes in the manifests that bear on admission. Raises UserError for one that a cluster would refuse."""
+        seen: dict[tuple[str, PolicyId], Manifest] = {}
+        # A claim with only a `generateName` is one that no pod can name.
+        for manifest in (m for m in manifests if is_relevant(m) or (is_claim(m.body) and "name" in m.body["metadata"])):
+            manifest.require(manifest_problems(manifest, self.platform))
+            self.add(body := placed(manifest, namespace))
+            once = manifest.kind in (*POLICY_KINDS, EXCEPTION)
+            first = seen.setdefault((manifest.kind, PolicyId.of(body)), manifest) if once else manifest
+            if first.body.get("spec") != body.get("spec"):
+                raise UserError(f"{manifest.where()}: {manifest} is defined twice, first at {first.where()}; keep one")
+
+    def copy(self) -> "World":
+        tables = dict(self.specs), dict(self.namespaces), dict(self.priority_classes), dict(self.runtime_classes)
+        index = PolicyIndex(self.index.policies.values(), self.index.exceptions.values(), self.index.now)
+        return World(self.scope, self.platform, index, *tables, dict(self.claims), self.stored_claims)
+
+    def only(self, name: str) -> "World":
+        """What bears on one namespace, as it is now. Later changes to this world leave it alone."""
+        bound = self.would_bind(name)
+        policies = (replace(policy, exceptions=()) if policy.exceptions else policy for policy in bound)
+        return replace(
+            self,
+            index=PolicyIndex(policies, (each for policy in bound for each in policy.exceptions), self.index.now),
+            specs={policy.id: self.specs[policy.id] for policy in bound},
+            namespaces={name: self._namespace(name)},
+            priority_classes=dict(self.priority_classes),
+            runtime_classes=dict(self.runtime_classes),
+        )
+
+    def cluster(self) -> Cluster:
+        classes = Classes([*SYSTEM_CLASSES, *self.priority_classes.values()])
+        return Cluster(classes, self.runtime_classes, self.platform, self.device_classes)
+
+    def device_classes(self, claim: ClaimName) -> tuple[str, ...] | None:
+        """The world's `Claims`. With a cluster, it may raise ApiError."""
+        return self.claims[claim] if claim in self.claims else self.stored_claims(claim)
+
+    def bound(self, name: str) -> tuple[Policy, ...]:
+        """The policies that bind a namespace. There are none if the webhook never sees it."""
+        return () if self.unseen(name) else self.would_bind(name)
+
+    def would_bind(self, name: str) -> tuple[Policy, ...]:
+        """The policies that bind a namespace, or would if the webhook saw it."""
+        return self.index.bound(self._namespace(name))
+
+    def unseen(self, name: str, pod_labels: Labels | None = None) -> str | None:
+        """Why the webhook never sees the namespace or, given its labels, a pod in it."""
+        reason = self.scope.excludes_namespace(*self._namespace(name))
+        return reason or (None if pod_labels is None else self.scope.excludes_pod(pod_labels))
+
+    def _namespace(self, name: str) -> Namespace:
+        """One that is not known has no labels of its own."""
+        return self.namespaces.get(name) or unlabelled(name)
+
+
+def unlabelled(name: str) -> Namespace:
+    return Namespace.parse({"metadata": {"name": name}})
+
+
+def uses_label_variables(policy: Policy) -> bool:
+    return "$(namespace.labels" in str(policy.templates)
+
+
+def is_ours(manifest: Manifest) -> bool:
+    """Also when its kind or its apiVersion is mistyped: skipping it in silence would leave a rule unchecked."""
+    version = str(manifest.body.get("apiVersion", ""))
+    return manifest.group == GROUP or (manifest.kind in RESOURCES and (not manifest.group or "schedpol" in version))
+
+
+def is_relevant(manifest: Manifest) -> bool:
+    return is_ours(manifest) or CONTEXT_KINDS.get(manifest.kind) == manifest.group
+
+
+def manifest_problems(manifest: Manifest, platform: Platform) -> list[Problem]:
+    """Why a cluster would refuse a relevant manifest."""
+    body = manifest.body
+    if not is_ours(manifest):
+        return shape_problems(body)
+    if manifest.kind not in RESOURCES:
+        meant = get_close_matches(manifest.kind[:64], RESOURCES, 1, 0)[0]
+        return [Problem(("kind",), f"{GROUP} has no kind {quote(manifest.kind)}; did you mean {meant}?")]
+    if body.get("apiVersion") != API_VERSION:
+        return [Problem(("apiVersion",), f"must be {API_VERSION}")]
+    metadata = shape_problems(body) or name_problems(body)
+    return metadata + resource_problems(body, platform)
+
+
+def placed(manifest: Manifest, namespace: str) -> Json:
+    """The manifest's body, in `namespace` unless it names its own."""
+    metadata = manifest.body["metadata"]
+    return manifest.body | {"metadata": metadata | {"namespace": metadata.get("namespace") or namespace}}

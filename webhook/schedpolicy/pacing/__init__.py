@@ -1,0 +1,1 @@
+"""Lets a long computation give way to other work."""
