@@ -1,0 +1,17 @@
+"""Prints which of a namespace's new pods need no call to the webhook."""
+
+from schedpolicy.api.names import Json
+from schedpolicy.cli.output import print_table, say
+
+
+def show_gates(gates: Json) -> None:
+    if not gates["inUse"]:
+        say("\nGates are on but not in use, so every new pod calls the webhook. The controller's log says why.", "bold")
+        return
+    skip = {"all": "every new pod skips", "settled": "a settled pod skips", "none": "no new pod skips"}[gates["skip"]]
+    say(f"\nGates are on: {skip} the webhook.", "bold")
+    if gates["calls"]:
+        rows = ((call["pods"], call["policy"], call["why"]) for call in gates["calls"])
+        print_table(("PODS THAT CALL", "POLICY", "WHY"), rows)
+    if gates["skip"] == "settled":
+        say("A pod also calls if its lists are too long, or its node affinity too intricate, for a condition.")
