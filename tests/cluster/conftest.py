@@ -1,4 +1,4 @@
-"""Real control planes. $KUBERNETES_VERSION chooses their version."""
+"""Real control planes. $KUBERNETES_VERSION chooses their version, or $KUBERNETES_BIN a folder of programs."""
 
 import json
 import os

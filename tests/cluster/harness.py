@@ -13,14 +13,15 @@ from schedpolicy.api.names import CLUSTER_POLICY, EXCEPTION, TEAM_POLICY
 from schedpolicy.cli.sandbox import DEFAULT_VERSION
 from schedpolicy.kube.client import MERGE, ApiError
 from schedpolicy.kube.paths import API_VERSIONS, path
-from schedpolicy.sandbox import kubelet
+from schedpolicy.sandbox import kubelet, programs
 
+# What is downloaded. With $KUBERNETES_BIN, that is only the tools which its folder lacks, and MINOR is its server's.
 VERSION = os.environ.get("KUBERNETES_VERSION", DEFAULT_VERSION)
-MINOR = int(VERSION.split(".")[1])
+MINOR = int((programs.version_in(own) if (own := programs.own_folder()) else VERSION).split(".")[1])
 CLUSTER_SCOPED = {
     *(CLUSTER_POLICY, "SchedulingQueue", "Namespace", "Node", "PriorityClass", "RuntimeClass", "StorageClass"),
     *("PersistentVolume", "CSIDriver", "CSINode", "MutatingWebhookConfiguration", "CustomResourceDefinition"),
-    *(EXCEPTION, "DeviceClass", "ResourceSlice"),
+    *(EXCEPTION, "DeviceClass", "DeviceTaintRule", "ResourceSlice"),
 }
 CLASSES = {"low": 10, "normal": 100, "high": 1000}
 

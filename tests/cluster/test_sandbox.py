@@ -9,10 +9,12 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+import urllib3
 
 from schedpolicy.api.names import CLUSTER_POLICY
 from schedpolicy.kube.client import Client
 from schedpolicy.kube.paths import path
+from schedpolicy.sandbox import cluster, programs
 from schedpolicy.sandbox.processes import environment
 from tests.cluster.documented import commands
 from tests.cluster.harness import MINOR, VERSION, Cluster, eventually, pod
@@ -174,3 +176,37 @@ def test_a_folder_with_someone_elses_files_is_left_alone(tmp_path):
     result = subprocess.run([*COMMAND, tmp_path], capture_output=True, text=True)
     assert (result.returncode, "no sandbox made it" in result.stderr) == (2, True)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_the_users_programs_run_with_feature_gates_and_a_closed_etcd(tmp_path):
+    (own := tmp_path / "own").mkdir()
+    for name in ("kube-apiserver", "kube-controller-manager", "kube-scheduler"):
+        (own / name).symlink_to(programs.kubernetes(VERSION) / name)
+    gates = {"DRADeviceTaints" if MINOR >= 33 else "ContextualLogging": True}
+    with cluster.control_plane(tmp_path / "box", VERSION, feature_gates=gates, own_programs=own) as plane:
+        assert (plane.programs / "kube-apiserver").readlink() == own / "kube-apiserver"
+        for process in (plane.api_server, plane.start_controllers(), plane.start_kube_scheduler()):
+            assert f"--feature-gates={next(iter(gates))}=true" in psutil.Process(process.pid).cmdline()
+        served = plane.call("kubectl", "api-resources")
+        assert ("devicetaintrules" in served) == (MINOR >= 33)
+        assert ("mutatingadmissionpolicies" in served) == (MINOR >= 36)  # before that, nothing would apply them
+
+        etcd = psutil.Process(plane.supervisor.processes[0].pid)
+        urls = [flag.partition("=")[2] for flag in etcd.cmdline() if flag.startswith("--listen-")]
+        trusting = {"ca_certs": str(plane.state / "etcd-ca.crt"), "retries": False}
+        identity = {"cert_file": str(plane.state / "etcd.crt"), "key_file": str(plane.state / "etcd.key")}
+        assert len(urls) == 2
+        for url in urls:
+            with urllib3.PoolManager(**trusting, **identity) as pool:
+                assert pool.request("GET", f"{url}/version").status == 200
+            with urllib3.PoolManager(**trusting) as pool, pytest.raises(urllib3.exceptions.HTTPError):
+                pool.request("GET", f"{url}/version")
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"),
+    [("--feature-gates=DRADeviceTaints", "is not NAME=true"), ("--kubernetes-bin=nowhere", "cannot run")],
+)
+def test_a_control_plane_that_cannot_be_had_is_refused(tmp_path, flag, words):
+    result = subprocess.run([*COMMAND, tmp_path, flag], capture_output=True, text=True)
+    assert (result.returncode, words in result.stderr) == (2, True)

@@ -25,6 +25,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--empty", action="store_true", help="no nodes, example, PriorityClasses or kube-scheduler")
     parser.add_argument("--kubernetes-version", default=DEFAULT_VERSION, metavar="V", help="default: %(default)s")
     parser.add_argument(
+        "--kubernetes-bin",
+        type=Path,
+        metavar="DIR",
+        help="a folder with your own kube-apiserver, kube-controller-manager and kube-scheduler, and perhaps etcd, "
+        "kubectl and helm (default: $KUBERNETES_BIN)",
+    )
+    parser.add_argument(
+        "--feature-gates",
+        type=_feature_gates,
+        action="extend",
+        default=[],
+        metavar="NAME=true,...",
+        help="Kubernetes' feature gates, for every component, with the APIs that they need",
+    )
+    parser.add_argument(
         "--set",
         type=_setting,
         action="append",
@@ -37,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     try:
-        from schedpolicy.sandbox import cluster, example
+        from schedpolicy.sandbox import cluster, example, programs
     except ModuleNotFoundError as error:
         raise UserError(f"the sandbox needs {error.name}, from its extra: pip install 'schedpolicy[sandbox]'") from None
     nodes = args.nodes if args.nodes is not None else 0 if args.empty else DEFAULT_NODES
@@ -46,8 +61,18 @@ def run(args: argparse.Namespace) -> int:
     for number in _STOP_SIGNALS:
         signal.signal(number, _stop)
     target, began = args.dir.absolute(), time.monotonic()
-    print(f"Starting Kubernetes {args.kubernetes_version} and schedpolicy in {target}", flush=True)
-    starting = cluster.sandbox(target, args.kubernetes_version, nodes, empty=args.empty, settings=args.set)
+    own = args.kubernetes_bin or programs.own_folder()
+    version = programs.version_in(own) if own else args.kubernetes_version
+    print(f"Starting Kubernetes {version} and schedpolicy in {target}", flush=True)
+    starting = cluster.sandbox(
+        target,
+        args.kubernetes_version,
+        nodes,
+        empty=args.empty,
+        settings=args.set,
+        feature_gates=dict(args.feature_gates),
+        own_programs=own,
+    )
     with suppress(KeyboardInterrupt), starting as box:
         print(f"Ready in {time.monotonic() - began:.0f} s. In another terminal:\n")
         print(
@@ -69,6 +94,15 @@ def _setting(text: str) -> str:
     if fixed := _FIXED_VALUES.search(text):
         raise argparse.ArgumentTypeError(f"the sandbox sets {fixed[1]} itself")
     return text
+
+
+def _feature_gates(text: str) -> list[tuple[str, bool]]:
+    gates = []
+    for entry in text.split(","):
+        if not (found := re.fullmatch(r"\s*(\w+)\s*=\s*(true|false)\s*", entry, re.IGNORECASE)):
+            raise argparse.ArgumentTypeError(f"{entry!r} is not NAME=true or NAME=false, such as DRADeviceTaints=true")
+        gates.append((found[1], found[2].lower() == "true"))
+    return gates
 
 
 def _stop(*_: object) -> None:

@@ -1,6 +1,6 @@
 """Brings the sandbox's parts up in order, and takes them down again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,22 +12,38 @@ from schedpolicy.sandbox.release import Release
 
 
 @contextmanager
-def control_plane(target: Path, version: str, flags: Sequence[str] = ()) -> Iterator[ControlPlane]:
-    """etcd and the API server, with these further flags. Whatever is started on it ends with it."""
+def control_plane(
+    target: Path,
+    version: str,
+    flags: Sequence[str] = (),
+    *,
+    feature_gates: Mapping[str, bool] | None = None,
+    own_programs: Path | None = None,
+) -> Iterator[ControlPlane]:
+    """Runs etcd and the API server, with these further flags. Whatever is started on it ends with it."""
     with folder.claimed(target):
-        installed = programs.kubernetes(version)
+        installed = programs.kubernetes(version, own_programs)
         folder.add_commands(target, installed)
         supervisor = Supervisor(target / "logs")
         try:
-            yield ControlPlane(installed, target / "state", supervisor, flags)
+            yield ControlPlane(installed, target / "state", supervisor, flags, feature_gates=feature_gates)
         finally:
             supervisor.stop()
 
 
 @contextmanager
-def sandbox(target: Path, version: str, nodes: int, *, empty: bool, settings: Sequence[str] = ()) -> Iterator[Release]:
-    """The whole sandbox, ready for use. `settings` are chart values, as helm's --set takes them."""
-    with control_plane(target, version) as plane:
+def sandbox(
+    target: Path,
+    version: str,
+    nodes: int,
+    *,
+    empty: bool,
+    settings: Sequence[str] = (),
+    feature_gates: Mapping[str, bool] | None = None,
+    own_programs: Path | None = None,
+) -> Iterator[Release]:
+    """Runs the whole sandbox, ready for use. `settings` are chart values, as helm's --set takes them."""
+    with control_plane(target, version, feature_gates=feature_gates, own_programs=own_programs) as plane:
         release = Release(plane, settings=settings)
         plane.start_controllers()
         if not empty:

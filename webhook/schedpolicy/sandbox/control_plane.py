@@ -3,7 +3,7 @@
 import base64
 import secrets
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import yaml
@@ -31,13 +31,24 @@ _USERS = {
 
 
 class ControlPlane:
-    """Keeps its files in `state`. Its etcd asks for no credentials, so it is for one's own machine."""
+    """Starts etcd and the API server, and on request the controller manager and kube-scheduler.
+
+    Every credential is a file in `state`, and neither etcd nor the API server serves a caller that has none.
+    """
 
     def __init__(
-        self, programs: Path, state: Path, supervisor: Supervisor, flags: Sequence[str] = (), hosts: Sequence[str] = ()
+        self,
+        programs: Path,
+        state: Path,
+        supervisor: Supervisor,
+        flags: Sequence[str] = (),
+        hosts: Sequence[str] = (),
+        feature_gates: Mapping[str, bool] | None = None,
     ) -> None:
         """`flags` override the API server's, and `hosts` are further addresses in its certificate."""
         self.programs, self.state, self.supervisor = programs, state, supervisor
+        self.feature_gates = dict(feature_gates or {})
+        self._gate_flags = [f"--feature-gates={name}={str(on).lower()}" for name, on in self.feature_gates.items()]
         self._tokens = {user: secrets.token_urlsafe() for user in _USERS}
         authority, serving = certificates.throwaway([LOOPBACK, "localhost", *hosts])
         self._ca = certificates.pem(authority.certificate)
@@ -55,6 +66,8 @@ class ControlPlane:
         self.supervisor.wait("the API server", lambda: self.client.healthy("/readyz"))
 
     def start_controllers(self, *more: str, names: str = CONTROLLERS) -> Process:
+        if names == CONTROLLERS and int(self.client.get("/version")["minor"].rstrip("+")) >= 33:
+            names += ",device-taint-eviction-controller"  # which runs only where its feature gate is on
         user = "system:kube-controller-manager"
         flags = [
             f"--kubeconfig={self.write_kubeconfig('controller-manager', self._tokens[user])}",
@@ -66,6 +79,7 @@ class ControlPlane:
             "--kube-api-burst=400",
             "--leader-elect=false",
             "--secure-port=0",
+            *self._gate_flags,
             *more,
         ]
         return self.supervisor.start("kube-controller-manager", [self.programs / "kube-controller-manager", *flags])
@@ -82,7 +96,7 @@ class ControlPlane:
             "clientConnection": {"kubeconfig": str(kubeconfig), **settings.get("clientConnection", {})},
         }
         (file := self.state / "kube-scheduler.yaml").write_text(yaml.safe_dump(configuration))
-        command = [str(self.programs / "kube-scheduler"), f"--config={file}", "--secure-port=0"]
+        command = [str(self.programs / "kube-scheduler"), f"--config={file}", "--secure-port=0", *self._gate_flags]
         return self.supervisor.start("kube-scheduler", command)
 
     def token(self, namespace: str, account: str) -> str:
@@ -120,9 +134,17 @@ class ControlPlane:
             raise UserError(f"{program} {' '.join(map(str, args))} failed: {result.stderr.strip()}")
         return result.stdout
 
-    def _start_etcd(self) -> str:
-        clients, peers = (f"http://{LOOPBACK}:{free_port()}" for _ in range(2))
+    def _start_etcd(self) -> list[str]:
+        """Starts etcd, which admits only the holder of its certificate. Returns the API server's flags for it."""
+        authority, identity = certificates.throwaway([LOOPBACK])
+        (ca := self.state / "etcd-ca.crt").write_bytes(certificates.pem(authority.certificate))
+        (certificate := self.state / "etcd.crt").write_bytes(certificates.pem(identity.certificate))
+        (key := self.state / "etcd.key").touch(0o600)
+        key.write_bytes(identity.key_pem)
+        tls = ("client-cert-auth", f"trusted-ca-file={ca}", f"cert-file={certificate}", f"key-file={key}")
+        clients, peers = (f"https://{LOOPBACK}:{free_port()}" for _ in range(2))
         flags = [
+            *(f"--{side}{flag}" for side in ("", "peer-") for flag in tls),
             f"--data-dir={self.state / 'etcd'}",
             "--unsafe-no-fsync",
             f"--listen-client-urls={clients}",
@@ -134,12 +156,15 @@ class ControlPlane:
             "--election-timeout=200",
         ]
         self.supervisor.start("etcd", [self.programs / "etcd", *flags])
-        return clients
+        files = [f"--etcd-cafile={ca}", f"--etcd-certfile={certificate}", f"--etcd-keyfile={key}"]
+        return [f"--etcd-servers={clients}", *files]
 
-    def _start_api_server(self, etcd: str, more: Sequence[str]) -> Process:
+    def _start_api_server(self, etcd: Sequence[str], more: Sequence[str]) -> Process:
         port = free_port()
         flags = [
-            f"--etcd-servers={etcd}",
+            *etcd,
+            *self._gate_flags,
+            *_api_flags(self.feature_gates),
             f"--bind-address={LOOPBACK}",
             f"--advertise-address={LOOPBACK}",
             f"--secure-port={port}",
@@ -155,3 +180,16 @@ class ControlPlane:
             "--allow-privileged",
         ]
         return self.supervisor.start("kube-apiserver", [self.programs / "kube-apiserver", *flags, *more], port)
+
+
+def _api_flags(feature_gates: Mapping[str, bool]) -> list[str]:
+    """Turns on the alpha and beta APIs, since which of them a feature gate needs changes with each release.
+
+    Those of admission stay off without their own gate: the API server would store such a policy, and never apply it.
+    """
+    if not any(feature_gates.values()):
+        return []
+    flags = ["--runtime-config=api/all=true"]
+    if not feature_gates.get("MutatingAdmissionPolicy"):
+        flags += [f"--runtime-config=admissionregistration.k8s.io/{each}=false" for each in ("v1alpha1", "v1beta1")]
+    return flags
