@@ -7,7 +7,7 @@ import pytest
 
 from schedpolicy.engine.cache.pods import Node, Pod
 from schedpolicy.engine.decisions import Bind, Evict
-from schedpolicy.engine.pending.entries import UnschedulableEntry
+from schedpolicy.engine.pending.entries import Wait
 from schedpolicy.simulator.cluster import is_running
 from tests.engine.chaos import Chaos
 
@@ -92,7 +92,7 @@ def test_the_random_runs_reach_what_they_are_meant_to_check():
 def test_nothing_is_kept_of_what_is_gone(seed):
     def alive():
         gc.collect()
-        return sum(isinstance(each, Pod | Node | UnschedulableEntry) for each in gc.get_objects())
+        return sum(isinstance(each, Pod | Node | Wait) for each in gc.get_objects())
 
     before = alive()
     world = Chaos(Random(seed))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from schedpolicy.engine.cycle.diagnosis import Diagnosis
+from schedpolicy.engine.cycle import waits
 from schedpolicy.engine.decisions import InternalError
 from schedpolicy.engine.plugins.volume_binding import VolumeBinding
 from tests.engine.plugins.test_volumes import claim, storage_class, volume
@@ -17,7 +17,7 @@ def test_an_error_after_the_victims_are_chosen_touches_nobody(monkeypatch):
     world = World(node("a", 1), pod("low", 1, on="a")).pod("high", 1, priority=5)
     world.expects_errors = True
     with monkeypatch.context() as patched:
-        patched.setattr(Diagnosis, "nomination", broken)
+        patched.setattr(waits, "nomination", broken)
         assert world.why("high") == "SchedulerError: internal error: RuntimeError('a bug')"
     assert (world.evicted(), world.nominated("high")) == ([], None)
     assert world.engine.queue_statuses(implicit=True)["root"].usage == {"cpu": "1", "pods": "1"}

@@ -1,18 +1,16 @@
 """Schedules one pod: decides whom to try with it, runs the attempt, and acts on the outcome."""
 
-from collections.abc import Collection
-
-from schedpolicy.api.syntax import quote
-from schedpolicy.engine.cache.pods import Gang, Pod, roles_of
+from schedpolicy.engine.cache.pods import Gang, Pod
 from schedpolicy.engine.cycle.attempt import Asking, Attempt, Failed, Nominated, Placed, Saved
 from schedpolicy.engine.cycle.binding import Binder
 from schedpolicy.engine.cycle.evictions import Evictions
+from schedpolicy.engine.cycle.messages import gangs
 from schedpolicy.engine.cycle.state import SchedulerState
 from schedpolicy.engine.decisions import Reason
 from schedpolicy.engine.events import Change, completion, reshaping
 from schedpolicy.engine.framework.trial import Trial
 from schedpolicy.engine.heap import backoff
-from schedpolicy.engine.pending.entries import UnschedulableEntry
+from schedpolicy.engine.pending.entries import Message, Wait
 
 # An extender does not say when it has changed its mind.
 FIRST_ASK_AGAIN, LONGEST_ASK_AGAIN = 5.0, 60.0
@@ -27,57 +25,48 @@ class SchedulingCycle:
         """Afterwards the pod is placed, unschedulable, or in a class of its own."""
         gang = pod.gang
         if pod.info.problem:
-            self._mark_unschedulable([pod], UnschedulableEntry(Reason.ERROR, pod.info.problem), now)
+            self._mark_unschedulable([pod], Wait(Message(Reason.ERROR, pod.info.problem)), now)
         elif pod.queue.missing:
-            self._mark_unschedulable([pod], UnschedulableEntry(Reason.QUEUE_NOT_FOUND, pod.queue.missing), now)
+            self._mark_unschedulable([pod], Wait(Message(Reason.QUEUE_NOT_FOUND, pod.queue.missing)), now)
         elif gang and len(gang.pending) > _FEW_MEMBERS and gang.is_incomplete:
             self._wait_for_members(pod, gang, now)
         elif gang and (gang.problem or gang.lacking > 0):
             self._schedule_gang(gang, now)
         elif pod.info.grouping.problem and pod.info.grouping.declares_hold:
-            self._mark_unschedulable([pod], UnschedulableEntry(Reason.GANG_INCOMPLETE, pod.info.grouping.problem), now)
+            self._mark_unschedulable([pod], Wait(Message(Reason.GANG_INCOMPLETE, pod.info.grouping.problem)), now)
         elif pod.retry_at > now:
-            self._mark_unschedulable([pod], UnschedulableEntry(None, until=pod.retry_at), now)
+            self._mark_unschedulable([pod], Wait(None, until=pod.retry_at), now)
         elif (gang and gang.assumed and self._binder.is_binding(gang)) or pod in self._binder.undoing:
-            self._mark_unschedulable([pod], UnschedulableEntry(None), now)
+            self._mark_unschedulable([pod], Wait(None), now)
         else:
             self._attempt([pod], 1, now, None)
 
     def _wait_for_members(self, pod: Pod, gang: Gang, now: float) -> None:
         """For a large gang, at a cost that does not grow with the members that have come."""
-        if gang.problem:
-            entry = UnschedulableEntry(Reason.GANG_INCOMPLETE, f"{gang}: {gang.problem}")
-        else:
-            entry = _incomplete(gang, gang.pending)
-        entry.topics, entry.rewording = {completion(gang)}, {gang}
-        self._mark_unschedulable([pod], entry, now)
+        self._mark_unschedulable(
+            [pod], Wait(gangs.incomplete(gang, gang.pending), {completion(gang)}, rewording={gang}), now
+        )
 
     def _schedule_gang(self, gang: Gang, now: float) -> None:
         members = [pod for pod in gang.pending if not pod.queue.missing]
         resting = [pod for pod in members if pod.retry_at > now]
-        if gang.problem:
-            self._mark_unschedulable(
-                members, UnschedulableEntry(Reason.GANG_INCOMPLETE, f"{gang}: {gang.problem}"), now
-            )
-        elif not gang.can_be_made_whole(members):
-            self._mark_unschedulable(members, _incomplete(gang, members), now)
+        if gang.problem or not gang.can_be_made_whole(members):
+            self._mark_unschedulable(members, Wait(gangs.incomplete(gang, members)), now)
         elif resting and not gang.can_be_made_whole([pod for pod in members if pod.retry_at <= now]):
-            self._mark_unschedulable(members, UnschedulableEntry(None, until=min(pod.retry_at for pod in resting)), now)
+            self._mark_unschedulable(members, Wait(None, until=min(pod.retry_at for pod in resting)), now)
         elif (gang.assumed and self._binder.is_binding(gang)) or any(pod in self._binder.undoing for pod in members):
-            self._mark_unschedulable(members, UnschedulableEntry(None), now)
+            self._mark_unschedulable(members, Wait(None), now)
         else:
             self._attempt([pod for pod in members if pod.retry_at <= now], gang.lacking, now, gang, not resting)
             if resting:
-                self._mark_unschedulable(
-                    resting, UnschedulableEntry(None, until=min(pod.retry_at for pod in resting)), now
-                )
+                self._mark_unschedulable(resting, Wait(None, until=min(pod.retry_at for pod in resting)), now)
 
     def _attempt(self, pods: list[Pod], needed: int, now: float, gang: Gang | None, may_preempt: bool = True) -> None:
         state = self._state
         if self._is_held_up(pods, now):
             return
         if topics := state.turns.postpone(pods):
-            self._mark_unschedulable(pods, UnschedulableEntry(None, topics=topics), now)
+            self._mark_unschedulable(pods, Wait(None, topics=topics), now)
             return
         trial = Trial(state.cluster, state.framework)
         try:
@@ -122,12 +111,12 @@ class SchedulingCycle:
             if hold and hold.tentative and hold.owner not in pods:
                 self._mark_unschedulable(
                     pods,
-                    UnschedulableEntry(Reason.UNSCHEDULABLE, f"it waits for pod {hold.owner.name} and its hold"),
+                    Wait(Message(Reason.UNSCHEDULABLE, f"it waits for pod {hold.owner.name} and its hold")),
                     now,
                 )
                 return True
             if state.extenders.is_waiting(pod):
-                self._mark_unschedulable(pods, UnschedulableEntry(None), now)
+                self._mark_unschedulable(pods, Wait(None), now)
                 return True
         return False
 
@@ -146,65 +135,48 @@ class SchedulingCycle:
             self._evictions.preempt(outcome.victims, outcome.pods, now)
         for pod in pods:
             self._state.extenders.forget(pod)
-        self._wait(pods, outcome.entry, now)
+        self._wait(pods, outcome[2], now)
 
     def _ask(self, pods: list[Pod], outcome: Asking, now: float) -> None:
         state = self._state
         if busy := {ask.extender for ask in outcome.asks if state.extenders.is_waiting(ask.extender)}:
-            self._wait(pods, UnschedulableEntry(None, topics={*busy}), now)
+            self._wait(pods, Wait(None, topics={*busy}), now)
             return
         state.extenders.send(outcome.asks)
         state.outbox += outcome.asks
         for pod in pods:
             state.pending.set_apart(pod, pod.uid)
-        self._wait(pods, UnschedulableEntry(None), now)
+        self._wait(pods, Wait(None), now)
 
     def _fail(self, pods: list[Pod], outcome: Failed, now: float) -> None:
-        state, first = self._state, pods[0]
+        state, first, wait = self._state, pods[0], outcome[0]
         if any(pod in state.extenders.answers for pod in pods):
             first.failures += 1
-            outcome.entry.wake_at(now + backoff(first.failures, FIRST_ASK_AGAIN, LONGEST_ASK_AGAIN))
+            wait.wake_at(now + backoff(first.failures, FIRST_ASK_AGAIN, LONGEST_ASK_AGAIN))
         if outcome.distinction is not None and len(pods) == 1:
             state.pending.set_apart(first, outcome.distinction)
-        self._mark_unschedulable(pods, outcome.entry, now)
+        self._mark_unschedulable(pods, wait, now)
 
-    def _mark_unschedulable(self, pods: list[Pod], entry: UnschedulableEntry, now: float) -> None:
+    def _mark_unschedulable(self, pods: list[Pod], wait: Wait, now: float) -> None:
         """A pod that is told that it cannot be placed holds nothing."""
-        for pod in pods if entry.reason else ():
+        for pod in pods if wait.message else ():
             self._state.extenders.forget(pod)
             if pod.node or pod.nominated:
                 self._state.release(pod)
             if pod.info.resolutions:
                 self._binder.undoing.release(pod, now)
-        self._wait(pods, entry, now)
+        self._wait(pods, wait, now)
 
-    def _wait(self, pods: list[Pod], entry: UnschedulableEntry, now: float) -> None:
+    def _wait(self, pods: list[Pod], wait: Wait, now: float) -> None:
         for pod in pods:
             info = pod.info
-            entry.topics.update(info.volumes.claims)
+            wait.topics.update(info.volumes.claims)
             if pod.distinction == pod.uid:
-                entry.topics.add(pod)
-            if pod.gang and pod.gang not in entry.rewording:
-                entry.topics.add(pod.gang)
-            entry.topics.add(reshaping(pod.queue))
+                wait.topics.add(pod)
+            if pod.gang and pod.gang not in wait.rewording:
+                wait.topics.add(pod.gang)
+            wait.topics.add(reshaping(pod.queue))
             if info.grouping.task_group or info.grouping.task_groups:
-                entry.topics.update((pod.app, Change.POLICIES))
-        entry.topics.add(Change.QUEUES)
-        self._state.pending.mark_unschedulable(pods, entry, now)
-
-
-def _incomplete(gang: Gang, members: Collection[Pod]) -> UnschedulableEntry:
-    count, role = len(gang.placed) + gang.succeeded + len(members), ""
-    message = f"{gang} has {count} of the {gang.minimum} pods that it needs"
-    if count >= gang.minimum:
-        role, short = min(gang.lacking_roles(gang.placed_roles + roles_of(members)).items())
-        needed = gang.spec.needs.roles[role]
-        message = f"{gang} has {needed - short} of the {needed} pods that it needs in the role {quote(role)}"
-    if len(members) < len(gang.pending):
-        message += f", and {len(gang.pending) - len(members)} whose queue is missing"
-    if others := gang.spec.other_schedulers():
-        names = " and ".join(map(quote, sorted(others)[:3]))
-        message += (
-            f". {others.total()} more went to the scheduler {names}, but a gang's pods must all have the same one"
-        )
-    return UnschedulableEntry(Reason.GANG_INCOMPLETE, message, gist=(gang.minimum, role, *others))
+                wait.topics.update((pod.app, Change.POLICIES))
+        wait.topics.add(Change.QUEUES)
+        self._state.pending.mark_unschedulable(pods, wait, now)

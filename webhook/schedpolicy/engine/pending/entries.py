@@ -47,7 +47,7 @@ class EquivalenceClass:
         self.lanes: dict[Application, Heap[Pod]] = {}
         self.apps: Heap[Application] = Heap()
         self.size = 0
-        self.entry: UnschedulableEntry | None = None
+        self.entry: Wait | None = None
         self.offered = False  # it is in the order despite its entry, since the Waitlist has news for it
         self.unreported: dict[Pod, None] = {}  # those that have come since it was last marked unschedulable
         self.gist: Hashable = None  # with `message` and `reported_at`: what the others were last told
@@ -59,18 +59,27 @@ class EquivalenceClass:
         return self.lanes[self.apps.first()[1]].first()[1]
 
 
-@dataclass(eq=False, slots=True)
-class UnschedulableEntry:
-    """Why some classes are not tried until one of `topics` fires, or `until` has come.
+class Message(NamedTuple):
+    """What waiting pods are told, in their condition `PodScheduled=False`."""
 
-    Without a reason, the pods are told nothing and keep any room that they have.
+    reason: Reason
+    text: str
+    gist: Hashable = None  # the text without its numbers, if it has any that change often
+
+    def plus(self, *sentences: str) -> "Message":
+        return Message(self.reason, ". ".join((self.text, *sentences)), (self.gist or self.text, *sentences))
+
+
+@dataclass(eq=False, slots=True)
+class Wait:
+    """What some classes wait for. They are not tried until `PendingPods` finds that one of these things has happened.
+
+    Without a message, the pods are told nothing and keep any room that they have.
     """
 
-    reason: Reason | None
-    message: str = ""
+    message: Message | None
     topics: set[Topic] = field(default_factory=set)
     until: float | None = None
-    gist: Hashable = None  # the message without its numbers
     hint: QueueingHint | None = None  # without one, any freed room ends a wait for `Change.ROOM`
     could_evict: Callable[[PriorityBand], bool] | None = None  # answers for pods that have lost their cover
     outdated: Callable[[], bool] | None = None  # answers a `recheck` of a queue
@@ -82,3 +91,6 @@ class UnschedulableEntry:
     def wake_at(self, time: float) -> None:
         if time < (math.inf if self.until is None else self.until):
             self.until = time
+
+
+UnschedulableEntry = Wait

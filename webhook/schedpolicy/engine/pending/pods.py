@@ -17,7 +17,7 @@ from schedpolicy.engine.events import Change, Topic, recheck
 from schedpolicy.engine.framework.runtime import Framework
 from schedpolicy.engine.heap import Timers
 from schedpolicy.engine.pending.allowance import Allowance
-from schedpolicy.engine.pending.entries import EquivalenceClass, UnschedulableEntry
+from schedpolicy.engine.pending.entries import EquivalenceClass, Message, Wait
 from schedpolicy.engine.pending.sort import Order
 from schedpolicy.engine.pending.waitlist import Waitlist
 
@@ -31,13 +31,13 @@ class PendingPods:
         self.order = Order(cluster)
         self.allowance = Allowance(cluster, self._write)
         self._reshaped = cluster.queues.reshaped.subscribe()
-        self._timers: Timers[UnschedulableEntry] = Timers()
+        self._timers: Timers[Wait] = Timers()
         self._cluster, self._outbox = cluster, outbox
         self._waitlist = Waitlist(cluster, framework, self.order)
         self._offered: list[EquivalenceClass] = []
-        self._outworded: DirtySet[UnschedulableEntry] = DirtySet()  # only their message is out of date
+        self._stale_messages: DirtySet[Wait] = DirtySet()  # only their message is out of date
         self._next_rewording = 0.0
-        self._woken: DirtySet[UnschedulableEntry] = DirtySet()
+        self._woken: DirtySet[Wait] = DirtySet()
         self._freed, self._cover_changed = cluster.freed.subscribe(), cluster.cover_changed.subscribe()
         self._usage_changed = cluster.usage_changed.subscribe()
 
@@ -45,7 +45,7 @@ class PendingPods:
         news = self._woken or self._freed or self._usage_changed or self._cover_changed or self._needs_cover()
         if news or self._waitlist.has_news or self.order.busy:
             return AT_ONCE
-        return earliest([self._timers.next(), self._next_rewording if self._outworded else None])
+        return earliest([self._timers.next(), self._next_rewording if self._stale_messages else None])
 
     def reconcile(self, now: float) -> None:
         if changed := {queue for queue in self._reshaped.drain() if queue.pending}:
@@ -53,9 +53,9 @@ class PendingPods:
                 if pod.queue in changed:  # it may have come under a max, or out from under one
                     self.allowance.withdraw(pod)
                     group.gist = None
-        for entry in self._timers.due(now):
-            self._activate(entry)
-        if self._outworded and now >= self._next_rewording:
+        for wait in self._timers.due(now):
+            self._activate(wait)
+        if self._stale_messages and now >= self._next_rewording:
             self._reword(now)
 
     def add(self, pod: Pod) -> None:
@@ -89,7 +89,7 @@ class PendingPods:
         group = self.order.class_of[pod]
         if group.entry and self._waitlist.has_news_for(group):
             self._activate(group.entry)
-        return group.entry is not None and group.entry not in self._woken and group.entry.reason is not None
+        return group.entry is not None and group.entry not in self._woken and group.entry.message is not None
 
     def head(self) -> Pod | None:
         """The pod to try next."""
@@ -103,26 +103,26 @@ class PendingPods:
                 self._offer()
         return group.head if group else None
 
-    def mark_unschedulable(self, pods: Iterable[Pod], entry: UnschedulableEntry, now: float) -> None:
+    def mark_unschedulable(self, pods: Iterable[Pod], wait: Wait, now: float) -> None:
         """Takes the classes of these pods out of the order, and tells their pods why."""
         for group in {self.order.class_of[pod]: None for pod in pods}:
             self._detach(group)
-            group.entry = entry
-            entry.classes[group] = None
-            if entry.gauges or entry.hint:
-                self._waitlist.add(group, entry)
-        self.order.reconsider(entry.classes)
+            group.entry = wait
+            wait.classes[group] = None
+            if wait.gauges or wait.hint:
+                self._waitlist.add(group, wait)
+        self.order.reconsider(wait.classes)
         events = self._cluster.events
-        events.listen(entry, entry.rewording, self._outworded)
-        events.listen(entry, entry.topics - {Change.ROOM} if entry.hint else entry.topics, self._woken)
-        if entry.reason:
-            size = sum(group.size for group in entry.classes)
-            for group in entry.classes:
+        events.listen(wait, wait.rewording, self._stale_messages)
+        events.listen(wait, wait.topics - {Change.ROOM} if wait.hint else wait.topics, self._woken)
+        if wait.message:
+            size = sum(group.size for group in wait.classes)
+            for group in wait.classes:
                 self._report_class(
-                    group, entry.reason, entry, now, 0 if size <= _FEW_PODS else size / _REWORDINGS_PER_SECOND
+                    group, wait.message, wait, now, 0 if size <= _FEW_PODS else size / _REWORDINGS_PER_SECOND
                 )
-        if entry.until is not None:
-            self._timers.set(entry, entry.until)
+        if wait.until is not None:
+            self._timers.set(wait, wait.until)
 
     def report(self, pod: Pod, reason: Reason, message: str) -> None:
         if reason is not Reason.UNSCHEDULABLE or not self.allowance.ask(pod, message):
@@ -136,36 +136,34 @@ class PendingPods:
             pod.last_condition = reason, message
             self._outbox.append(Unschedulable(pod.ref, reason, message))
 
-    def _report_class(
-        self, group: EquivalenceClass, reason: Reason, entry: UnschedulableEntry, now: float, pause: float
-    ) -> None:
-        gist = (reason, entry.gist or entry.message)
+    def _report_class(self, group: EquivalenceClass, message: Message, wait: Wait, now: float, pause: float) -> None:
+        gist = (message.reason, message.gist or message.text)
         pods: Iterable[Pod] = group.unreported
-        if gist != group.gist or (entry.message != group.message and now >= group.reported_at + pause):
-            group.gist, group.message, group.reported_at = gist, entry.message, now
+        if gist != group.gist or (message.text != group.message and now >= group.reported_at + pause):
+            group.gist, group.message, group.reported_at = gist, message.text, now
             pods = (pod for lane in group.lanes.values() for pod in lane)
-        elif entry.message != group.message:  # the numbers must not stay out of date for good
-            entry.wake_at(group.reported_at + pause)
+        elif message.text != group.message:  # the numbers must not stay out of date for good
+            wait.wake_at(group.reported_at + pause)
         for pod in pods:
-            self.report(pod, reason, entry.message)
+            self.report(pod, message.reason, message.text)
         group.unreported = {}
 
     def _needs_cover(self) -> bool:
-        return self._cluster.quota.stale and Change.QUEUES in self._cluster.events.listeners  # as every entry does
+        return self._cluster.quota.stale and Change.QUEUES in self._cluster.events.listeners  # as every wait does
 
     def _wake(self) -> None:
         if self._needs_cover():
             self._cluster.quota.refresh()
-        for entry in self._woken.drain() if self._woken else ():
-            self._activate(entry)
+        for wait in self._woken.drain() if self._woken else ():
+            self._activate(wait)
         for queue in self._usage_changed.drain() if self._usage_changed else ():
             self._waitlist.note_usage(queue)
-            for entry in self._entries(recheck(queue)):
-                if entry.outdated and entry.outdated():
-                    self._activate(entry)
+            for wait in self._waits(recheck(queue)):
+                if wait.outdated and wait.outdated():
+                    self._activate(wait)
         freed = self._freed.drain() if self._freed else []
-        for entry in self._entries(Change.ROOM) if freed else ():
-            self._activate(entry)
+        for wait in self._waits(Change.ROOM) if freed else ():
+            self._activate(wait)
         if self._cover_changed:
             freed += self._wake_for_cover()
         for group in self._waitlist.note_freed(freed) if freed else ():
@@ -177,13 +175,13 @@ class PendingPods:
         before = dict(reversed(self._cover_changed.drain()))  # a trial may have changed it, and changed it back
         pods = [pod for pod, old in before.items() if pod.cover not in (old, None)]
         for top, band in {(pod.queue.quota, band_of(pod)): None for pod in pods}:
-            for entry in self._entries(recheck(top)):
-                if entry.could_evict and entry.could_evict(band):
-                    self._activate(entry)
+            for wait in self._waits(recheck(top)):
+                if wait.could_evict and wait.could_evict(band):
+                    self._activate(wait)
         return [FreedCapacity(pod.node) for pod in pods if pod.node]
 
-    def _entries(self, topic: Topic) -> list[UnschedulableEntry]:
-        return [each for each in self._cluster.events.listeners.get(topic, ()) if isinstance(each, UnschedulableEntry)]
+    def _waits(self, topic: Topic) -> list[Wait]:
+        return [each for each in self._cluster.events.listeners.get(topic, ()) if isinstance(each, Wait)]
 
     def _offer(self) -> None:
         self.order.refresh()
@@ -199,27 +197,27 @@ class PendingPods:
 
     def _reword(self, now: float) -> None:
         """A few at once, and the rest at a pace that leaves the scheduler's time to pods that can be placed."""
-        entries = list(islice(self._outworded, _FEW_PODS))
-        for entry in entries:
-            self._activate(entry)
-        self._next_rewording = now + len(entries) / _REWORDINGS_PER_SECOND if self._outworded else 0.0
+        waits = list(islice(self._stale_messages, _FEW_PODS))
+        for wait in waits:
+            self._activate(wait)
+        self._next_rewording = now + len(waits) / _REWORDINGS_PER_SECOND if self._stale_messages else 0.0
 
-    def _activate(self, entry: UnschedulableEntry) -> None:
-        for group in entry.classes:
+    def _activate(self, wait: Wait) -> None:
+        for group in wait.classes:
             self._release(group)
-        self.order.reconsider(entry.classes)
-        entry.classes = {}
-        self._cluster.events.forget(entry, (*entry.topics, *entry.rewording))
-        self._woken.pop(entry, None)
-        self._outworded.pop(entry, None)
-        self._timers.discard(entry)
+        self.order.reconsider(wait.classes)
+        wait.classes = {}
+        self._cluster.events.forget(wait, (*wait.topics, *wait.rewording))
+        self._woken.pop(wait, None)
+        self._stale_messages.pop(wait, None)
+        self._timers.discard(wait)
 
     def _detach(self, group: EquivalenceClass) -> None:
-        if entry := group.entry:
+        if wait := group.entry:
             self._release(group)
-            del entry.classes[group]
-            if not entry.classes:
-                self._activate(entry)
+            del wait.classes[group]
+            if not wait.classes:
+                self._activate(wait)
 
     def _release(self, group: EquivalenceClass) -> None:
         self._waitlist.discard(group)
