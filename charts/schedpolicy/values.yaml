@@ -62,6 +62,9 @@ webhook:
   templateWarnings: true
   # Of both webhook configurations. Without this one, AKS edits their selectors so that a label exempts a namespace.
   annotations: {admissions.enforcer/disabled: "true"}
+  # Refuse a review that comes from a pod outside the exempt namespaces. If the API server's calls arrive through a
+  # tunnel or an ingress that runs elsewhere, list its pods in networkPolicy.apiServerPeers, or turn this off.
+  refuseTenantPods: true
   # Take reviews only from a caller whose certificate comes from the CA in this ConfigMap.
   clientCA:
     configMap: ""
@@ -89,7 +92,7 @@ controller:
     enabled: true
     interval: 5m  # after which a namespace is judged again, though no policy has changed
   resources:
-    requests: {cpu: 100m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 160Mi}
     limits: {memory: 1Gi}
   priorityClassName: system-cluster-critical
   nodeSelector: {kubernetes.io/os: linux}
@@ -107,6 +110,8 @@ scheduler:
   replicas: 2  # one leads, and the others stand by
   leaseDurationSeconds: 12  # how long a standby waits for a silent leader
   nodeOrder: auto  # spread takes the least allocated node, pack the most; auto packs GPUs and spreads the rest
+  # Let Volcano's controllers create pods, by moving each PodGroup past Pending. Set it once Volcano's scheduler is gone.
+  admitVolcanoPodGroups: false
   plugins: []  # entry points of the group schedpolicy.plugins, from packages that you add to the image
   extenders: []  # as in a KubeSchedulerConfiguration
   #  - {urlPrefix: "http://gpu-extender.gpu.svc", filterVerb: filter, nodeCacheCapable: true}
@@ -129,7 +134,8 @@ networkPolicy:
   enabled: false
   # Where the API server's calls come from. With neither, anyone may reach the webhook.
   apiServerCIDRs: []
-  apiServerPeers: []  # each a namespaceSelector, a podSelector or both, as in a NetworkPolicy
+  # Each is a namespaceSelector, a podSelector or both. webhook.refuseTenantPods trusts them even without `enabled`.
+  apiServerPeers: []
   monitoringNamespace: monitoring
 
 # Both need the Prometheus Operator. Bind the ClusterRole schedpolicy-metrics-reader to Prometheus's account.

@@ -11,6 +11,9 @@ tests:
       - {series: 'schedpolicy_cache_age_seconds{instance="a"}', values: 4+0x30}
       - {series: schedpolicy_certificate_expiry_timestamp_seconds, values: 2600000+0x30}
       - {series: schedpolicy_conflicts_total, values: 5+0x30}
+      - {series: schedpolicy_team_conflicts_total, values: 0+5x30}
+      - {series: schedpolicy_enforcing, values: 1+0x30}
+      - {series: schedpolicy_scheduler_placed_by_retry_total, values: 2+0x30}
       - {series: schedpolicy_gates_lease_age_seconds, values: 2+0x30}
       - {series: schedpolicy_gates_in_use, values: 1+0x30}
       - {series: 'schedpolicy_exception_expiry_timestamp_seconds{exception="a", policy="b"}', values: 610000+0x30}
@@ -30,6 +33,8 @@ tests:
       - {series: 'schedpolicy_cache_age_seconds{instance="a"}', values: 0+60x30}
       - {series: schedpolicy_certificate_expiry_timestamp_seconds, values: 86400+0x30}
       - {series: schedpolicy_conflicts_total, values: 0+1x30}
+      - {series: schedpolicy_enforcing, values: 0+0x30}
+      - {series: schedpolicy_scheduler_placed_by_retry_total, values: 0+1x30}
       - {series: schedpolicy_gates_lease_age_seconds, values: 0+60x30}
       - {series: schedpolicy_gates_in_use, values: 0+0x30}
       - {series: 'schedpolicy_exception_expiry_timestamp_seconds{exception="a", policy="b"}', values: 600000+0x30}
@@ -41,4 +46,4 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 25m
-        exp_samples: [{labels: "{}", value: 11}]
+        exp_samples: [{labels: "{}", value: 13}]

@@ -17,6 +17,7 @@ from schedpolicy.sandbox.release import CHART, COMPONENTS
 from tests.cluster.harness import VERSION
 
 ROOT = Path(__file__).parents[2]
+JUDGING = ("defaults", "pods", "pod-updates", "claims", "budgets", "pod-groups")
 EVERYTHING = {
     "networkPolicy": {"enabled": True, "apiServerCIDRs": ["10.0.0.0/24"]},
     "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
@@ -104,7 +105,7 @@ def test_only_patterns_cost_a_match_condition():
 
     assert conditions(["kube-system"]) == {}
     assert conditions(["kube-*", "dns", "gke-*"]) == dict.fromkeys(
-        (f"{name}.schedpolicy.dev" for name in ("defaults", "pods", "pod-updates", "claims", "templates")),
+        (f"{name}.schedpolicy.dev" for name in (*JUDGING, "templates")),
         '!request.namespace.startsWith("gke-") && !request.namespace.startsWith("kube-")',
     )
 
@@ -112,14 +113,14 @@ def test_only_patterns_cost_a_match_condition():
 @pytest.mark.parametrize(("values", "pods"), [({}, "Fail"), ({"webhook": {"failurePolicy": "Ignore"}}, "Ignore")])
 def test_pods_fail_closed_unless_told_otherwise_and_policies_always(values, pods):
     found = {name.partition(".")[0]: hook["failurePolicy"] for name, hook in hooks(render(values)).items()}
-    like_pods = dict.fromkeys(("defaults", "pods", "pod-updates", "claims"), pods)
+    like_pods = dict.fromkeys(JUDGING, pods)
     assert found == like_pods | {"resources": "Fail", "templates": "Ignore"}
 
 
 def test_the_scheduler_can_be_left_out():
     rendered = render({"scheduler": {"enabled": False}})
     assert "schedpolicy-scheduler" not in json.dumps(list(rendered.values()))
-    assert [kind for kind, _ in rendered if "AdmissionPolicy" in kind] == []
+    assert "placed-in" not in json.dumps(rendered["ValidatingAdmissionPolicy", "schedpolicy-read-only-annotations"])
 
 
 def test_an_upgrade_that_reuses_the_released_values_gets_the_same_objects(tmp_path):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from schedpolicy.api.names import DEFAULTED_ANNOTATION
 from schedpolicy.kube.paths import path
 from schedpolicy.sandbox.release import COMPONENTS, NAMESPACE
 from tests.cluster.harness import pod
@@ -48,3 +49,15 @@ def test_only_a_binding_writes_the_queue_in_which_a_pod_was_placed(kube):
     kube.create(pod("copy", {"annotations": {PLACED_IN: "team"}}, schedulerName="schedpolicy", nodeSelector=never))
     kube.create(pod("foreign"))
     assert edit("foreign", {PLACED_IN: "any"}).ok
+
+
+def test_the_record_of_a_pods_defaults_is_read_only(kube):
+    kube.create(pod("bare"))
+    kube.add_policy({"queues": {"default": "team"}})
+    record = kube.create(pod("filled"))["metadata"]["annotations"][DEFAULTED_ANNOTATION]
+    for subresource in ((), ("status",)):
+        for name, value in (("bare", record), ("bare", ""), ("filled", "nothing"), ("filled", None)):
+            patch = {"metadata": {"annotations": {DEFAULTED_ANNOTATION: value}}}
+            reply = kube.send("PATCH", kube.url("Pod", name, *subresource), patch)
+            assert (reply.status, DEFAULTED_ANNOTATION in reply.message) == (403, True)
+        assert kube.send("PATCH", kube.url("Pod", "filled", *subresource), {"metadata": {"annotations": {"a": "b"}}}).ok

@@ -6,7 +6,7 @@ from pathlib import Path
 from tests.e2e.cache import cached, debian, run
 
 ROOT = Path(__file__).parents[2]
-RELEASE = "6656768"
+RELEASE = "86bd489"
 # No registry can have this name, so a node runs the images that it was given, or none.
 REPOSITORY = "e2e.invalid/schedpolicy"
 PAUSE = "e2e.invalid/pause:1"

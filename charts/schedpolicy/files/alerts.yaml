@@ -7,6 +7,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No webhook replica answers, so pods cannot be created outside the exempt namespaces.
+      - alert: SchedpolicyNotEnforced
+        expr: max(schedpolicy_enforcing) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The webhook configurations are gone, so no policy is enforced. `helm upgrade` brings them back.
       - alert: SchedpolicyCannotDecide
         expr: sum(rate(schedpolicy_reviews_total{outcome="error"}[5m])) > 0
         for: 10m
@@ -29,7 +35,7 @@ groups:
         expr: sum(increase(schedpolicy_conflicts_total[10m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: Pods are denied because policies clash. `kubectl get spol,nspol -A -o wide` shows which.
+          summary: Pods are denied because the cluster's policies clash. `kubectl get spol -o wide` shows which.
       - alert: SchedpolicyExceptionExpiring
         expr: min by (exception, policy) (schedpolicy_exception_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
         labels: {severity: warning}
@@ -62,6 +68,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No scheduler replica holds the Lease, so its pods stay Pending.
+      - alert: SchedpolicyMissedWakeUp
+        expr: sum(increase(schedpolicy_scheduler_placed_by_retry_total[1h])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: Pods that could have started waited for the scheduler's periodic retry. Please report this as a bug.
       - alert: SchedpolicyQueueMissing
         expr: sum(schedpolicy_scheduler_pending_pods{reason="QueueNotFound"}) > 0
         for: 15m

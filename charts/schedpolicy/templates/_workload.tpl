@@ -23,7 +23,7 @@ A component's Deployment and disruption budget. Takes a dict of:
   name     the component, and its key in the values
   args     the command and its flags, as a YAML list
   volumes  optional: volume sources by name, each mounted at /etc/schedpolicy/NAME
-A value that release 0.1.0 lacked needs its default here too, as `helm upgrade --reuse-values` ignores values.yaml.
+A value that an earlier release lacked needs its default here too, as `helm upgrade --reuse-values` ignores values.yaml.
 */}}
 {{- define "schedpolicy.workload" -}}
 {{- $ := .root -}}

@@ -71,7 +71,10 @@ matchConditions:
 {{- end }}
 {{- end }}
 
-{{- /* Status reports, finalizers and other annotations never wait for the webhook. Task groups count as requests. */}}
+{{- /*
+Status reports, finalizers and other annotations never wait for the webhook. Task groups count as requests. An annotation
+that blocks evictions calls when it is added or changed, and never when it is removed.
+*/}}
 {{- define "schedpolicy.podUpdateConditions" -}}
 - name: changes-what-policies-read
   expression: >-
@@ -80,7 +83,33 @@ matchConditions:
     object.spec.?nodeSelector != oldObject.spec.?nodeSelector ||
     object.spec.?affinity != oldObject.spec.?affinity ||
     object.metadata.?annotations[?'yunikorn.apache.org/task-groups'] !=
-    oldObject.metadata.?annotations[?'yunikorn.apache.org/task-groups']
+    oldObject.metadata.?annotations[?'yunikorn.apache.org/task-groups'] ||
+    has(object.metadata.annotations) && (
+    ['karpenter.sh/do-not-disrupt', 'karpenter.sh/do-not-evict', 'descheduler.alpha.kubernetes.io/prefer-no-eviction']
+    .exists(k, k in object.metadata.annotations && object.metadata.annotations[?k] != oldObject.metadata.?annotations[?k]) ||
+    object.metadata.annotations[?'cluster-autoscaler.kubernetes.io/safe-to-evict'] == optional.of('false') &&
+    oldObject.metadata.?annotations[?'cluster-autoscaler.kubernetes.io/safe-to-evict'] != optional.of('false'))
+{{- end }}
+
+{{- /* Takes the name of a PodDisruptionBudget in CEL: whether it could never allow an eviction. */}}
+{{- define "schedpolicy.allowsNoEviction" -}}
+(string({{ . }}.?spec.?maxUnavailable.orValue('')).matches('^0+%?$') || string({{ . }}.?spec.?minAvailable.orValue('')).matches('^0*100%$'))
+{{- end }}
+
+{{- /* Every other budget can be written during an outage. */}}
+{{- define "schedpolicy.budgetConditions" -}}
+- name: newly-blocks-evictions
+  expression: >-
+    {{ include "schedpolicy.allowsNoEviction" "object" }} &&
+    (oldObject == null || object.spec.?selector != oldObject.?spec.?selector ||
+    !{{ include "schedpolicy.allowsNoEviction" "oldObject" }})
+{{- end }}
+
+{{- define "schedpolicy.podGroupConditions" -}}
+- name: names-a-new-class
+  expression: >-
+    object.?spec.?priorityClassName.orValue('') != '' &&
+    (oldObject == null || object.spec.?priorityClassName != oldObject.?spec.?priorityClassName)
 {{- end }}
 
 {{- define "schedpolicy.templateConditions" -}}
@@ -144,9 +173,36 @@ webhooks:
     {{- include "schedpolicy.scope" (list $) | nindent 4 }}
     rules:
       - apiGroups: [resource.k8s.io]
-        apiVersions: [v1]
+        apiVersions: [v1, v1beta2, v1beta1]
         resources: [resourceclaims, resourceclaimtemplates]
         operations: [CREATE]
+        scope: Namespaced
+    failurePolicy: {{ $failurePolicy }}
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+
+  - name: budgets.schedpolicy.dev
+    {{- include "schedpolicy.call" (list $ "validate") | nindent 4 }}
+    {{- include "schedpolicy.scope" (list $ "schedpolicy.budgetConditions") | nindent 4 }}
+    rules:
+      - apiGroups: [policy]
+        apiVersions: [v1]
+        resources: [poddisruptionbudgets]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    failurePolicy: {{ $failurePolicy }}
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+
+  # A PodGroup can name a priority class of its own.
+  - name: pod-groups.schedpolicy.dev
+    {{- include "schedpolicy.call" (list $ "validate") | nindent 4 }}
+    {{- include "schedpolicy.scope" (list $ "schedpolicy.podGroupConditions") | nindent 4 }}
+    rules:
+      - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.run.ai]
+        apiVersions: ["*"]
+        resources: [podgroups]
+        operations: [CREATE, UPDATE]
         scope: Namespaced
     failurePolicy: {{ $failurePolicy }}
     sideEffects: NoneOnDryRun

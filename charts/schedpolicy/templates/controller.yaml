@@ -61,13 +61,16 @@ rules:
     resources: [priorityclasses]
     verbs: [list, watch]
   {{- if dig "reports" "enabled" true .Values.controller }}
-  - {apiGroups: [""], resources: [pods, replicationcontrollers], verbs: [list]}
+  - {apiGroups: [""], resources: [events, persistentvolumeclaims, pods, replicationcontrollers], verbs: [list]}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [get, list]}
-  {{- range $group, $resource := dict "schedpolicy.dev" "schedulingsummaries" "wgpolicyk8s.io" "policyreports" }}
+  {{- range $group, $resource := dict "schedpolicy.dev" "schedulingsummaries" "wgpolicyk8s.io" "policyreports" "openreports.io" "reports" }}
   - {apiGroups: [{{ $group }}], resources: [{{ $resource }}], verbs: [create]}
   - {apiGroups: [{{ $group }}], resources: [{{ $resource }}], resourceNames: [schedpolicy], verbs: [get, update, delete]}
   {{- end }}

@@ -15,6 +15,9 @@ rules:
   - apiGroups: [wgpolicyk8s.io]
     resources: [policyreports]
     verbs: [get, list, watch]
+  - apiGroups: [openreports.io]
+    resources: [reports]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -2,6 +2,9 @@
 - scheduler
 - --node-order={{ .Values.scheduler.nodeOrder }}
 - --lease-duration={{ .Values.scheduler.leaseDurationSeconds | default 12 }}s
+{{- if .Values.scheduler.admitVolcanoPodGroups }}
+- --admit-volcano-pod-groups
+{{- end }}
 {{- range .Values.scheduler.plugins }}
 - {{ printf "--plugin=%s" . | quote }}
 {{- end }}
@@ -74,7 +77,7 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch, patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch]}
   # From Kubernetes 1.36, a change to a claim's allocation or reservedFor needs this as well.
@@ -85,6 +88,9 @@ rules:
   - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
+  {{- if .Values.scheduler.admitVolcanoPodGroups }}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, podgroups/status], verbs: [patch]}
+  {{- end }}
   # The workloads whose pods can be a gang.
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}

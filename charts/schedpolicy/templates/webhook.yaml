@@ -7,6 +7,12 @@
 {{- if .Values.webhook.gates }}
 - --gates
 {{- end }}
+{{- if not (dig "refuseTenantPods" true .Values.webhook) }}
+- --no-peer-check
+{{- end }}
+{{- range .Values.networkPolicy.apiServerPeers }}
+- {{ printf "--api-server-peer=%s" (toJson .) | quote }}
+{{- end }}
 {{- with .Values.webhook.clientCA }}
 {{- if .configMap }}
 - --client-ca-file=/etc/schedpolicy/client-ca/{{ .key }}
@@ -64,6 +70,12 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  # The taints of the node that a new pod names.
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  {{- if dig "refuseTenantPods" true .Values.webhook }}
+  # Whether a caller's address is that of a tenant's pod.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  {{- end }}
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
