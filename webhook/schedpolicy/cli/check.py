@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from textwrap import indent
 
 from schedpolicy.api.errors import UserError
+from schedpolicy.api.names import EXCEPTION
 from schedpolicy.cli import ci_formats
 from schedpolicy.cli.ci_formats import Entry, Level
 from schedpolicy.cli.output import add_output, as_yaml, counted, note, print_json, say
 from schedpolicy.cli.sources import add_offline_arguments, offline_world
 from schedpolicy.inspection.check.findings import Finding, Place, examine
-from schedpolicy.inspection.world import is_ours
+from schedpolicy.inspection.world import POLICY_KINDS, is_ours
 from schedpolicy.manifests.files import Manifest, files_in, read_manifests
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    text = "files or folders with policies and queues, and any Namespaces and PriorityClasses; - is standard input"
+    text = "files or folders with policies, queues, and the Namespaces, classes and Nodes; - is standard input"
     parser.add_argument("files", nargs="+", metavar="FILES", help=text)
     parser.add_argument("--strict", action="store_true", help="exit with 1 for warnings too")
     add_output(parser, more=ci_formats.FORMATS)
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check(manifests: list[Manifest], args: argparse.Namespace, entries: list[Entry]) -> bool:
-    report = examine(manifests, *offline_world(args))
+    report = examine(manifests, *offline_world(args, (*POLICY_KINDS, EXCEPTION), manifests))
     errors = sum(finding.severity == "error" for finding in report.findings)
     warnings = len(report.findings) - errors
     others = (report.exceptions, "exception"), (report.queues, "queue")
@@ -51,7 +52,8 @@ def _check(manifests: list[Manifest], args: argparse.Namespace, entries: list[En
         print_json({"findings": [finding.json() for finding in report.findings], **totals, "notes": report.notes})
     elif args.output in ci_formats.FORMATS:
         entries += _entries(manifests, report.findings, args.strict)
-        note("\n".join([*(f"note: {text}" for text in report.notes), summary]))
+        for line in (*(f"note: {text}" for text in report.notes), summary):
+            note(line)
     else:
         for finding in report.findings:
             _print(finding)
@@ -62,7 +64,7 @@ def _check(manifests: list[Manifest], args: argparse.Namespace, entries: list[En
 
 
 def _entries(manifests: list[Manifest], findings: list[Finding], strict: bool) -> Iterator[Entry]:
-    """One for each finding, and one that passes for each object without any."""
+    """An entry for each finding, and one that passes for each object without any."""
     for place, severity, code, message, related, _ in findings:
         others = tuple((other.file, other.line, other.label) for other in related)
         level: Level = "error" if strict or severity == "error" else "warning"

@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import Json
+from schedpolicy.cli import finding_codes
 from schedpolicy.cli.output import printable
 
 Level = Literal["pass", "warning", "error"]
@@ -33,7 +34,7 @@ class Entry(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, level: Level, code: str) -> "Entry":
-        """From a message, which may begin with `file:line: `."""
+        """Makes an entry of a message, which may begin with `file:line: `."""
         if placed := _PLACED.fullmatch(text):
             return cls(placed[1], int(placed[2]), f"line {placed[2]}", level, code, placed[3])
         return cls("", 0, "input", level, code, text)
@@ -60,7 +61,7 @@ def reporting(output: str, command: str) -> Iterator[list[Entry]]:
 
 
 def _in_checkout(file: str) -> Path:
-    """CI systems look for a file from the top of the checkout, which is where their steps run."""
+    """The file's path from the top of the checkout, which is where CI systems run their steps."""
     path = Path(file)
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
@@ -81,7 +82,7 @@ def _sarif(command: str, entries: Sequence[Entry]) -> str:
     # Code scanning refuses a result with no place, so such a failure is one of the run.
     results = [_sarif_result(each) for each in entries if each.level != "pass" and each.file]
     unplaced = [{"level": each.level, "message": _sarif_message(each.message)} for each in entries if not each.file]
-    rules = [{"id": code} for code in sorted({result["ruleId"] for result in results})]
+    rules = [_sarif_rule(code) for code in sorted({result["ruleId"] for result in results})]
     succeeded = all(each.code != _UNREADABLE for each in entries)
     run = {
         "tool": {"driver": {"name": f"schedpolicy {command}", "version": version("schedpolicy"), "rules": rules}},
@@ -89,6 +90,13 @@ def _sarif(command: str, entries: Sequence[Entry]) -> str:
         "results": results,
     }
     return json.dumps({"version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _sarif_rule(code: str) -> Json:
+    """Describes a code. GitHub's code scanning requires all three texts."""
+    meaning, cure = finding_codes.describe(code)
+    texts = {"shortDescription": meaning, "fullDescription": f"{meaning}. {cure}", "help": cure}
+    return {"id": code} | {field: {"text": text} for field, text in texts.items()}
 
 
 def _sarif_result(entry: Entry) -> Json:
@@ -106,7 +114,7 @@ def _sarif_result(entry: Entry) -> Json:
 
 
 def _sarif_message(text: str) -> Json:
-    """`[text](address)` would be shown as a link."""
+    """A message that stays plain text: `[text](address)` would be shown as a link."""
     return {"text": printable(text).replace("](", "] (")}
 
 
@@ -143,7 +151,7 @@ def _junit_totals(entries: Sequence[Entry]) -> dict[str, str]:
 
 
 def _xml_text(text: str) -> str:
-    """XML has no way to write control characters, or these two."""
+    """The text without control characters and two others, which XML has no way to write."""
     return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))
 
 

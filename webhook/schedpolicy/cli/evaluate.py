@@ -68,10 +68,12 @@ def _evaluate(args: argparse.Namespace) -> Report:
         raise UserError("name the policies with --policies, or pass --live to use the cluster's")
     if args.manifests is _STDIN and sys.stdin.isatty():
         raise UserError("name the files with the workloads after the policies, or pipe them in")
-    world, namespace = offline_world(args, () if args.policies else (*POLICY_KINDS, EXCEPTION))
     sources = read_manifests(args.policies or ())
     manifests = sources if args.manifests == args.policies else read_manifests(args.manifests)
     every = sources if manifests is sources else [*sources, *manifests]
+    world, namespace = offline_world(args, () if args.policies else (*POLICY_KINDS, EXCEPTION), manifests)
+    if not is_live(args) and not any(each.kind == "PriorityClass" for each in sources):
+        world.unseen_class = lambda _: True  # a chart's own classes are not the cluster's whole list
     world.load(every, namespace)
     if not world.specs:
         place = ", ".join(args.policies or ["the cluster"])
@@ -91,7 +93,7 @@ def _fix(result: Result) -> list[str]:
 
 
 def _entry(result: Result) -> Entry:
-    """A denial is placed on the field that its fix begins with."""
+    """The result as an entry for CI. A denial is placed on the field that its fix begins with."""
     lines = [f"{result}: {_outcome(result)}", *result.denial.splitlines(), *result.changes, *_fix(result)]
     lines += (*(f"warning: {text}" for text in result.warnings), *(f"note: {text}" for text in result.notes))
     document = result.manifest.document
@@ -120,8 +122,9 @@ def _print(report: Report) -> None:
         say(f"{result} ({result.manifest.where(result.path)}): {_outcome(result)}", _STYLES[result.verdict])
         for line in (*result.denial.splitlines(), *result.changes):
             say(f"  {line}")
-        for line in _diff(result.arrived, result.pod) if result.pod and result.changes else ():
-            say(f"  {line}", _STYLES.get(line[0], ""))
+        if result.pod and result.changes:
+            for line in _diff(result.arrived, result.pod):
+                say(f"  {line}", _STYLES.get(line[0], ""))
         for index, line in enumerate(_fix(result)):
             say(f"  {line}", "" if index else "bold")
         for warning in result.warnings:

@@ -35,12 +35,12 @@ class _Version(argparse.Action):
 
 
 def _kubectl_flags_last(argv: Sequence[str]) -> list[str]:
-    """kubectl takes its flags anywhere, and argparse only after the command."""
+    """Moves kubectl's flags to the end: kubectl takes them anywhere, and argparse only after the command."""
     words, moved, rest = list[str](), list[str](), iter(argv)
     for word in rest:
         if word == "--":
             return [*words, *moved, word, *rest]
-        if word.partition("=")[0] in ("-n", "--namespace", "--kubeconfig", "--context"):
+        if word.partition("=")[0] in ("-n", "--namespace", "--kubeconfig", "--context", "--as", "--as-group"):
             moved += [word, *islice(rest, int("=" not in word))]
         else:
             words.append(word)
@@ -73,7 +73,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         code: int = args.run(args)
         sys.stdout.flush()
     except UserError as error:
-        print(f"schedpolicy: {error}", file=sys.stderr)
+        # Each line has the prefix, so that no name in a message can pass for a command to a CI runner.
+        for line in str(error).split("\n"):
+            import_module("schedpolicy.cli.output").note(f"schedpolicy: {line}")
         return 2
     except KeyboardInterrupt:
         return 130

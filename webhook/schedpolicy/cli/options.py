@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from jsonschema import Draft7Validator
 
@@ -17,11 +18,24 @@ from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.patterns import Patterns
 from schedpolicy.policy.objects.scope import Scope
 
+if TYPE_CHECKING:  # it is slow to import, and the commands that read only files do not need it
+    from schedpolicy.kube.client import Client
+
 
 def add_cluster(parser: argparse.ArgumentParser) -> None:
-    """`Client.connect(args.kubeconfig, args.context)` reads these."""
-    parser.add_argument("--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, the pod's account, ~/.kube/config")
+    """Adds kubectl's flags that choose a cluster and a user, which `connect` reads."""
+    parser.add_argument("--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, ~/.kube/config, the pod's account")
     parser.add_argument("--context", metavar="NAME", help="the kubeconfig's context (default: its current one)")
+    parser.add_argument("--as", dest="as_user", metavar="USER", help="act as this user or service account")
+    text = "with --as, act as a member of this group; may be repeated"
+    parser.add_argument("--as-group", dest="as_groups", action="append", default=[], metavar="GROUP", help=text)
+
+
+def connect(args: argparse.Namespace) -> "Client":
+    """A client for the cluster and the user that the flags of `add_cluster` choose. Raises UserError."""
+    from schedpolicy.kube.client import Client
+
+    return Client.connect(args.kubeconfig, args.context)
 
 
 def add_namespace(parser: argparse.ArgumentParser, meaning: str) -> None:
@@ -41,7 +55,7 @@ def _moment(text: str) -> float:
 
 
 def add_process(parser: argparse.ArgumentParser) -> None:
-    """The flags of a long-running process."""
+    """Adds the flags of a long-running process."""
     add_cluster(parser)
     levels = ("debug", "info", "warning", "error")
     parser.add_argument("--log-level", choices=levels, default="info", help="default: %(default)s")
@@ -59,7 +73,7 @@ def add_secret(parser: argparse.ArgumentParser) -> None:
 
 
 def add_platform(parser: argparse._ActionsContainer) -> None:
-    """`platform(args)` reads this."""
+    """Adds the flag that `platform` reads."""
     parser.add_argument(
         "--platform-toleration",
         type=_toleration,
@@ -85,7 +99,7 @@ def add_exempt(parser: argparse._ActionsContainer) -> None:
 
 
 def add_scope(parser: argparse.ArgumentParser) -> None:
-    """`scope(args)` reads these."""
+    """Adds the flags that `scope` reads."""
     add_exempt(parser)
     text = "the label selector to which the webhook configurations keep, apart from the exemptions (default: all)"
     parser.add_argument("--namespace-selector", type=_selector, default=Selector(), metavar="JSON", help=text)

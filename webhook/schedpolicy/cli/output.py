@@ -13,7 +13,7 @@ import yaml
 if TYPE_CHECKING:
     from rich.console import Console
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -48,7 +48,7 @@ def first_few(names: Sequence[str], most: int) -> str:
 
 
 def printable(text: str) -> str:
-    """Names and messages come from other people, and must not drive the terminal."""
+    """Escapes control characters. Names and messages come from other people, and must not drive the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -67,9 +67,9 @@ def say(text: str = "", style: str = "") -> None:
 
 
 def note(text: str) -> None:
-    """For what is not the result, and must stay out of a pipe."""
+    """Prints one line to standard error, for what is not the result. A line break in it can start no other."""
     sys.stdout.flush()
-    print(printable(text), file=sys.stderr)
+    print(printable(text).replace("\n", "\\n"), file=sys.stderr)
 
 
 def print_json(value: object) -> None:
@@ -77,7 +77,7 @@ def print_json(value: object) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A cell may have several lines. In a pipe they are joined, so that each row is one line for grep."""
+    """Prints a table whose cells may have several lines. In a pipe they are joined, so that a row is one line."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     if sys.stdout.isatty():
         from rich.table import Column, Table

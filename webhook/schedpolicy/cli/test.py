@@ -43,7 +43,8 @@ def run(args: argparse.Namespace) -> int:
             print_json({"tests": tests, "failed": len(failed), "unexercised": idle, "notes": notes})
         elif args.output in ci_formats.FORMATS:
             entries += _entries(report, "error" if args.strict else "warning")
-            note("\n".join([*notes, summary]))
+            for line in (*notes, summary):
+                note(line)
         else:
             _print(failed, report.unexercised, notes, summary)
         if report.malformed:

@@ -10,15 +10,16 @@ from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import quote
 from schedpolicy.crds.validation import Path
 from schedpolicy.inspection.limit_ranges import LimitRanges, is_limit_range
-from schedpolicy.inspection.world import World, is_relevant, placed, unlabelled, uses_label_variables
+from schedpolicy.inspection.world import World, bears_on_admission, placed, unlabelled, uses_label_variables
 from schedpolicy.manifests.files import Manifest
 from schedpolicy.manifests.schemas import shape_problems
 from schedpolicy.manifests.templates import PodTemplate, loose_settings, templates_in
+from schedpolicy.policy.analysis.assumed_classes import class_names
 from schedpolicy.policy.analysis.breaches import of_running
 from schedpolicy.policy.analysis.impact import Running, consequences
 from schedpolicy.policy.dryrun.apiserver import Refused
 from schedpolicy.policy.dryrun.limit_ranges import limit_faults, with_default_resources
-from schedpolicy.policy.dryrun.preview import Preview, preview, preview_assuming
+from schedpolicy.policy.dryrun.preview import Preview, preview_assuming
 from schedpolicy.policy.dryrun.repair import repair
 from schedpolicy.policy.dryrun.workloads import pod_of, template_of, with_template
 from schedpolicy.policy.evaluation.candidate import Edit
@@ -68,7 +69,7 @@ class Result:
 
     @property
     def path(self) -> Path:
-        """Of the template, if the object may have several."""
+        """The path to the template, if the object may have several."""
         return self.template.path if self.template and self.role else ()
 
     def __str__(self) -> str:
@@ -108,14 +109,20 @@ class Report(NamedTuple):
 def evaluate(
     manifests: Sequence[Manifest], world: World, limits: LimitRanges, namespace: str, labels: dict[str, str] | None
 ) -> Report:
-    """`namespace` is that of manifests that name none, and `labels` those of namespaces that `world` lacks."""
+    """Judges the pod templates and claims among the manifests.
+
+    `namespace` is that of manifests that name none, and `labels` those of namespaces that `world` lacks.
+    """
     judged = {each: found for each in manifests if (found := templates_in(each)) or is_claim(each.body)}
     homes, malformed = {}, []
     for manifest, templates in judged.items():
         problems = (p for each in templates for p in each.problems()) if templates else shape_problems(manifest.body)
         try:
             manifest.require(dict.fromkeys(problems))
-            homes[manifest] = placed(manifest, namespace)["metadata"]["namespace"]
+            home = placed(manifest, namespace)["metadata"]["namespace"]
+            if world.confined_to not in ("", home):
+                raise UserError(f"{manifest.where()}: {manifest} is in {home}, but only {world.confined_to} was read")
+            homes[manifest] = home
         except UserError as error:
             malformed.append(str(error))
     unknown = sorted(n for n in set(homes.values()) - world.namespaces.keys() if not world.scope.exempt.covers(n))
@@ -129,14 +136,14 @@ def evaluate(
             results.append(_evaluate_stored(judged[manifest][0], home, world))
         else:
             results += (_evaluate_new(each, home, world, limits.of(home)) for each in judged[manifest])
-    skipped = sorted({m.kind for m in manifests if not (m in judged or is_relevant(m) or is_limit_range(m))})
+    skipped = sorted({m.kind for m in manifests if not (m in judged or bears_on_admission(m) or is_limit_range(m))})
     left_out = list(filter(None, map(loose_settings, manifests)))
     unread = unknown if labels is None and _reads_namespace_labels(world) else []
     return Report(results, skipped, left_out, malformed, unread)
 
 
 def _is_stored_pod(manifest: Manifest) -> bool:
-    """Only the API server writes a uid or a phase."""
+    """Whether it is a Pod from a cluster. Only the API server writes a uid or a phase."""
     match manifest.group, manifest.body:
         case "", {"kind": "Pod", "metadata": {"uid": _}} | {"kind": "Pod", "status": {"phase": _}}:
             return True
@@ -152,9 +159,8 @@ def _reads_namespace_labels(world: World) -> bool:
 def _preview(workload: Json, namespace: str, world: World) -> Preview:
     labels = pod_of(workload, namespace)["metadata"].get("labels") or {}
     policies = () if world.unseen(namespace, labels) else world.bound(namespace)
-    if world.priority_classes:
-        return preview(workload, namespace, policies, world.cluster())
-    return preview_assuming(workload, namespace, policies, world.cluster(), any_class=True)
+    cluster = world.cluster()
+    return preview_assuming(workload, namespace, policies, cluster, any_class=True, may_exist=world.may_have_class)
 
 
 def _evaluate_new(template: PodTemplate, namespace: str, world: World, limit_ranges: Sequence[Json]) -> Result:
@@ -189,7 +195,7 @@ def _evaluate_new(template: PodTemplate, namespace: str, world: World, limit_ran
 
 
 def _evaluate_stored(template: PodTemplate, namespace: str, world: World) -> Result:
-    """It has had its defaults, and a scheduler may have given it a node, so admitting it again would misjudge it."""
+    """Judges a stored pod as it stands. It has its defaults and perhaps a node, so admission would misjudge it."""
     body, classes = placed(template.manifest, namespace), world.cluster().classes
     policies = () if world.unseen(namespace, body["metadata"].get("labels", {})) else world.bound(namespace)
     running = Running.read(body, world.platform).with_claims(body, policies, world.device_classes)
@@ -204,7 +210,9 @@ def _evaluate_stored(template: PodTemplate, namespace: str, world: World) -> Res
         result.arrived = result.pod = body
         latent = of_running(running, policies, classes).breaches
         result.warnings = [f"once enforced, it breaks {detail}" for impact in latent for detail in impact.details]
-    if world.priority_classes or not running.pod.priority_class:  # or its replacement's priority is not known
+    names = (running.pod.priority_class, *class_names(policies))
+    unknown = any(name and name not in classes.known and world.may_have_class(name) for name in names)
+    if not (unknown and running.pod.priority_class):  # or its replacement's priority is not known
         for impact in (each for each in consequences(running, policies, classes) if not each.latent):
             details = f": {'; '.join(impact.details)}" if verdict.admitted or impact.outcome == "changed" else ""
             result.notes.append(f"its replacement would be {impact.outcome}{details}")
@@ -238,12 +246,14 @@ def _notes(seen: Preview, world: World) -> Iterator[str]:
     if pod.missing_claims and not seen.creation.admitted:
         yield f"add {listing(pod.missing_claims)} to the files, or pass --live to look in the cluster"
     if seen.assumed_class and any("priority" in policy.rules for policy in binding):
-        yield f"the rule priority was not checked: the files have no PriorityClass {quote(seen.assumed_class)}"
+        lack = "you may not read the" if world.confined_to else "the files have no"
+        yield f"the rule priority was not checked: {lack} PriorityClass {quote(seen.assumed_class)}"
     runtime_class = seen.creation.arrived["spec"].get("runtimeClassName")
     if binding and runtime_class and runtime_class not in world.runtime_classes:
-        yield f"the files have no RuntimeClass {quote(runtime_class)}, so it is taken to add nothing"
+        lack = "you may not read the" if world.confined_to else "the files have no"
+        yield f"{lack} RuntimeClass {quote(runtime_class)}, so it is taken to add nothing"
 
 
 def _without_priority(pod: Json) -> Json:
-    """The value of an assumed class is not known."""
+    """The pod without the fields that come from its class, whose value is not known."""
     return pod | {"spec": {k: v for k, v in pod["spec"].items() if k not in ("priority", "preemptionPolicy")}}

@@ -1,14 +1,14 @@
 """Reads a running cluster for the reporting commands. They never write to it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
 from schedpolicy.api.names import EXCEPTION, SUMMARY, TEAM_POLICY, Json
-from schedpolicy.api.selectors import Labels
 from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.inspection import summary
 from schedpolicy.inspection.installation import PodWebhook
+from schedpolicy.inspection.nodes import trimmed
 from schedpolicy.inspection.world import POLICY_KINDS, World
 from schedpolicy.kube.claims import ClaimReader
 from schedpolicy.kube.client import ApiError, Client
@@ -29,15 +29,20 @@ class LiveCluster(NamedTuple):
     at: float | None = None  # the time at which exceptions are judged, if not now
 
 
-def read_world(cluster: LiveCluster, kinds: Iterable[str], namespace: str = "") -> World:
-    """With `namespace`, it needs no right outside it: the namespace's summary stands in for what is forbidden."""
+def read_world(cluster: LiveCluster, kinds: Collection[str], namespace: str = "") -> World:
+    """Reads the cluster's objects of these kinds, for one namespace or for all.
+
+    With `namespace`, it needs no right outside it: the namespace's summary stands in for what is forbidden.
+    """
     try:
         world = _filled(_as_installed(cluster), cluster, kinds, namespace)
-        world.node_labels = _node_labels(cluster.client, world.caveats)
+        world.stored_nodes = _nodes(cluster.client, world.caveats)
+        world.node_labels = lambda name: node["metadata"]["labels"] if (node := world.node(name)) else None
     except ApiError as error:
         if error.status != 403 or not namespace:
             raise
-        world = _filled(_summarized(cluster.client, namespace, error), cluster, ("Namespace", TEAM_POLICY), namespace)
+        own = [kind for kind in ("Namespace", TEAM_POLICY) if kind in kinds]
+        world = _filled(_summarized(cluster.client, namespace, error, TEAM_POLICY in kinds), cluster, own, namespace)
     world.stored_claims = ClaimReader(cluster.client)
     world.index.set_time(cluster.at or world.index.now)
     return world
@@ -50,36 +55,36 @@ def _filled(world: World, cluster: LiveCluster, kinds: Iterable[str], namespace:
     return world
 
 
-def _summarized(client: Client, namespace: str, refusal: ApiError) -> World:
+def _summarized(client: Client, namespace: str, refusal: ApiError, with_policies: bool) -> World:
     try:
         found = client.get(path(SUMMARY, namespace, summary.NAME))
     except ApiError as error:
         if error.status == 404:
             raise ApiError(403, f"{refusal}; and the controller has written no {SUMMARY} in {namespace}") from None
         raise refusal if error.status == 403 else error from None
-    world = summary.world_of(found)
+    world = summary.world_of(found, with_policies)
     world.caveats.append(f"you may not list the cluster's policies or classes, so this rests on the {SUMMARY} here")
     return world
 
 
-def _node_labels(client: Client, caveats: list[str]) -> Callable[[str], Labels | None]:
-    """Lists the nodes when one is first asked for."""
+def _nodes(client: Client, caveats: list[str]) -> Callable[[], Mapping[str, Json] | None]:
+    """Returns a function that lists the nodes when it is first called."""
 
     @cache
-    def listed() -> dict[str, Labels]:
+    def listed() -> Mapping[str, Json] | None:
         try:
-            return {node["metadata"]["name"]: node["metadata"].get("labels", {}) for node in client.items(path("Node"))}
+            return {node["metadata"]["name"]: trimmed(node) for node in client.items(path("Node"))}
         except ApiError as error:
             if error.status != 403:
                 raise
-            caveats.append("you may not list nodes, so a pod that predates a nodes rule breaks it wherever it runs")
-            return {}
+            caveats.append("you may not list nodes, so nothing that depends on a node's labels or taints was checked")
+            return None
 
-    return lambda name: listed().get(name)
+    return listed
 
 
 def items_if_permitted(client: Client, kind: str, namespace: str = "", **query: str) -> list[Json] | None:
-    """For what only adds detail to a report."""
+    """Lists a kind that only adds detail to a report. It returns None if the kind is forbidden or not served."""
     try:
         return list(client.items(path(kind, namespace), **query))
     except ApiError as error:

@@ -5,6 +5,7 @@ It names no other namespace, and only those classes and nodes that the namespace
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from schedpolicy.api.names import CLUSTER_POLICY, EXCEPTION, Json
 from schedpolicy.api.selectors import Labels
@@ -14,6 +15,7 @@ from schedpolicy.crds.validation import Problem
 from schedpolicy.inspection.world import World
 from schedpolicy.policy.analysis.assumed_classes import class_names
 from schedpolicy.policy.exceptions import PolicyException
+from schedpolicy.policy.index import PolicyIndex
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.patterns import Patterns
@@ -43,11 +45,13 @@ def summarize(world: World, namespace: str, nodes: Mapping[str, Labels]) -> Json
     }
 
 
-def world_of(summary: Json) -> World:
-    """It lacks the Namespace and its own policies, which whoever may read the summary may read too."""
+def world_of(summary: Json, with_policies: bool = True) -> World:
+    """The world that a summary describes, less the Namespace and its own policies, which its readers may read too."""
     namespace, spec = summary["metadata"]["namespace"], summary["spec"]
     platform = Platform(frozenset(map(Toleration.parse, spec["platformTolerations"])))
-    world = World(Scope(Patterns([namespace] * spec["exempt"])), platform)
+    world = World(
+        Scope(Patterns([namespace] * spec["exempt"])), platform, stored_nodes=lambda: None, confined_to=namespace
+    )
     world.node_labels = {node["name"]: node["labels"] for node in spec["nodes"]}.get
     for kind, field, more in ((CLUSTER_POLICY, "policies", {}), (EXCEPTION, "exceptions", {"reason": "(not shown)"})):
         for entry in spec[field]:
@@ -57,7 +61,8 @@ def world_of(summary: Json) -> World:
         world.index.put(replace(world.index.policies[PolicyId("", entry["name"])], invalid=_WITHHELD))
     for entry in spec["priorityClasses"]:
         world.add(entry | {"kind": "PriorityClass", "metadata": {"name": entry["name"]}})
-    return world
+    world.unseen_class = partial(_is_barred, namespace, world.would_bind(namespace))
+    return world if with_policies else replace(world, index=PolicyIndex(now=world.index.now), specs={})
 
 
 def _policy(policy: Policy, spec: Json) -> Json:
@@ -70,7 +75,7 @@ def _policy(policy: Policy, spec: Json) -> Json:
 
 
 def _exception(exception: PolicyException) -> Json:
-    """Without its reason, which may tell of other teams."""
+    """An exception as the summary has it: without its reason, which may tell of other teams."""
     selector = [requirement.json() for requirement in exception.pod_selector.requirements]
     spec = {
         "policy": exception.policy,
@@ -83,17 +88,19 @@ def _exception(exception: PolicyException) -> Json:
 
 
 def _classes(world: World, namespace: str, policies: Sequence[Policy]) -> Iterator[PriorityClass]:
-    """All but those that no pod of the namespace may name, and that none of its policies mentions."""
-    rule = PriorityClassNames.name
-    limits = [
-        policy.rules[rule]
+    """The classes that the summary shows: all but the barred ones that none of the namespace's policies mentions."""
+    mentioned = set(class_names(world.bound(namespace)))
+    for name, found in sorted(world.priority_classes.items()):
+        if found.global_default or name in mentioned or not _is_barred(namespace, policies, name):
+            yield found
+
+
+def _is_barred(namespace: str, policies: Sequence[Policy], class_name: str) -> bool:
+    """Whether the administrator's policies let no pod of the namespace name this PriorityClass."""
+    rule, pod = PriorityClassNames.name, Pod(namespace, priority_class=class_name)
+    return any(
+        any(True for _ in policy.rules[rule].breaches(pod, frozenset()))
         for policy in policies
         if rule in policy.rules and policy.enforcement == "enforce" and policy.binds_claims
         if not any(rule in exception.changes for exception in policy.exceptions)
-    ]
-    mentioned = set(class_names(world.bound(namespace)))
-    for _, found in sorted(world.priority_classes.items()):
-        pod = Pod(namespace, priority_class=found.name, priority=found.value)
-        barred = any(True for limit in limits for _ in limit.breaches(pod, frozenset()))
-        if not barred or found.global_default or found.name in mentioned:
-            yield found
+    )

@@ -1,7 +1,7 @@
 """All that decides a pod's admission, gathered from files, from a cluster, or from files laid over a cluster."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
@@ -12,6 +12,7 @@ from schedpolicy.api.selectors import Labels
 from schedpolicy.api.syntax import quote
 from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.crds.validation import Problem
+from schedpolicy.inspection.nodes import is_node, node_problems, trimmed
 from schedpolicy.manifests.files import CONTEXT_KINDS, Manifest
 from schedpolicy.manifests.schemas import name_problems, shape_problems
 from schedpolicy.policy.analysis.validation import compile_exception, resource_problems
@@ -28,6 +29,12 @@ POLICY_KINDS = (CLUSTER_POLICY, TEAM_POLICY)
 
 @dataclass
 class World:
+    """The policies, namespaces, classes, claims and nodes that a command judges pods by.
+
+    It owns what was added to it. A cluster's claims and nodes are only fetched when they are first asked for, and the
+    files' objects take the place of those of the same name.
+    """
+
     scope: Scope
     platform: Platform
     index: PolicyIndex = field(default_factory=lambda: PolicyIndex(now=time.time()))  # `--at` sets another time
@@ -40,9 +47,14 @@ class World:
     caveats: list[str] = field(default_factory=list)  # why a cluster's pods may fare otherwise than `scope` says
     gates: str = "off"  # as `PodWebhook.gates`
     node_labels: Callable[[str], Labels | None] = lambda _: None  # of a cluster's node, by its name
+    given_nodes: dict[str, Json] = field(default_factory=dict)  # those from files
+    stored_nodes: Callable[[], Mapping[str, Json] | None] = dict  # a cluster's, or None if they may not be listed
+    # Whether a PriorityClass that is not in `priority_classes` may exist all the same. See `may_have_class`.
+    unseen_class: Callable[[str], bool] | None = None
+    confined_to: str = ""  # the only namespace that its user may read, if so; it then knows no other
 
     def add(self, body: Json) -> None:
-        """Takes in a policy, an exception, a claim or one of `CONTEXT_KINDS`, in the place of any other of its name."""
+        """Takes in a policy, an exception, a claim, a Node or one of `CONTEXT_KINDS`, in place of its namesake."""
         kind, name = body["kind"], body["metadata"]["name"]
         if kind in POLICY_KINDS:
             self.index.put(compile_policy(body))
@@ -57,6 +69,8 @@ class World:
             self.priority_classes[name] = PriorityClass.parse(body)
         elif kind == "RuntimeClass":
             self.runtime_classes[name] = body
+        elif kind == "Node":
+            self.given_nodes[name] = trimmed(body)
 
     def remove(self, kind: str, namespace: str, name: str) -> None:
         """Undoes `add`, for any kind but a claim."""
@@ -74,8 +88,7 @@ class World:
     def load(self, manifests: Iterable[Manifest], namespace: str) -> None:
         """Takes in the manifests that bear on admission. Raises UserError for one that a cluster would refuse."""
         seen: dict[tuple[str, PolicyId], Manifest] = {}
-        # A claim with only a `generateName` is one that no pod can name.
-        for manifest in (m for m in manifests if is_relevant(m) or (is_claim(m.body) and "name" in m.body["metadata"])):
+        for manifest in filter(bears_on_admission, manifests):
             manifest.require(manifest_problems(manifest, self.platform))
             self.add(body := placed(manifest, namespace))
             once = manifest.kind in (*POLICY_KINDS, EXCEPTION)
@@ -84,9 +97,17 @@ class World:
                 raise UserError(f"{manifest.where()}: {manifest} is defined twice, first at {first.where()}; keep one")
 
     def copy(self) -> "World":
-        tables = dict(self.specs), dict(self.namespaces), dict(self.priority_classes), dict(self.runtime_classes)
-        index = PolicyIndex(self.index.policies.values(), self.index.exceptions.values(), self.index.now)
-        return World(self.scope, self.platform, index, *tables, dict(self.claims), self.stored_claims)
+        """A world that files can be laid over, leaving this one as it is."""
+        return replace(
+            self,
+            index=PolicyIndex(self.index.policies.values(), self.index.exceptions.values(), self.index.now),
+            specs=dict(self.specs),
+            namespaces=dict(self.namespaces),
+            priority_classes=dict(self.priority_classes),
+            runtime_classes=dict(self.runtime_classes),
+            claims=dict(self.claims),
+            given_nodes=dict(self.given_nodes),
+        )
 
     def only(self, name: str) -> "World":
         """What bears on one namespace, as it is now. Later changes to this world leave it alone."""
@@ -100,6 +121,24 @@ class World:
             priority_classes=dict(self.priority_classes),
             runtime_classes=dict(self.runtime_classes),
         )
+
+    def nodes(self) -> Mapping[str, Json]:
+        """The nodes that are known, by name, each `trimmed`. With a cluster, it may raise ApiError."""
+        stored = self.stored_nodes() or {}
+        return {**stored, **self.given_nodes} if self.given_nodes else stored
+
+    def node(self, name: str) -> Json | None:
+        return self.given_nodes.get(name) or (self.stored_nodes() or {}).get(name)
+
+    @property
+    def nodes_hidden(self) -> bool:
+        """Whether there is a cluster whose nodes may not be listed."""
+        return self.stored_nodes() is None
+
+    def may_have_class(self, name: str) -> bool:
+        """Whether a PriorityClass exists, or may. Unless `unseen_class` says otherwise, any that are known are all."""
+        unseen = self.unseen_class(name) if self.unseen_class else not self.priority_classes
+        return unseen or name in self.priority_classes or any(name == each.name for each in SYSTEM_CLASSES)
 
     def cluster(self) -> Cluster:
         classes = Classes([*SYSTEM_CLASSES, *self.priority_classes.values()])
@@ -123,7 +162,7 @@ class World:
         return reason or (None if pod_labels is None else self.scope.excludes_pod(pod_labels))
 
     def _namespace(self, name: str) -> Namespace:
-        """One that is not known has no labels of its own."""
+        """The namespace of this name. One that is not known has no labels of its own."""
         return self.namespaces.get(name) or unlabelled(name)
 
 
@@ -136,18 +175,28 @@ def uses_label_variables(policy: Policy) -> bool:
 
 
 def is_ours(manifest: Manifest) -> bool:
-    """Also when its kind or its apiVersion is mistyped: skipping it in silence would leave a rule unchecked."""
+    """Whether it is of one of this project's kinds, even a mistyped one: skipping that would leave a rule unchecked."""
     version = str(manifest.body.get("apiVersion", ""))
     return manifest.group == GROUP or (manifest.kind in RESOURCES and (not manifest.group or "schedpol" in version))
 
 
 def is_relevant(manifest: Manifest) -> bool:
+    """Whether it is of one of this project's kinds, a Namespace or a class."""
     return is_ours(manifest) or CONTEXT_KINDS.get(manifest.kind) == manifest.group
 
 
+def bears_on_admission(manifest: Manifest) -> bool:
+    """Whether a `World` takes it in. A claim with only a `generateName` is one that no pod can name."""
+    return (
+        is_relevant(manifest) or is_node(manifest) or (is_claim(manifest.body) and "name" in manifest.body["metadata"])
+    )
+
+
 def manifest_problems(manifest: Manifest, platform: Platform) -> list[Problem]:
-    """Why a cluster would refuse a relevant manifest."""
+    """Why a cluster would refuse a manifest that bears on admission."""
     body = manifest.body
+    if is_node(manifest):
+        return node_problems(manifest)
     if not is_ours(manifest):
         return shape_problems(body)
     if manifest.kind not in RESOURCES:

@@ -1,15 +1,19 @@
 """Everything that `check` has to say about a set of manifests, each with its place."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Literal, NamedTuple
 
 from schedpolicy.api.names import EXCEPTION, QUEUE, ROOT_QUEUE, TEAM_POLICY, Json
 from schedpolicy.api.queue_tree import QueueTree
+from schedpolicy.api.selectors import Requirement, Selector
 from schedpolicy.api.syntax import quote
 from schedpolicy.crds.validation import Path, dotted, problems
 from schedpolicy.engine.cache.queue_advice import advise_on_queues
+from schedpolicy.inspection.check import kueue
 from schedpolicy.inspection.check.namespaces import CheckedNamespace, namespaces_to_check
 from schedpolicy.inspection.installation import NAME_LABEL
+from schedpolicy.inspection.nodes import is_node
 from schedpolicy.inspection.world import (
     POLICY_KINDS,
     World,
@@ -20,12 +24,15 @@ from schedpolicy.inspection.world import (
     uses_label_variables,
 )
 from schedpolicy.manifests.files import Manifest
+from schedpolicy.policy.analysis.assumed_classes import class_names
 from schedpolicy.policy.analysis.exception_advice import advise_on_exception
 from schedpolicy.policy.analysis.lint import advise
 from schedpolicy.policy.analysis.prediction import Predictor
 from schedpolicy.policy.analysis.status import PredictedConflict, by_conflict
 from schedpolicy.policy.analysis.validation import as_problem, contradictions
 from schedpolicy.policy.model import PolicyId
+from schedpolicy.policy.objects.patterns import FRESH, listing
+from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
 
 Severity = Literal["error", "warning", "note"]
 # `check --strict` must go on passing the files that it passed at 0.1.0, so later advice on those is only a note.
@@ -79,11 +86,19 @@ class Report(NamedTuple):
 
 
 def examine(manifests: Sequence[Manifest], world: World, namespace: str) -> Report:
+    """Lays the manifests over the world, and finds what is wrong with them. `namespace` is the default.
+
+    What the world had before, such as a cluster's policies, gets no finding unless one of the manifests is involved.
+    """
     findings: list[Finding] = []
     valid: dict[tuple[str, str, str], Manifest] = {}
-    for manifest in filter(is_relevant, manifests):
+    kueues = []
+    for manifest in (each for each in manifests if is_relevant(each) or is_node(each) or kueue.is_kueues(each)):
         if faults := list(_faults(manifest, world)):
             findings += faults
+            continue
+        if kueue.is_kueues(manifest):
+            kueues.append(manifest)
             continue
         body = placed(manifest, namespace)
         key = manifest.kind, body["metadata"]["namespace"] if manifest.kind == TEAM_POLICY else "", manifest.name
@@ -95,7 +110,10 @@ def examine(manifests: Sequence[Manifest], world: World, namespace: str) -> Repo
     policies = {PolicyId(*key[1:]): manifest for key, manifest in valid.items() if manifest.kind in POLICY_KINDS}
     queues = {manifest.name: manifest for manifest in valid.values() if manifest.kind == QUEUE}
     exceptions = {manifest.name: manifest for manifest in valid.values() if manifest.kind == EXCEPTION}
-    tried = namespaces_to_check(world)
+    tried = namespaces_to_check(world, set().union(*kueue.namespaces_with_queues(kueues, namespace).values()))
+    findings += _without_nodes(policies, exceptions, world, tried)
+    for flavor, text in kueue.ruled_out_flavors(kueues, world, tried, namespace):
+        findings.append(Finding.at(flavor, ("spec",), "warning", "kueue-flavor", text))
     findings += (*_between_policies(policies, exceptions, world, tried), *_about_exceptions(exceptions, world))
     findings += (*_between_queues(queues), *_about_guarantees(queues))
     kinds = [manifest.kind for manifest in manifests if is_ours(manifest)]
@@ -110,7 +128,7 @@ def examine(manifests: Sequence[Manifest], world: World, namespace: str) -> Repo
 
 
 def _faults(manifest: Manifest, world: World) -> Iterator[Finding]:
-    found = manifest_problems(manifest, world.platform)
+    found = kueue.kueue_problems(manifest) if kueue.is_kueues(manifest) else manifest_problems(manifest, world.platform)
     other_sides = {}
     if found and manifest.kind in (*POLICY_KINDS, EXCEPTION) and not problems(manifest.body):
         rules = manifest.body["spec"].get("rules", {})
@@ -129,12 +147,54 @@ def _between_policies(
     world: World,
     tried: Mapping[str, CheckedNamespace],
 ) -> Iterator[Finding]:
-    classes = world.cluster().classes if world.priority_classes else None
-    predictor = Predictor(classes)
-    for predicted in by_conflict({name: predictor.predict(checked.policies, name) for name, checked in tried.items()}):
-        yield _conflict(predicted, sources, exceptions, world, tried)
-    for policy_id, path, code, message in advise({name: checked.policies for name, checked in tried.items()}, classes):
-        yield Finding.at(sources[policy_id], path, "note" if code in _POLICY_NOTES else "warning", code, message)
+    classes = _classes(world)
+    predictor, excepted = Predictor(classes), {world.index.exceptions[name].policy for name in exceptions}
+    bindings = {
+        name: checked.policies
+        for name, checked in tried.items()
+        if any(policy.id in sources or policy.id.name in excepted for policy in checked.policies)
+    }
+    for predicted in by_conflict({name: predictor.predict(policies, name) for name, policies in bindings.items()}):
+        conflict = predicted.prediction.conflict
+        if sources.keys() & conflict.policies or exceptions.keys() & conflict.exceptions:
+            yield _conflict(predicted, sources, exceptions, world, tried)
+    for policy_id, path, code, message in advise(bindings, classes):
+        if policy_id in sources:
+            yield Finding.at(sources[policy_id], path, "note" if code in _POLICY_NOTES else "warning", code, message)
+
+
+def _classes(world: World) -> Classes | None:
+    """The PriorityClasses that exist, or None if any may. One that its user merely cannot see is taken to exist."""
+    if not (world.priority_classes or world.unseen_class):
+        return None
+    known = world.cluster().classes.known
+    named = class_names(world.index.policies.values())
+    unseen = (name for name in named if FRESH not in name and name not in known and world.may_have_class(name))
+    return Classes([*known.values(), *(PriorityClass(name, 0) for name in unseen)])
+
+
+def _without_nodes(
+    sources: Mapping[PolicyId, Manifest],
+    exceptions: Mapping[str, Manifest],
+    world: World,
+    tried: Mapping[str, CheckedNamespace],
+) -> Iterator[Finding]:
+    """Warns of each `nodes` rule that, as it reads in some namespace, matches none of the nodes that are known."""
+
+    @cache
+    def unmatched(requirements: tuple[Requirement, ...]) -> bool:
+        nodes, selector = world.nodes().values(), Selector(requirements)
+        return bool(nodes) and not any(selector.matches(node["metadata"]["labels"]) for node in nodes)
+
+    found: dict[Manifest, tuple[Requirement, ...]] = {}
+    for policy in dict.fromkeys(policy for checked in tried.values() for policy in checked.policies):
+        excepted = ((exceptions.get(each.name), each.rules) for each in policy.exceptions)
+        for source, rules in ((sources.get(policy.id), policy.rules), *excepted):
+            if source and "nodes" in rules and unmatched(rules["nodes"].imposed):
+                found.setdefault(source, rules["nodes"].imposed)
+    for source, requirements in found.items():
+        text = f"no known node has {listing(requirements)}, so its pods stay Pending unless an autoscaler adds one"
+        yield Finding.at(source, (*_RULES, "nodes"), "warning", "no-node", text)
 
 
 def _about_exceptions(sources: Mapping[str, Manifest], world: World) -> Iterator[Finding]:
@@ -153,7 +213,7 @@ def _conflict(
 ) -> Finding:
     conflict, witness, latent = predicted.prediction
     places = []
-    for source in (*(sources[each] for each in conflict.policies), *(exceptions[each] for each in conflict.exceptions)):
+    for source in filter(None, (*map(sources.get, conflict.policies), *map(exceptions.get, conflict.exceptions))):
         rule = next((name for name in conflict.rules if name in source.body["spec"].get("rules", ())), None)
         places.append(Place.of(source, (*_RULES, rule) if rule else ("spec",)))
     (name, labels), origin, _ = tried[predicted.namespaces[0]]
@@ -193,7 +253,10 @@ def _about_guarantees(queues: Mapping[str, Manifest]) -> Iterator[Finding]:
 
 def _notes(world: World, tried: Mapping[str, CheckedNamespace]) -> Iterator[str]:
     rules = {name for spec in world.specs.values() for name in spec.get("rules", ())}
-    if not world.priority_classes and not rules.isdisjoint(("priorityClassNames", "priority")):
+    yield from world.caveats
+    if world.confined_to:
+        yield f"of the cluster's namespaces, only {world.confined_to} was read"
+    if _classes(world) is None and not rules.isdisjoint(("priorityClassNames", "priority")):
         yield "the files have no PriorityClass, so every class is taken to exist, with a value that fits"
     resolved = {p.id for s in tried.values() if s.origin == "given" for p in s.policies}
     policies = world.index.policies.values()

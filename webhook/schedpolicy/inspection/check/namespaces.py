@@ -1,6 +1,6 @@
 """The namespaces in which `check` tries the policies."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import filterfalse
 from typing import Literal, NamedTuple
@@ -21,13 +21,16 @@ class CheckedNamespace(NamedTuple):
     policies: tuple[Policy, ...]
 
 
-def namespaces_to_check(world: World) -> dict[str, CheckedNamespace]:
-    """Also those outside the webhook's `namespaceSelector`, which a cautious install widens later."""
+def namespaces_to_check(world: World, also: Iterable[str] = ()) -> dict[str, CheckedNamespace]:
+    """The namespaces that are known or named, and a made-up one for each policy or exception that binds none of them.
+
+    Those outside the webhook's `namespaceSelector` count too, since a cautious install widens that later.
+    """
     exempt, policies = world.scope.exempt, sorted(world.index.policies.values(), key=lambda policy: policy.id)
     names = {name for policy in policies for name in (policy.id.namespace, *policy.namespaces.literals) if name}
     names.update(name for exception in world.index.exceptions.values() for name in exception.namespaces.literals)
     found = {}
-    for name in sorted(filterfalse(exempt.covers, names | world.namespaces.keys())):
+    for name in sorted(filterfalse(exempt.covers, names.union(world.namespaces, also))):
         if name in world.namespaces:
             found[name] = CheckedNamespace(world.namespaces[name], "given", world.would_bind(name))
         else:

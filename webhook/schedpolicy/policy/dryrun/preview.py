@@ -1,6 +1,6 @@
 """What would become of a workload's pods. Templates are only warned about, so this decides nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -47,12 +47,23 @@ def preview(workload: Json, namespace: str, policies: Sequence[Policy], cluster:
 
 
 def preview_assuming(
-    workload: Json, namespace: str, policies: Sequence[Policy], cluster: Cluster, *, any_class: bool
+    workload: Json,
+    namespace: str,
+    policies: Sequence[Policy],
+    cluster: Cluster,
+    *,
+    any_class: bool,
+    may_exist: Callable[[str], bool] = lambda _: True,
 ) -> Preview:
-    """Takes the class that the workload names to exist, and with `any_class` those that the policies name too."""
+    """Like `preview`, but takes unknown PriorityClasses that `may_exist` to exist.
+
+    That goes for the class that the workload names, and with `any_class` for those that the policies name too.
+    """
     own = template_of(workload)["spec"]
     names = {own.get("priorityClassName"), *(class_names(policies) if any_class else ())}
-    if not (unknown := sorted(name for name in names if name and name not in cluster.classes.known)):
+    if not (
+        unknown := sorted(name for name in names if name and name not in cluster.classes.known and may_exist(name))
+    ):
         return preview(workload, namespace, policies, cluster)
     value, preemption = own.get("priority") or 0, own.get("preemptionPolicy") or "PreemptLowerPriority"
     assumed = (PriorityClass(name, value, False, preemption) for name in unknown)
@@ -90,7 +101,7 @@ def _rests_on_class_values(conflict: Conflict) -> bool:
 
 
 def _stranded_daemon_pods(seen: Preview) -> Iterator[str]:
-    """The DaemonSet controller picks nodes by the template alone, and makes a pod for each, even one it cannot fit."""
+    """Warns if policies narrow a DaemonSet's nodes: its controller picks them by the template alone."""
     if seen.workload["kind"] != "DaemonSet" or not seen.creation.admitted:
         return
     classes, template = seen.cluster.classes, template_of(seen.workload)
@@ -107,8 +118,7 @@ def _stranded_daemon_pods(seen: Preview) -> Iterator[str]:
         if owners:
             text = (
                 f"{'once enforced, ' * latent}{listing(sorted(owners))} would leave this DaemonSet's pods Pending on "
-                f"the nodes that it rules out; set excludeDaemonSets there, or put this in spec.template.spec: "
-                + _pasteable(pasted["spec"], template)
+                f"the nodes that it rules out; put this in spec.template.spec: " + _pasteable(pasted["spec"], template)
             )
             yield with_messages(text, sorted(owners), {policy.id: policy.message for policy in chosen})
             return
