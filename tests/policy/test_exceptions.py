@@ -206,7 +206,7 @@ def test_refusals(manifest, expected):
 def test_a_message_is_added_to_what_its_policy_causes():
     silent = policy("tolerations: {allowed: []}", "q", message="Unrelated.")
     lines = message(create([policy(LOW, message="Ask us."), silent], "priorityClassName: high")).splitlines()
-    assert lines[2:] == ["SchedulingPolicy/p says: Ask us."]
+    assert lines[1:] == ["SchedulingPolicy/p says: Ask us."]
     tie = [policy(LOW, message="Ask us."), policy("priorityClassNames: {default: high}", "q")]
     assert message(create(tie)).endswith("SchedulingPolicy/p says: Ask us.")
     for fragment in ("", "priorityClassName: high"):

@@ -73,7 +73,7 @@ CASES = {
 def test_advice(manifests, expected):
     found = advise({"main": bound(*manifests)}, CLASSES)
     # The cases use `queues` as a handy rule on names. Its own advice is tested with that on queues.
-    assert {f"{advice.policy.name} {advice.code}" for advice in found if advice.code != "open-node-names"} == expected
+    assert {f"{advice.policy.name} {advice.code}" for advice in found} == expected
 
 
 def test_an_alternative_that_wins_in_one_namespace_is_not_called_a_loser():

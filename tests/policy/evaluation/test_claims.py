@@ -58,7 +58,7 @@ def test_every_class_of_a_claim_is_judged(kind, requests, admitted):
 
 def test_a_denial_names_the_field():
     assert denial(judged(claim(TEMPLATE, "c", ["small-a", "big"]), policy("p", SMALL_ONLY)).verdict, TEMPLATE) == (
-        "the ResourceClaimTemplate breaks scheduling policy:\n- SchedulingPolicy/p, rule deviceClasses: "
+        "the ResourceClaimTemplate breaks scheduling policy: SchedulingPolicy/p, rule deviceClasses: "
         'spec.spec.devices.requests[0].firstAvailable[1].deviceClassName is "big"; allowed: small-*'
     )
 

@@ -66,13 +66,12 @@ def test_a_denial_gives_what_all_share_and_then_each_alternative():
         alternative("tolerations: {required: [{key: spot}]}", "spot"),
     ]
     assert message(create(policies, "priorityClassName: high")).splitlines() == [
-        "the pod breaks scheduling policy:",
-        "- SchedulingPolicy/cap, rule priority: spec.priority is 1000; permitted: at most 100",
-        "- with the alternative SchedulingPolicy/batch:",
-        '    SchedulingPolicy/batch, rule schedulerNames: spec.schedulerName is "default-scheduler"; '
-        "required: one of batch",
-        "- with the alternative SchedulingPolicy/spot:",
-        '    SchedulingPolicy/spot, rule tolerations: spec.tolerations lacks "spot"; required: "spot"',
+        "the pod breaks scheduling policy: SchedulingPolicy/cap, rule priority: spec.priority is 1000; "
+        "permitted: at most 100",
+        "- with the alternative SchedulingPolicy/batch: SchedulingPolicy/batch, rule schedulerNames: "
+        'spec.schedulerName is "default-scheduler"; required: one of batch',
+        "- with the alternative SchedulingPolicy/spot: SchedulingPolicy/spot, rule tolerations: "
+        'spec.tolerations lacks "spot"; required: "spot"',
     ]
 
 

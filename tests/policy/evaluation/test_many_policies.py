@@ -10,6 +10,7 @@ from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.evaluation.conflicts import conflicts
 from schedpolicy.policy.evaluation.messages import denial
 from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
+from schedpolicy.policy.rules.nodes import NO_NODE
 from schedpolicy.policy.variables import Namespace
 from tests.policy import crowds, kit, samples
 from tests.work import calls
@@ -30,11 +31,17 @@ def every_candidate_whole(pod, policies):
         trials = [candidate.attempt(pod, CLUSTER.classes) for candidate in choices]
         if not (won := next((trial for trial in trials if trial.holds), None)):
             return [
-                (list(t.violations), conflicts(c, t, CLUSTER.classes)) for c, t in zip(choices, trials, strict=True)
+                (comparable(t.violations), conflicts(c, t, CLUSTER.classes))
+                for c, t in zip(choices, trials, strict=True)
             ]
         if not won.edits:
             return pod, edits
         pod, edits = won.pod, edits + won.edits
+
+
+def comparable(violations):
+    """Keeps only whether any policy objects to a pod that fits no node: a denial leaves out bystanders."""
+    return sorted({(NO_NODE,) if each.finding.startswith(NO_NODE) else (str(each),) for each in violations})
 
 
 def broken(failure):
@@ -63,7 +70,7 @@ def test_the_verdict_is_that_of_trying_every_candidate_whole(cases):
     seen = Counter()
     for pod, policies in cases:
         verdict = evaluate.admit(pod, policies, CLUSTER.classes)
-        reasons = [(broken(failure), list(failure.conflicts)) for failure in verdict.failures]
+        reasons = [(comparable(broken(failure)), list(failure.conflicts)) for failure in verdict.failures]
         assert (reasons or (verdict.pod, verdict.edits)) == every_candidate_whole(pod, policies)
         seen["admitted" if verdict.admitted else "conflict" if verdict.conflicts else "denied"] += 1
         if not verdict.admitted:
@@ -74,8 +81,9 @@ def test_the_verdict_is_that_of_trying_every_candidate_whole(cases):
 
 def test_a_pod_as_it_stands_is_judged_as_by_each_candidate_whole(cases):
     for pod, policies in cases:
-        expected = [list(candidate.violations(pod)) for candidate in evaluate.options(pod, policies)]
-        assert list(map(broken, evaluate.satisfies(pod, policies).failures)) == expected * all(expected)
+        expected = [comparable(candidate.violations(pod)) for candidate in evaluate.options(pod, policies)]
+        failures = evaluate.satisfies(pod, policies).failures
+        assert [comparable(broken(failure)) for failure in failures] == expected * all(expected)
 
 
 CROWDS = crowds.ALL_WITH_NODES | crowds.HALF_ANY

@@ -11,15 +11,17 @@ from schedpolicy.policy.model import PolicyId
 
 log = logging.getLogger(__name__)
 
-# Bounds the label values: further SchedulingPolicies count as "(other)", and all team policies as "(team)".
-MAX_NAMED_POLICIES = 200
+# Bounds the label values: further SchedulingPolicies and namespaces count as "(other)", and team policies as "(team)".
+MAX_NAMES = 200
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
 
 _REVIEWS = Counter("schedpolicy_reviews", "Admission reviews answered.", ["route", "outcome"])
 _SECONDS = Histogram("schedpolicy_review_duration_seconds", "Time to answer a review.", ["route"], buckets=_BUCKETS)
 _DECISIONS = Counter("schedpolicy_policy_decisions", "What each policy did to pods.", ["policy", "outcome"])
 _INTERNAL_ERRORS = Counter("schedpolicy_webhook_internal_errors", "Unexpected exceptions in the webhook.", ["step"])
-CONFLICTS = Counter("schedpolicy_conflicts", "Pods denied because policies are in conflict.")
+_DENIALS = Counter("schedpolicy_denials", "Objects denied by policy, by their namespace.", ["tenant"])
+CONFLICTS = Counter("schedpolicy_conflicts", "Pods denied by a conflict that an administrator must settle.")
+TEAM_CONFLICTS = Counter("schedpolicy_team_conflicts", "Pods denied by a conflict with their team's own policy.")
 DROPPED_EVENTS = Counter("schedpolicy_events_dropped", "Events not written, as a namespace had spent its budget.")
 CACHE_AGE = Gauge(
     "schedpolicy_cache_age_seconds", "Time since a watch last worked.", ["kind"], multiprocess_mode="livemax"
@@ -37,7 +39,8 @@ CERTIFICATE_EXPIRY = Gauge(
     multiprocess_mode="livemin",
 )
 
-_named: set[str] = set()
+_named_policies: set[str] = set()
+_named_namespaces: set[str] = set()
 
 
 def registry() -> CollectorRegistry:
@@ -63,12 +66,18 @@ def decided(policies: Iterable[PolicyId], outcome: str) -> None:
         _decision_series(label, outcome).inc()
 
 
+def denied(namespace: str) -> None:
+    _DENIALS.labels(_bounded(namespace, _named_namespaces)).inc()
+
+
 def _label(policy: PolicyId) -> str:
-    if policy.namespace:
-        return "(team)"
-    if len(_named) < MAX_NAMED_POLICIES:
-        _named.add(policy.name)
-    return policy.name if policy.name in _named else "(other)"
+    return "(team)" if policy.namespace else _bounded(policy.name, _named_policies)
+
+
+def _bounded(name: str, named: set[str]) -> str:
+    if len(named) < MAX_NAMES:
+        named.add(name)
+    return name if name in named else "(other)"
 
 
 @cache

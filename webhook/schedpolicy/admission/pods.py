@@ -18,7 +18,7 @@ from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.evaluation.claims import claim_policies, review_claim, with_claims
 from schedpolicy.policy.evaluation.conflicts import Conflict
 from schedpolicy.policy.evaluation.enforcement import Review, enforced, review_new, review_update
-from schedpolicy.policy.evaluation.messages import bounded, denial
+from schedpolicy.policy.evaluation.messages import bounded, denial, needs_administrator
 from schedpolicy.policy.evaluation.patch import edited, json_patch, without_merged_labels
 from schedpolicy.policy.gates.recording import first_gate, recording_gate
 from schedpolicy.policy.model import Policy
@@ -85,9 +85,9 @@ class Pods:
 
     def _new_pod(self, request: Request, policies: Sequence[Policy], classes: Classes) -> Pod:
         pod = read_new(request.new, request.namespace, classes, self._platform, request.user)
-        if "resourceClaims" not in request.new["spec"]:
-            return pod
-        return with_claims(pod, request.new, policies, self._cache.claims())
+        if "resourceClaims" in request.new["spec"]:
+            pod = with_claims(pod, request.new, policies, self._cache.claims())
+        return pod
 
     def _policies(self, request: Request) -> Sequence[Policy]:
         if request.kind != "Pod" or request.operation not in ("CREATE", "UPDATE"):
@@ -112,10 +112,11 @@ class Pods:
 
     def _deny(self, request: Request, review: Review, policies: Sequence[Policy]) -> Decision:
         verdict = review.verdict
+        metrics.denied(request.namespace)
         if not (conflicts := verdict.conflicts):
             metrics.decided((violation.policy for violation in verdict.violations), "denied")
             return Decision("denied", denial(verdict, _noun(request)))
-        metrics.CONFLICTS.inc()
+        (metrics.CONFLICTS if needs_administrator(conflicts) else metrics.TEAM_CONFLICTS).inc()
         metrics.decided((policy for conflict in conflicts for policy in conflict.policies), "conflict")
         for event in () if request.dry_run else _events(request, conflicts, policies):
             # Two budgets: Events on pods with ever new names must not crowd out those on the policies.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import NamedTuple
 
 from schedpolicy.api.names import CLUSTER_POLICY, TEAM_POLICY, Json
@@ -13,7 +14,7 @@ from schedpolicy.policy.objects.patterns import Patterns
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.resource_selector import ResourceSelector
 from schedpolicy.policy.rules.base import Group, Rule
-from schedpolicy.policy.rules.registry import compile_rules, group_of
+from schedpolicy.policy.rules.registry import compile_rules, group_of, together
 from schedpolicy.policy.variables import Namespace
 
 _NO_PATTERNS = Patterns(())
@@ -40,7 +41,7 @@ class PolicyId(NamedTuple):
         return f"{self.kind}/{self.name}"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class Policy:
     """Compared by identity: a policy is compiled again whenever it changes.
 
@@ -71,6 +72,7 @@ class Policy:
     unresolved: Problem | None = field(init=False)  # the first of `unresolved_rules`
     requirements: tuple[Requirement, ...] = field(init=False)  # the node requirements that it adds to pods
     adds: bool = field(init=False)  # whether it has a default or a node requirement, for any pod
+    serial: int = field(init=False, default_factory=count().__next__)  # for a cache's key, which must not hold it
     _variants: dict[tuple[PolicyException, ...], "Policy"] = field(init=False, default_factory=dict, repr=False)
     _pieces: dict[Group, "Policy"] | None = field(init=False, default=None, repr=False)
 
@@ -129,7 +131,8 @@ class Policy:
         if not self.templates:
             return self
         raw, unresolved = variables.resolve(self.templates, namespace)
-        return replace(self, templates=None, rules={**self.rules, **compile_rules(raw)}, unresolved_rules=unresolved)
+        rules = together({**self.rules, **compile_rules(raw)})
+        return replace(self, templates=None, rules=rules, unresolved_rules=unresolved)
 
     def for_pod(self, pod: Pod) -> "Policy":
         """The policy with the exceptions that match the pod applied. The same ones give the same object."""
@@ -151,7 +154,12 @@ class Policy:
         for dispute in disputed:
             rules.pop(dispute.rule, None)
         return replace(
-            self, rules=rules, unresolved_rules=tuple(unresolved), exceptions=(), applied=exceptions, disputes=disputed
+            self,
+            rules=together(rules),
+            unresolved_rules=tuple(unresolved),
+            exceptions=(),
+            applied=exceptions,
+            disputes=disputed,
         )
 
     def by_group(self) -> Mapping[Group, "Policy"]:
@@ -177,6 +185,11 @@ def binding(pod: Pod, policies: Iterable[Policy]) -> list[Policy]:
     return [policy.for_pod(pod) for policy in policies if policy.binds_pod(pod)]
 
 
+def reads_node(pod: Pod, policies: Iterable[Policy]) -> bool:
+    """Whether the verdict on a new pod rests on the node that it names, which must then be looked up."""
+    return bool(pod.node_name) and any(rule.reads_node for p in binding(pod, policies) for rule in p.rules.values())
+
+
 def compile_policy(manifest: Json) -> Policy:
     """Compiles either kind. An invalid manifest gives a policy that denies what it can be seen to bind."""
     found = problems(manifest)
@@ -194,7 +207,7 @@ def compile_policy(manifest: Json) -> Policy:
         spec.get("bindingMode") == "any",
         spec.get("precedence", 0),
         spec.get("enforcement", "enforce"),
-        compile_rules(fixed),
+        together(compile_rules(fixed)),
         templates or None,
         found[0] if found else None,
         spec.get("message", ""),

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, permutations
+from itertools import permutations
 from typing import NamedTuple
 
 from schedpolicy.crds.validation import Path
@@ -53,9 +53,7 @@ def _about_one(policy: Policy, mandatory: Sequence[Policy], classes: Classes | N
     for name, rule in policy.rules.items():
         # Lazy, as few rules read them, and finding the policies that are in force with this one is costly.
         imposed = (r for other in _in_force_with(policy, mandatory) for r in other.requirements)
-        beside = (each for other in chain([policy], _in_force_with(policy, mandatory)) for each in other.rules.values())
-        hints = rule.hints(policy.rules, None if policy.unresolved else imposed, classes)
-        for key, code, message in (*hints, *rule.hints_in_force_with(beside)):
+        for key, code, message in rule.hints(policy.rules, None if policy.unresolved else imposed, classes):
             yield Advice(policy.id, (*_RULES, name, key), code, message)
 
 

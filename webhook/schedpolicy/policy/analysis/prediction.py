@@ -7,12 +7,13 @@ witnesses that the screening suspects go through the evaluator. So do those unde
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from schedpolicy.api.selectors import Requirement
 from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.analysis.assumed_classes import most_permissive_classes
+from schedpolicy.policy.analysis.memo import Memo
 from schedpolicy.policy.analysis.witnesses import Target, Witness, excepted_pods, target_of, witness_pods
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.evaluation.candidate import Candidate, candidates
@@ -23,8 +24,6 @@ from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.base import Group
 from schedpolicy.policy.rules.registry import group_of
-
-_REMEMBERED = 16_384
 
 Policies = tuple[Policy, ...]
 
@@ -67,6 +66,10 @@ def _traits(policy: Policy) -> _Traits:
     )
 
 
+def _serials(policies: Policies) -> tuple[int, ...]:
+    return tuple([policy.serial for policy in policies])
+
+
 class Predictor:
     """Caches its results, so make a new one when the PriorityClasses change. With `classes` None, any class may exist.
 
@@ -75,16 +78,24 @@ class Predictor:
 
     def __init__(self, classes: Classes | None, about: PolicyId | None = None) -> None:
         self._classes, self._about = classes, about
-        self._traits = lru_cache(_REMEMBERED)(_traits)
-        self._witness_pods = lru_cache(256)(witness_pods)
-        self._suspects = lru_cache(_REMEMBERED)(self._screen)
-        self._predictions = lru_cache(_REMEMBERED)(self._predict)
+        self._known_traits = WeakKeyDictionary[Policy, _Traits]()
+        self._witnesses = Memo[dict[int, Witness]]()
+        self._screenings = Memo[dict[Group, frozenset[Conflict]]]()
+        self._predictions = Memo[tuple[Prediction, ...]]()
 
     def predict(self, policies: Policies, namespace: str) -> tuple[Prediction, ...]:
         """The conflicts among the policies that bind a namespace, which are resolved for it."""
         # Namespaces with the same policies share one cached result, unless a default names the namespace.
         matters = any(namespace in self._traits(policy).namespaces for policy in policies)
-        return self._predictions(policies, namespace if matters else "")
+        home = namespace if matters else ""
+        return self._predictions.get((_serials(policies), home), lambda: self._predict(policies, home))
+
+    def _traits(self, policy: Policy) -> _Traits:
+        return self._known_traits.get(policy) or self._known_traits.setdefault(policy, _traits(policy))
+
+    def _suspects(self, policies: Policies, labels: frozenset[str], namespace: str) -> dict[Group, frozenset[Conflict]]:
+        key = _serials(policies), labels, namespace
+        return self._screenings.get(key, lambda: self._screen(policies, labels, namespace))
 
     def _predict(self, policies: Policies, namespace: str) -> tuple[Prediction, ...]:
         found: dict[Conflict, Prediction] = {}
@@ -121,12 +132,13 @@ class Predictor:
         targets = tuple(sorted({own.target for own in traits.values()}.union(labelled.values())))
         # A set of targets is a bit mask. Witnesses that meet the same relevant targets are screened once.
         bits = {target: 1 << index for index, target in enumerate(targets)}
+        pods = self._witnesses.get(targets, lambda: witness_pods(targets))
         for group in suspect_groups:
             marked = [(policy, bits[traits[policy].target]) for policy in members[group]]
             keys = {key: bits[labelled[key]] for policy in members[group] for key in traits[policy].labels}
             relevant = sum({bit for _, bit in marked}.union(keys.values()))
             alike = defaultdict(list)
-            for met, witness in self._witness_pods(targets).items():
+            for met, witness in pods.items():
                 alike[met & relevant].append(witness)
             for met, witnesses in alike.items():
                 checkpoint()

@@ -14,8 +14,9 @@ from schedpolicy.policy.evaluation.candidate import Edit
 from schedpolicy.policy.evaluation.claims import with_claims
 from schedpolicy.policy.evaluation.enforcement import Review, enforced, review_new
 from schedpolicy.policy.evaluation.patch import edited, without_merged_labels
-from schedpolicy.policy.model import Policy
+from schedpolicy.policy.model import Policy, reads_node
 from schedpolicy.policy.objects.parse import NODE_OUTAGES, Platform, read_new
+from schedpolicy.policy.objects.pinning import NodeTaints, pinned, unchecked
 from schedpolicy.policy.objects.pod import DEFAULT_SCHEDULER, PREFERRED, REQUIRED, Pod, label_keys
 from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
 from schedpolicy.policy.rules.base import section
@@ -39,6 +40,7 @@ class Cluster:
     runtime_classes: Mapping[str, Json] = field(default_factory=dict)
     platform: Platform = field(default_factory=Platform)
     claims: Claims = no_claims
+    nodes: NodeTaints = unchecked  # asked only about a pod with `spec.nodeName`, and only if a rule reads them
 
 
 class Creation(NamedTuple):
@@ -76,7 +78,8 @@ def arriving(manifest: Json, cluster: Cluster, user: str = "", policies: Sequenc
 
 def _read(manifest: Json, policies: Sequence[Policy], cluster: Cluster, user: str) -> Pod:
     pod = read_new(manifest, manifest["metadata"]["namespace"], cluster.classes, cluster.platform, user)
-    return with_claims(pod, manifest, policies, cluster.claims)
+    pod = with_claims(pod, manifest, policies, cluster.claims)
+    return pinned(pod, cluster.nodes, cluster.platform) if reads_node(pod, policies) else pod
 
 
 def _with_managed_fields(manifest: Json) -> Json:

@@ -28,6 +28,11 @@ class Conflict(NamedTuple):
     exceptions: tuple[str, ...] = ()  # the names of those that changed these rules
 
     @property
+    def team_policies(self) -> list[PolicyId]:
+        """The team's own policies among them. If there are any, the team can settle the conflict by itself."""
+        return [policy for policy in self.policies if policy.namespace]
+
+    @property
     def reason(self) -> str:
         return self.cause + " with the PriorityClasses that exist" * self.rests_on_classes
 
@@ -42,7 +47,7 @@ def conflicts(candidate: Candidate, trial: Trial, classes: Classes) -> list[Conf
     """The conflicts of a candidate on the pod of a trial. There are none if the trial holds."""
     found = list(_direct_conflicts(candidate, trial, owners=1))
     for clash in _clashes(candidate, trial, classes):
-        found.append(clash.conflict(_smallest(clash.involved, clash.among)))
+        found.append(clash.conflict(smallest(clash.involved, clash.among)))
     return sorted(found)
 
 
@@ -144,7 +149,7 @@ def _culprit_sets(
 ) -> Iterator[Sequence[Policy]]:
     """Yields a smallest set that clashes, then its variants with one member replaced, and repeats on the rest."""
     while policies and clashes(policies):
-        culprits, rest = _smallest(policies, clashes), []
+        culprits, rest = smallest(policies, clashes), []
         yield culprits
         for policy in (policy for policy in policies if policy not in culprits):
             partners = ([other for other in culprits if other is not gone] for gone in culprits)
@@ -155,7 +160,7 @@ def _culprit_sets(
         policies = rest
 
 
-def _smallest(policies: Sequence[Policy], clashes: Callable[[Sequence[Policy]], bool]) -> Sequence[Policy]:
+def smallest(policies: Sequence[Policy], clashes: Callable[[Sequence[Policy]], bool]) -> Sequence[Policy]:
     needed = _irreducible([], policies, clashes)
     smaller = (subset for size in range(1, len(needed)) for subset in combinations(policies, size))
     return next(filter(clashes, islice(smaller, MAX_SUBSETS)), needed)

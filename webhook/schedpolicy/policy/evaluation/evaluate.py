@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.evaluation.alternatives import Alternatives
+from schedpolicy.policy.evaluation.blame import Blame
 from schedpolicy.policy.evaluation.candidate import Candidate, Edit, Trial, Violation, Violations, candidates
 from schedpolicy.policy.evaluation.conflicts import Conflict, conflicts
 from schedpolicy.policy.model import Policy, PolicyId, binding
@@ -109,7 +110,8 @@ def validate_update(old: Pod, new: Pod, policies: Sequence[Policy]) -> Verdict:
     """A pod that satisfies the policies must go on doing so. One that predates them may not get worse."""
     if old == new:
         return Verdict(new)
-    excused = frozenset(violation[:3] for violation in satisfies(old, policies).violations)
+    before = Verdict(old, failures=tuple(_failures_as_it_stands(old, options(old, policies))))
+    excused = frozenset(violation[:3] for violation in before.violations)
     return _as_it_stands(new, options(new, policies), excused, tuple(sorted(_update_violations(old, new, policies))))
 
 
@@ -181,13 +183,23 @@ def _repeat(pod: Pod, choices: Sequence[Candidate], classes: Classes) -> Verdict
 
 def _settle(pod: Pod, choices: Sequence[Candidate], classes: Classes) -> Verdict:
     outcome = _repeat(pod, choices, classes)
-    return outcome if isinstance(outcome, Verdict) else Verdict.denying(pod, outcome.failures(), _members(choices))
+    return outcome if isinstance(outcome, Verdict) else _denial(pod, choices, outcome.failures(), stored=False)
 
 
 def _as_it_stands(
     pod: Pod, choices: Sequence[Candidate], excused: Container[object] = (), forbidden: Violations = ()
 ) -> Verdict:
-    """`excused` has the policy, rule and finding of violations that do not count. `forbidden` ones are added."""
+    failures = _failures_as_it_stands(pod, choices, excused, forbidden)
+    return _denial(pod, choices, failures, stored=True) if failures else Verdict(pod)
+
+
+def _failures_as_it_stands(
+    pod: Pod, choices: Sequence[Candidate], excused: Container[object] = (), forbidden: Violations = ()
+) -> list[Failure]:
+    """Returns each candidate's failure, or none if one holds.
+
+    `excused` has the policy, rule and finding of violations that do not count. `forbidden` ones are added.
+    """
 
     def counted(violations: Violations) -> Violations:
         return tuple([each for each in violations if each[:3] not in excused]) if excused else violations
@@ -196,10 +208,16 @@ def _as_it_stands(
     for candidate in paced(choices):
         own = counted(candidate.alternative_violations(pod))
         if not (shared or own or forbidden):
-            return Verdict(pod)
+            return []
         failures.append(Failure.of(candidate, (shared, own, forbidden)))
-    return Verdict.denying(pod, failures, _members(choices))
+    return failures
 
 
-def _members(choices: Sequence[Candidate]) -> list[Policy]:
-    return [*choices[0].mandatory, *(candidate.alternative for candidate in choices if candidate.alternative)]
+def _denial(pod: Pod, choices: Sequence[Candidate], failures: Iterable[Failure], *, stored: bool) -> Verdict:
+    policies = [*choices[0].mandatory, *(candidate.alternative for candidate in choices if candidate.alternative)]
+    blame = Blame(pod, policies, stored=stored)
+    narrowed = (
+        Failure.of(candidate, blame.narrow(candidate, failure.pieces, failure.conflicts), failure.conflicts)
+        for candidate, failure in zip(choices, failures, strict=True)
+    )
+    return Verdict.denying(pod, narrowed, policies)

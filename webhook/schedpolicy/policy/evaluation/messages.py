@@ -1,12 +1,14 @@
 """Puts a denial into words."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.evaluation.candidate import Violation
+from schedpolicy.policy.evaluation.conflicts import Conflict
 from schedpolicy.policy.evaluation.evaluate import Verdict
 from schedpolicy.policy.model import PolicyId
+from schedpolicy.policy.objects.patterns import listing
 
 MAX_LINES = 200
 
@@ -19,8 +21,12 @@ def reasons(verdict: Verdict) -> list[tuple[tuple[PolicyId, ...], str]]:
 
 
 def denial(verdict: Verdict, noun: str = "pod") -> str:
-    """The conflicts, the violations that every candidate shares, and then what is particular to each alternative."""
-    lines = [f"- {conflict}" for conflict in verdict.conflicts]
+    """Words a denial: the conflicts, the violations that every candidate shares, and then each alternative's own.
+
+    The first reason is on the first line, since `kubectl get events` shows no other.
+    """
+    conflicts = sorted(verdict.conflicts, key=lambda conflict: bool(conflict.team_policies))
+    lines = [f"- {conflict}" for conflict in conflicts]
     pieces, failing = verdict.pieces(), Counter[Violation]()
     for key, uses in Counter(id(piece) for failure in verdict.failures for piece in failure.pieces).items():
         failing.update(dict.fromkeys(pieces[key], uses))
@@ -30,11 +36,24 @@ def denial(verdict: Verdict, noun: str = "pod") -> str:
         rest = {key: [each for each in piece if each not in shared] for key, piece in pieces.items()}
         for failure in paced(verdict.failures):
             own = sorted(violation for piece in failure.pieces for violation in rest[id(piece)])
-            lines.append(f"- with the alternative {failure.alternative}:")
-            lines += [f"    {violation}" for violation in paced(own)] or ["    nothing more"]
-    headline = "an administrator must settle this" if verdict.conflicts else f"the {noun} breaks scheduling policy"
+            lines.append(f"- with the alternative {failure.alternative}: {own[0] if own else 'nothing more'}")
+            lines += (f"    {violation}" for violation in paced(own[1:]))
+    lines[0] = f"{_headline(conflicts, noun)}: {lines[0].removeprefix('- ')}"
     notes = [f"{policy} says: {message}" for policy, message in verdict.messages.items()]
-    return "\n".join([bounded([f"{headline}:", *lines]), *notes[:MAX_LINES]])
+    return "\n".join([bounded(lines), *notes[:MAX_LINES]])
+
+
+def needs_administrator(conflicts: Iterable[Conflict]) -> bool:
+    """Whether one of the conflicts would remain if the team deleted its own policies."""
+    return any(not conflict.team_policies for conflict in conflicts)
+
+
+def _headline(conflicts: Sequence[Conflict], noun: str) -> str:
+    if not conflicts:
+        return f"the {noun} breaks scheduling policy"
+    if needs_administrator(conflicts):
+        return "an administrator must settle this"
+    return f"change your team's own {listing(policy for each in conflicts for policy in each.team_policies)}"
 
 
 def with_messages(text: str, policies: Iterable[PolicyId], messages: Mapping[PolicyId, str]) -> str:

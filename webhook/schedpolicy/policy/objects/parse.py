@@ -1,5 +1,6 @@
 """Reads a pod's manifest, as the API server hands it to a webhook, into a `Pod`."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from schedpolicy.policy.objects.priority_classes import Classes
 
 NODE_OUTAGES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 DAEMON_SET_USERS = ("system:serviceaccount:kube-system:daemon-set-controller", "system:kube-controller-manager")
+_POSITIVE = re.compile(r"\+?[0.]*[1-9]")  # how a quantity above zero starts, however large it is
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ def read_update(old: Json, new: Json, namespace: str, platform: Platform) -> tup
     A real DaemonSet's pod is then one that predates the policy: it can be edited, but not made worse.
     """
     before, after = _read(old, namespace, platform), _read(new, namespace, platform)
+    if before.node_name and not authored(old, "spec", "nodeName"):  # then a scheduler set it
+        before, after = before._replace(node_name=None), after._replace(node_name=None)
     if not _owned_by_daemon_set(old):
         return before, after
     had = [t for t in daemon_tolerations(bool(old["spec"].get("hostNetwork"))) if t in before.tolerations]
@@ -142,7 +146,7 @@ def _held(metadata: Json) -> set[str]:
     """The resources that the scheduler would hold for the pod's task groups. What cannot be read holds nothing."""
     names: set[str] = set()
     if declared := (metadata.get("annotations") or {}).get(TASK_GROUPS):
-        with suppress(AttributeError, TypeError, ValueError):
+        with suppress(AttributeError, RecursionError, TypeError, ValueError):
             for group in paced(orjson.loads(declared)):
                 if int(group.get("minMember")) > 0:
                     amounts = group.get("minResource", {})
@@ -155,7 +159,7 @@ def _requested(spec: Json) -> frozenset[str]:
     for container in paced((*(spec.get("containers") or ()), *(spec.get("initContainers") or ()))):
         if resources := container.get("resources"):
             amounts = (resources.get("limits") or {}) | (resources.get("requests") or {})
-            names.update(name for name, amount in paced(amounts.items()) if milli(amount) > 0)
+            names.update(name for name, amount in paced(amounts.items()) if _POSITIVE.match(str(amount)))
     return frozenset(names)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from schedpolicy.api.names import Json
 from schedpolicy.api.selectors import Labels, NodeTerm, Requirement
 from schedpolicy.api.syntax import quote
-from schedpolicy.api.taints import Toleration
+from schedpolicy.api.taints import Taint, Toleration
 
 DEFAULT_SCHEDULER = "default-scheduler"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -56,7 +56,7 @@ class Pod(NamedTuple):
     class_filled_in: bool = False  # the class is the globalDefault, and the author did not name it
     priority: int = 0
     scheduler: str = DEFAULT_SCHEDULER
-    node_name: str | None = None
+    node_name: str | None = None  # only if the pod was created with it
     tolerations: tuple[Toleration, ...] = ()
     node_selector: Labels = _NO_LABELS
     required_terms: tuple[NodeTerm, ...] = ()
@@ -68,3 +68,5 @@ class Pod(NamedTuple):
     runtime_class: str | None = None
     device_classes: tuple[tuple[str, str], ...] = ()  # what its claims name: where, in words, and the class
     missing_claims: tuple[str, ...] = ()  # the claims and templates that it names, and that do not exist
+    skipped_taints: tuple[Taint, ...] = ()  # those of the node that it names, which no scheduler will check
+    node_missing: bool = False  # the node that it names does not exist, so its taints cannot be known

@@ -12,6 +12,7 @@ from schedpolicy.policy.objects.cel import (
     literal,
     negated,
     one_of,
+    text_field,
 )
 from schedpolicy.policy.objects.parse import DAEMON_SET_USERS
 from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED
@@ -35,6 +36,7 @@ REQUIRED_TERMS = items(
     "object.spec", f"affinity.nodeAffinity.{REQUIRED}.nodeSelectorTerms", MAX_NODE_TERMS, nullable=True
 )
 PREFERRED_TERMS = items("object.spec", f"affinity.nodeAffinity.{PREFERRED}", MAX_TERMS)
+NAMES_NO_NODE = one_of(text_field("object.spec", "nodeName"), [""])
 NO_CLAIMS = items("object.spec", "resourceClaims").empty
 
 _FROM_CONTROLLER = one_of("request.userInfo.username", DAEMON_SET_USERS)

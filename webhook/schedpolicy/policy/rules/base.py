@@ -119,6 +119,7 @@ class Rule(ABC):
     default_checked_by: ClassVar[Group] = ()  # the other rules of its policy that must permit its default
 
     default: object = None  # equal for two rules exactly if they default alike
+    reads_node = False  # whether it judges the taints of the node that a pod names
     imposed: tuple[Requirement, ...] = ()  # the node requirements that it adds to pods
     demanded: tuple[Requirement, ...] = ()  # the node requirements that a pod must already imply
 
@@ -135,6 +136,10 @@ class Rule(ABC):
     def summary(cls, raw: Json) -> Json:
         """What `explain` shows of the rule: a row for each key."""
         return raw
+
+    def beside(self, siblings: Mapping[str, "Rule"]) -> Self:
+        """Returns the rule as it reads beside the other rules of its policy."""
+        return self
 
     # Admission
 
@@ -217,10 +222,6 @@ class Rule(ABC):
 
     def contradictions(self, siblings: Mapping[str, "Rule"]) -> Iterable[Contradiction]:
         """Any other reason why no pod could satisfy it beside `siblings`, the rules of its policy."""
-        return ()
-
-    def hints_in_force_with(self, rules: Iterable["Rule"]) -> Iterable[Hint]:
-        """`rules` are those of its policy, and of the others that bind all of its pods."""
         return ()
 
     def hints(

@@ -13,6 +13,7 @@ from schedpolicy.policy.objects.priority_classes import Classes
 
 NODE_AFFINITY = ("spec", "affinity", "nodeAffinity")
 NODE_TERMS = (*NODE_AFFINITY, REQUIRED, "nodeSelectorTerms")
+NODE_NAME = ("spec", "nodeName")
 RUNTIME_CLASS = ("spec", "runtimeClassName")
 _GONE = object()
 

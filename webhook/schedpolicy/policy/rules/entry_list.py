@@ -71,12 +71,16 @@ class EntryList(Rule, Generic[R]):
             return "denied"
         return "allowed" if self._permitted is not None and not within(region, self._permitted) else None
 
+    def permitted(self, key: str, region: R) -> str:
+        """Words the entries under `key` that object to the region."""
+        entries = [e for e in self.denied if e.overlaps(region)] if key == "denied" else self._permitted or ()
+        return f"{key}: {listing(entries)}"
+
     def breaches(self, pod: Pod, imposed: Imposed) -> Iterator[Breach]:
         found = dict.fromkeys(self.regions(pod, imposed))
         for thing, region, _ in found:
             if key := self.objection(region):
-                entries = [e for e in self.denied if e.overlaps(region)] if key == "denied" else self._permitted or ()
-                yield Breach(key, f"{self.field} has {thing}", f"{key}: {listing(entries)}", self.value_of(region))
+                yield Breach(key, f"{self.field} has {thing}", self.permitted(key, region), self.value_of(region))
         for entry in self.required:
             checkpoint()
             if not any(counts and entry.overlaps(region) for _, region, counts in found):

@@ -19,7 +19,7 @@ from schedpolicy.policy.rules.draft import Draft, Step
 
 class Names(Rule):
     path: ClassVar[Path]  # of the field, in a pod's manifest
-    unset: ClassVar[str | None] = None  # what the API server fills in
+    unset: ClassVar[tuple[str | None, ...]] = (None,)  # the values that a default replaces
 
     def __init__(self, raw: Json) -> None:
         self.required = Patterns(raw["required"]) if "required" in raw else None
@@ -86,8 +86,9 @@ class Names(Rule):
             yield from (cls.with_value(search.base, name) for name in witnesses(patterns))
 
     def no_stricter_than(self, other: Self) -> bool:
-        written = (name for name in witnesses([*self.patterns(), *other.patterns()]) if name != self.unset)
-        outcomes = [(self.default or self.unset, other.default or self.unset), *((name, name) for name in written)]
+        written = (name for name in witnesses([*self.patterns(), *other.patterns()]) if name not in self.unset)
+        outcomes = [(self.default or name, other.default or name) for name in self.unset]
+        outcomes += ((name, name) for name in written)
         return all(other.objection(theirs) or not self.objection(ours) for ours, theirs in outcomes)
 
     @classmethod

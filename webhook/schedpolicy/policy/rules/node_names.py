@@ -7,7 +7,7 @@ from schedpolicy.policy.objects.node_constraints_cel import operator
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.pod_cel import PINNED, PREFERRED_TERMS, every_required_term, fields_of, values_of
 from schedpolicy.policy.rules.base import Rule
-from schedpolicy.policy.rules.draft import Draft, Step
+from schedpolicy.policy.rules.draft import NODE_NAME, Draft, Step
 from schedpolicy.policy.rules.gate import Proof, Setting
 from schedpolicy.policy.rules.names import Names
 from schedpolicy.policy.rules.node_group import NodeRule
@@ -15,7 +15,7 @@ from schedpolicy.policy.rules.node_group import NodeRule
 
 class NodeNames(NodeRule, Names):
     name = "nodeNames"
-    path = ("spec", "nodeName")
+    path = NODE_NAME
 
     def values(self, pod: Pod) -> Iterator[tuple[str, str | None]]:
         yield "spec.nodeName", pod.node_name

@@ -20,6 +20,8 @@ from schedpolicy.policy.rules.draft import NODE_AFFINITY, NODE_TERMS, Draft, Ste
 from schedpolicy.policy.rules.gate import Proof, Setting
 from schedpolicy.policy.rules.node_group import NodeRule
 
+NO_NODE = "no node can meet"  # starts the finding on a pod whose constraints leave it nowhere to run
+
 
 @dataclass(frozen=True)
 class Confine(Change):
@@ -73,7 +75,7 @@ def confinement_breaches(pod: Pod, requirements: Sequence[Requirement], key: str
         return
     constraints = constraints_of(pod)
     if not constraints.possible:
-        finding = f"no node can meet {_hard_constraints(pod)}"
+        finding = f"{NO_NODE} {_hard_constraints(pod)}"
         yield Breach(key, finding, f"pods run on nodes with {listing(requirements)}")
     for requirement in requirements:
         checkpoint()

@@ -1,14 +1,18 @@
 """`queues`: the queues that a pod may join by its label, and the one that it joins by default."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
+from typing import Self
 
 from schedpolicy.api.names import QUEUE_LABEL, TASK_GROUPS, Json
 from schedpolicy.api.syntax import quote
-from schedpolicy.policy.objects.cel import TRUE, literal, negated, one_of
+from schedpolicy.policy.objects.cel import TRUE, all_of, literal, negated, one_of
 from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod_cel import NAMES_NO_NODE
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.base import Breach, Change, Hint, Imposed, Rule, section
+from schedpolicy.policy.rules.base import Breach, Change, Imposed, Rule, section
+from schedpolicy.policy.rules.draft import NODE_NAME, Draft, Step
 from schedpolicy.policy.rules.gate import Proof, Setting
 from schedpolicy.policy.rules.names import Names
 from schedpolicy.policy.rules.node_names import NodeNames
@@ -30,8 +34,36 @@ class SetQueue(Change):
 
 
 class Queues(Names):
+    """A pod that names its node never meets the scheduler, so no queue's `max` would stop it.
+
+    This rule therefore denies such a pod, unless its policy has a `nodeNames` rule to decide that.
+    """
+
     name = "queues"
     path = ("metadata", "labels", QUEUE_LABEL)
+
+    def __init__(self, raw: Json) -> None:
+        super().__init__(raw)
+        self._has_keys = self._denies_node_name = bool(raw)
+
+    def beside(self, siblings: Mapping[str, Rule]) -> Self:
+        rule = copy(self)
+        rule._denies_node_name = self._has_keys and NodeNames.name not in siblings
+        return rule
+
+    def breaches(self, pod: Pod, imposed: Imposed) -> Iterator[Breach]:
+        yield from super().breaches(pod, imposed)
+        if pod.node_name and self._denies_node_name:
+            finding = f"spec.nodeName is {quote(pod.node_name)}, which skips the scheduler and so every queue's max"
+            cure = "choose the node with node affinity, or have a nodeNames rule added to this policy"
+            yield Breach("nodeName", finding, cure)
+
+    def no_stricter_than(self, other: Self) -> bool:
+        return self._denies_node_name <= other._denies_node_name and super().no_stricter_than(other)
+
+    @classmethod
+    def repairs(cls, draft: Draft, rules: Sequence[Rule]) -> Iterable[Step]:
+        return (*super().repairs(draft, rules), *draft.remove(*NODE_NAME))
 
     def values(self, pod: Pod) -> Iterable[tuple[str, str | None]]:
         return ((f"the label {QUEUE_LABEL}", pod.labels.get(QUEUE_LABEL)),)
@@ -41,7 +73,8 @@ class Queues(Names):
 
     def proof(self, setting: Setting) -> Proof:
         name = f'object.metadata.?labels[?{literal(QUEUE_LABEL)}].orValue("")'
-        return Proof(self.permits_optional(name), negated(one_of(name, [""])) if self.default else TRUE)
+        complies = all_of(self.permits_optional(name), NAMES_NO_NODE if self._denies_node_name else TRUE)
+        return Proof(complies, negated(one_of(name, [""])) if self.default else TRUE)
 
     @classmethod
     def with_value(cls, pod: Pod, value: str) -> Pod:
@@ -63,11 +96,3 @@ class Queues(Names):
         ):
             # An update gets no default, so its task groups would hold extended resources outside the queue.
             yield Breach("default", f"{TASK_GROUPS} asks for more", f"set the label {QUEUE_LABEL} with it")
-
-    def hints_in_force_with(self, rules: Iterable[Rule]) -> Iterator[Hint]:
-        if (self.default or self.required) and not any(rule.allowed or rule.denied for rule in NodeNames.among(rules)):
-            message = (
-                "a pod that sets spec.nodeName never meets the scheduler, so no queue's max stops it; "
-                "close that way with nodeNames: {allowed: []}"
-            )
-            yield Hint("default" if self.default else "required", "open-node-names", message)

@@ -1,5 +1,7 @@
 """Every type of rule, by its name in `spec.rules`."""
 
+from collections.abc import Mapping
+
 from schedpolicy.api.names import Json
 from schedpolicy.policy.rules.affinity import NodeAffinities, PodAffinities, PodAntiAffinities, TopologySpread
 from schedpolicy.policy.rules.base import Group, Rule
@@ -37,6 +39,11 @@ CLAIM_RULES = frozenset({DeviceClasses.name})  # those that also judge ResourceC
 
 def compile_rules(raw: Json) -> dict[str, Rule]:
     return {name: RULE_TYPES[name](rule) for name, rule in raw.items()}
+
+
+def together(rules: Mapping[str, Rule]) -> dict[str, Rule]:
+    """Returns the rules of one policy, each as it reads beside the others."""
+    return {name: rule.beside(rules) for name, rule in rules.items()}
 
 
 def group_of(name: str) -> Group:

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import quote
-from schedpolicy.policy.objects.cel import TRUE, negated, one_of, text_field
+from schedpolicy.policy.objects.cel import negated, one_of, text_field
 from schedpolicy.policy.objects.pod import DEFAULT_SCHEDULER, Pod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.base import Change, Contradiction, Imposed, Rule
 from schedpolicy.policy.rules.gate import Proof, Setting
 from schedpolicy.policy.rules.names import Names
+
+# The names that a pod arrives with if its author wrote none. GKE's optimize-utilization profile writes the second.
+UNSET = (DEFAULT_SCHEDULER, "gke.io/optimize-utilization-scheduler")
 
 
 @dataclass(frozen=True)
@@ -31,19 +34,19 @@ class SetScheduler(Change):
 class SchedulerNames(Names):
     name = "schedulerNames"
     path = ("spec", "schedulerName")
-    unset = DEFAULT_SCHEDULER
+    unset = UNSET
 
     def values(self, pod: Pod) -> Iterable[tuple[str, str | None]]:
         return (("spec.schedulerName", pod.scheduler),)
 
     def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[Change]:
         # The API server fills the name in first, so a pod that chose default-scheduler looks like one that did not.
-        return (SetScheduler(self.default),) if self.default and pod.scheduler == DEFAULT_SCHEDULER else ()
+        return (SetScheduler(self.default),) if self.default and pod.scheduler in UNSET else ()
 
     def proof(self, setting: Setting) -> Proof:
         name = text_field("object.spec", "schedulerName", DEFAULT_SCHEDULER)
-        changes = self.default not in (None, DEFAULT_SCHEDULER)
-        return Proof(self.permits(name), negated(one_of(name, [DEFAULT_SCHEDULER])) if changes else TRUE)
+        replaced = [each for each in UNSET if each != self.default] if self.default else []
+        return Proof(self.permits(name), negated(one_of(name, replaced)))
 
     @classmethod
     def with_value(cls, pod: Pod, value: str) -> Pod:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from schedpolicy.api.names import Json
+from schedpolicy.api.syntax import quote
 from schedpolicy.api.taints import COMPARISONS, Toleration, taints_text
 from schedpolicy.crds.pod_schema import EFFECTS
 from schedpolicy.crds.validation import Problem
@@ -14,15 +15,16 @@ from schedpolicy.policy.objects.cel import TRUE, Cel, all_of, any_of, atom, cove
 from schedpolicy.policy.objects.parse import NODE_OUTAGES, Platform, daemon_tolerations
 from schedpolicy.policy.objects.patterns import EXAMPLE, FRESH, covers, listing, overlap
 from schedpolicy.policy.objects.pod import Pod
-from schedpolicy.policy.objects.pod_cel import DAEMON, NO_DAEMON, TOLERATIONS
+from schedpolicy.policy.objects.pod_cel import DAEMON, NAMES_NO_NODE, NO_DAEMON, TOLERATIONS
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.base import Breach, Change, Imposed, Rule, extend
-from schedpolicy.policy.rules.draft import RUNTIME_CLASS, Draft, Step
+from schedpolicy.policy.rules.draft import NODE_NAME, RUNTIME_CLASS, Draft, Step
 from schedpolicy.policy.rules.entry_list import EntryList
 from schedpolicy.policy.rules.gate import Proof, Setting
 
 # A taint's value has no sign, so a comparison that accepts neither of these accepts nothing.
 _EXTREMES = ("0", str(2**63 - 1))
+_PIN_BY_AFFINITY = "remove spec.nodeName, or choose the node with node affinity"
 
 
 class Taints(NamedTuple):
@@ -158,6 +160,7 @@ class Tolerations(EntryList[Taints]):
 
     def __init__(self, raw: Json) -> None:
         super().__init__(raw)
+        self.reads_node = self.allowed is not None or bool(self.denied)
         self._listed_defaults = tuple(map(Toleration.parse, raw.get("default", ())))
         keys = defaultdict(set)
         for toleration in self._listed_defaults:
@@ -170,6 +173,17 @@ class Tolerations(EntryList[Taints]):
 
     def regions(self, pod: Pod, imposed: Imposed) -> Iterable[tuple[object, Taints, bool]]:
         return [(t, Taints.tolerated_by(t), True) for t in paced(pod.tolerations)]
+
+    def breaches(self, pod: Pod, imposed: Imposed) -> Iterator[Breach]:
+        """Judges the pod's tolerations, and the taints that it skips by naming its node as if it tolerated those."""
+        yield from super().breaches(pod, imposed)
+        if pod.node_missing and self.reads_node:
+            finding = f"spec.nodeName is {quote(pod.node_name)}, and no such node exists, so its taints are unknown"
+            yield Breach("denied" if self.denied else "allowed", finding, _PIN_BY_AFFINITY)
+        for taint in pod.skipped_taints:
+            if key := self.objection(region := Taints(*taint)):
+                finding = f"spec.nodeName is {quote(pod.node_name)}, which skips that node's taint {region}"
+                yield Breach(key, finding, f"{self.permitted(key, region)}; {_PIN_BY_AFFINITY}")
 
     def value_of(self, region: Taints) -> str | None:
         return region.value
@@ -192,7 +206,8 @@ class Tolerations(EntryList[Taints]):
         judged = TRUE if permitted == TRUE else any_of(platform, all_of(_PLAIN, permitted), _from_daemon_set())
         required = (TOLERATIONS.some("t", all_of(_overlaps_in_cel([e]), _PLAIN, own)) for e in self.required)
         stated = (TOLERATIONS.some("t", all_of(one_of(_KEY, ["", change.key]), own)) for change in self.default)
-        return Proof(all_of(TOLERATIONS.every("t", judged), *required), all_of(*stated))
+        unpinned = NAMES_NO_NODE if self.reads_node else TRUE  # CEL cannot read a node's taints
+        return Proof(all_of(TOLERATIONS.every("t", judged), unpinned, *required), all_of(*stated))
 
     @classmethod
     def with_points(cls, pod: Pod, points: Sequence[Taints]) -> Pod:
@@ -221,6 +236,7 @@ class Tolerations(EntryList[Taints]):
             same_key = (path for _, path, raw in removals if raw.get("key") == toleration.key)
             yield from (Step("set", path, toleration.json()) for path in same_key)
             yield Step("add", ("spec", "tolerations"), toleration.json())
+        yield from draft.remove(*NODE_NAME)
         yield from draft.remove(*RUNTIME_CLASS)  # it may be what adds a toleration
 
     @classmethod
