@@ -7,9 +7,10 @@ import pytest
 import yaml
 
 from schedpolicy.engine.kinds import Kind, Unavailable
-from schedpolicy.engine.objects import workloads
-from schedpolicy.engine.objects.workloads import Member, Minimum, Rule, Workload
+from schedpolicy.engine.objects.pod_groups import SOURCE_KINDS, SourceKind
 from schedpolicy.simulator.cluster import merge
+from schedpolicy.workloads.gang import Member, Minimum, Workload
+from schedpolicy.workloads.model import Operator
 from tests.engine.world import World, node, queue
 
 BLOCKS = re.findall(r"```yaml\n(.*?)```", (Path(__file__).parents[3] / "docs" / "workloads.md").read_text(), re.DOTALL)
@@ -232,14 +233,14 @@ def test_members_with_another_scheduler_are_named(ours, theirs):
     assert "scheduler" not in world.delete("head").why("worker-0")
 
 
-def test_a_new_kind_is_one_rule():
-    kind = Kind("example.com/v1", "Choir", optional=True)
-    rule = Rule(
-        kind,
-        member=lambda pod: Member(name) if (name := pod.owner(kind)) else None,
+def test_a_new_kind_is_one_operator():
+    operator = Operator(
+        "example.com/v1",
+        "Choir",
+        member=lambda pod: Member(name) if (name := pod.owner("example.com", "Choir")) else None,
         read=lambda raw: Workload(Minimum(raw["spec"]["voices"])),
     )
-    workloads.RULES.insert(0, rule)
+    SOURCE_KINDS.insert(0, SourceKind.of(operator))
     try:
         choir = {"apiVersion": "example.com/v1", "kind": "Choir", "metadata": {"name": "x", "namespace": "main"}}
         world = auto(choir | {"spec": {"voices": 5}}).pods(
@@ -247,7 +248,7 @@ def test_a_new_kind_is_one_rule():
         )
         assert (world.count("voice"), world.node("b", 1).count("voice")) == (0, 5)
     finally:
-        workloads.RULES.remove(rule)
+        del SOURCE_KINDS[0]
 
 
 def test_a_partly_bound_gang_goes_first_but_a_raised_size_earns_nothing():

@@ -12,7 +12,7 @@ from schedpolicy.api.names import GROUP, Json
 from schedpolicy.api.syntax import quote
 from schedpolicy.crds.validation import Path, Problem
 from schedpolicy.manifests import kinds, kustomize
-from schedpolicy.manifests.yaml import Document, parse
+from schedpolicy.manifests.yaml import Document, one_line, parse
 
 MAX_BYTES = 64 * 2**20
 STDIN = "-"
@@ -48,7 +48,7 @@ class Manifest:
             raise UserError("\n".join(lines))
 
     def __str__(self) -> str:
-        return f"{self.kind}/{self.name}" if self.name else self.kind
+        return one_line(f"{self.kind}/{self.name}" if self.name else self.kind)
 
 
 def read_manifests(paths: Iterable[str]) -> list[Manifest]:

@@ -5,7 +5,8 @@ import unicodedata
 from difflib import get_close_matches
 from functools import lru_cache
 
-from schedpolicy.policy.dryrun.workloads import KINDS
+from schedpolicy.workloads.built_in import KINDS
+from schedpolicy.workloads.registry import OPERATORS
 
 CONTEXT_KINDS = {"Namespace": "", "PriorityClass": "scheduling.k8s.io", "RuntimeClass": "node.k8s.io"}
 
@@ -21,18 +22,10 @@ BUILT_IN = (
     | {name: kind.group for name, kind in KINDS.items()}
     | {kind: group for group, kinds in _SIMULATED.items() for kind in kinds.split()}
 )
-_CUSTOM = {
-    "argoproj.io": "Rollout",
-    "batch.volcano.sh": "Job",
+_IMPORTED = {
     "capsule.clastix.io": "Tenant",
-    "jobset.x-k8s.io": "JobSet",
-    "kubeflow.org": "MPIJob PyTorchJob TFJob",
     "kueue.x-k8s.io": "ClusterQueue Cohort LocalQueue ResourceFlavor",
-    "leaderworkerset.x-k8s.io": "LeaderWorkerSet",
-    "ray.io": "RayCluster RayJob RayService",
-    "scheduling.k8s.io": "PodGroup",
-    "scheduling.volcano.sh": "PodGroup Queue",
-    "scheduling.x-k8s.io": "PodGroup",
+    "scheduling.volcano.sh": "Queue",
 }
 _LOOK_ALIKES = ("resourceclass", "resourceclaimparameters")  # real kinds, in older releases
 
@@ -41,7 +34,8 @@ _LOOK_ALIKES = ("resourceclass", "resourceclaimparameters")  # real kinds, in ol
 def meant(group: str, kind: str) -> tuple[str, str]:
     """The API group and the kind that the author had in mind. They are the given ones, unless that is a slip."""
     word = re.sub(r"\W", "", unicodedata.normalize("NFKC", kind[:100]).lower())
-    own = [*(name for name, home in BUILT_IN.items() if home == group), *_CUSTOM.get(group, "").split()]
+    own = [*(name for name, home in BUILT_IN.items() if home == group), *_IMPORTED.get(group, "").split()]
+    own += [each.kind for each in OPERATORS if each.group == group]
     spellings = {name.lower(): name for name in own}
     if word in spellings:
         return group, spellings[word]

@@ -14,8 +14,8 @@ from schedpolicy.api.taints import COMPARISONS, decimal
 from schedpolicy.crds import pod_schema
 from schedpolicy.crds.schema import CHECK, Check, choice, integer, record, scalar
 from schedpolicy.crds.validation import Path, Problem, schema_problems
-from schedpolicy.policy.dryrun.workloads import KINDS, is_workload
 from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED
+from schedpolicy.workloads.built_in import KINDS, is_workload
 
 TEXT: Json = {"type": "string"}
 _FLAG: Json = {"type": "boolean"}

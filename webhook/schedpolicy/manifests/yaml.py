@@ -49,6 +49,11 @@ _CURES = {
 _Lines = dict[int, dict[str | int, int]]
 
 
+def one_line(text: str) -> str:
+    """Escapes what a terminal would not print as it stands, so that a name cannot forge a line of a message."""
+    return text if text.isprintable() else ascii(text)[1:-1]
+
+
 class Document(NamedTuple):
     """Aliases make parts of `value` shared, so it must not be edited in place."""
 
@@ -67,7 +72,7 @@ class Document(NamedTuple):
         return line
 
     def where(self, path: Path = ()) -> str:
-        return f"{self.source}:{self.line(path)}"
+        return f"{one_line(self.source)}:{self.line(path)}"
 
     def part(self, *path: str | int) -> "Document":
         value = self.value

@@ -8,11 +8,11 @@ from schedpolicy.api.syntax import quote
 from schedpolicy.api.times import parse_timestamp
 from schedpolicy.crds.validation import Problem
 from schedpolicy.engine.objects.errors import UNREADABLE
-from schedpolicy.manifests.templates import PodTemplate
+from schedpolicy.manifests.files import Manifest
 from schedpolicy.simulator.cluster import merge
-from schedpolicy.simulator.controllers import Replicas
 from schedpolicy.simulator.scenario import Scenario
 from schedpolicy.simulator.timed import MAX_SECONDS, TimedSimulation, Workload
+from schedpolicy.workloads.model import Replicas, Template
 
 _DEADLINE = "activeDeadlineSeconds"
 
@@ -22,32 +22,35 @@ def timed_simulation(scenario: Scenario) -> TimedSimulation:
     stock = scenario.simulation
     simulation = TimedSimulation(stock.engine.cluster.config, stock.now)
     simulation.start_order, pods = scenario.start_order, stock.objects["Pod"]
-    for kind, objects in stock.objects.items():
-        for each in objects.values() if kind != "Pod" else ():
-            simulation.put(each)
-    simulation.add(_workload(replicas, [pods[key] for key in keys]) for replicas, keys in scenario.pods if keys)
+    for each in (each for kind, objects in stock.objects.items() if kind != "Pod" for each in objects.values()):
+        simulation.put(each)
+    simulation.add(
+        _workload(manifest, replicas, [pods[key] for key in keys]) for manifest, replicas, keys in scenario.pods if keys
+    )
     return simulation
 
 
-def _workload(replicas: Replicas, pods: list[Json]) -> Workload:
-    template, manifest = replicas.template, replicas.template.manifest
+def _workload(manifest: Manifest, replicas: Replicas, pods: list[Json]) -> Workload:
+    template = replicas.template
     manifest.require(_problems(replicas))
     job = template.at(replicas.job) if replicas.job else {}
-    arrives = _seconds(template, ARRIVE_SECONDS_ANNOTATION) or 0
+    arrives = _seconds(manifest, template, ARRIVE_SECONDS_ANNOTATION) or 0
     # A pod from a cluster keeps its age.
     if arrives or template.path or "creationTimestamp" not in manifest.body["metadata"]:
         pods = [merge(pod, {"metadata": {"creationTimestamp": None}}) for pod in pods]
     deadline = arrives + job[_DEADLINE] if _DEADLINE in job else None
-    return Workload(iter(pods), replicas.at_once, arrives, _seconds(template, RUN_SECONDS_ANNOTATION), deadline)
+    return Workload(
+        iter(pods), replicas.at_once, arrives, _seconds(manifest, template, RUN_SECONDS_ANNOTATION), deadline
+    )
 
 
-def _seconds(template: PodTemplate, annotation: str) -> int | None:
+def _seconds(manifest: Manifest, template: Template, annotation: str) -> int | None:
     if not (found := template.annotation(annotation)):
         return None
     path, text = found
     if not re.fullmatch("[0-9]{1,8}", text) or int(text) > MAX_SECONDS:
         message = f'{quote(text)} must be a whole number of seconds up to {MAX_SECONDS}, such as "600"'
-        template.manifest.require([Problem(path, message)])
+        manifest.require([Problem(path, message)])
     return int(text)
 
 
@@ -57,7 +60,9 @@ def _problems(replicas: Replicas) -> Iterator[Problem]:
     for path in filter(None, (replicas.job, (*template.path, "spec"))):
         if type(deadline := template.at(path).get(_DEADLINE, 1)) is not int or not 0 < deadline < 2**63:
             yield Problem((*path, _DEADLINE), "must be a whole number of seconds, from 1")
-    for part, name in (("status", "startTime"), ("metadata", "deletionTimestamp")) if not template.path else ():
+    if template.path:  # only a Pod has these times
+        return
+    for part, name in (("status", "startTime"), ("metadata", "deletionTimestamp")):
         try:
             parse_timestamp(template.at((part,)).get(name))
         except UNREADABLE:

@@ -18,6 +18,7 @@ from schedpolicy.inspection.world import placed, unlabelled
 from schedpolicy.manifests.files import Manifest
 from schedpolicy.manifests.schemas import TEXT, listed, shape_problems, some
 from schedpolicy.simulator.cluster import merge
+from schedpolicy.workloads.model import FieldError
 
 # Any other kind is taken to be namespaced.
 _CLUSTER_SCOPED = {
@@ -63,6 +64,8 @@ def home_of(manifest: Manifest, namespace: str) -> str:
 def errors_located_at(manifest: Manifest) -> Iterator[None]:
     try:
         yield
+    except FieldError as error:
+        manifest.require([error.problem])
     except UNREADABLE as error:
         manifest.require([Problem((), explain(error))])
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from schedpolicy.api.names import Json
 from schedpolicy.engine.core import Engine
-from schedpolicy.policy.dryrun.workloads import pod_of, template_of
 from schedpolicy.policy.objects.pod import REQUIRED
 from schedpolicy.simulator.cluster import RUNNING, merge
-from schedpolicy.simulator.controllers import Replicas
+from schedpolicy.workloads.built_in import pod_of, template_of
+from schedpolicy.workloads.model import Replicas
 
 
 def nth_pod(first: Json, replicas: Replicas, owner: Json | None, name: str, index: int) -> Json:
     """`owner` is the reference to its controller."""
-    workload = replicas.template.manifest.body
+    workload = replicas.template.body
     own = dict.fromkeys(replicas.index_labels, str(index)) | {"statefulset.kubernetes.io/pod-name": name}
     labels = {key: value for key, value in own.items() if key in (first["metadata"].get("labels") or ())}
     metadata = {

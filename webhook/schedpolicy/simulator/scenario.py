@@ -13,21 +13,22 @@ from schedpolicy.crds.validation import Problem
 from schedpolicy.engine.config import Config
 from schedpolicy.engine.decisions import Invalid
 from schedpolicy.engine.objects.errors import UNREADABLE
-from schedpolicy.engine.objects.workloads import RULES
+from schedpolicy.engine.objects.pod_groups import SOURCE_KINDS
 from schedpolicy.inspection.limit_ranges import LimitRanges
 from schedpolicy.inspection.world import World, is_relevant, placed, unlabelled
 from schedpolicy.manifests.files import Manifest, is_known
 from schedpolicy.manifests.templates import PodTemplate, loose_settings, templates_in
 from schedpolicy.policy.dryrun.apiserver import Refused, create
 from schedpolicy.policy.dryrun.limit_ranges import limit_faults, with_default_resources
-from schedpolicy.policy.dryrun.workloads import creator_of, pod_of
 from schedpolicy.policy.evaluation.messages import denial
 from schedpolicy.simulator import objects
 from schedpolicy.simulator.cluster import Key, Simulation, key_of, kind_name, merge
-from schedpolicy.simulator.controllers import After, Remark, Replicas, plan
 from schedpolicy.simulator.objects import errors_located_at, home_of, kind_of
 from schedpolicy.simulator.pods import claims_of, daemon_nodes, nth_pod, pinned
 from schedpolicy.simulator.start_order import Milestone, StartOrder
+from schedpolicy.workloads.built_in import creator_of, pod_of
+from schedpolicy.workloads.model import After, Remark, Replicas, Template
+from schedpolicy.workloads.registry import plan
 
 MAX_PODS = 200_000
 
@@ -51,7 +52,7 @@ class Scenario:
     start_order: StartOrder
     denied: list[Denied] = field(default_factory=list)
     sources: dict[str, Manifest] = field(default_factory=dict)  # by uid
-    pods: list[tuple[Replicas, list[Key]]] = field(default_factory=list)
+    pods: list[tuple[Manifest, Replicas, list[Key]]] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)  # what is left out
     offered: dict[str, str] = field(
         default_factory=dict
@@ -171,7 +172,7 @@ def _put_context(simulation: Simulation, world: World, namespaces: set[str]) -> 
 
 def _put_objects(scenario: Scenario, manifests: list[Manifest], namespace: str) -> None:
     """The engine is given every kind, since it learns which it needs only from the pods."""
-    read = {*scenario.simulation.engine.kinds, *(rule.kind.name for rule in RULES)}
+    read = {*scenario.simulation.engine.kinds, *(each.kind.name for each in SOURCE_KINDS)}
     needed = [each for each in manifests if kind_of(each) in read or is_known(each)]
     for manifest in manifests:
         if manifest.kind == "Node" and manifest.group:  # skipping it would look like a lack of room
@@ -217,10 +218,12 @@ class _PodMaker:
         manifest = workload.manifest
         if kind_of(manifest) == "Pod" and "uid" in manifest.body["metadata"]:  # a cluster has admitted it
             self._scenario.create(manifest, pod := placed(manifest, workload.namespace))
-            self._scenario.pods.append((workload.replicas[0], [key_of(pod)]))
+            self._scenario.pods.append((manifest, workload.replicas[0], [key_of(pod)]))
             self._names.add(key_of(pod))
             return
-        firsts = {each: self._admit(each, workload.namespace) for each in workload.templates}
+        firsts: dict[Template, Json | str] = {
+            each: self._admit(each, workload.namespace) for each in workload.templates
+        }
         milestones, denied = _milestones(workload), Counter[str]()
         for replicas in workload.replicas:
             if isinstance(first := firsts[replicas.template], str):
@@ -262,7 +265,7 @@ class _PodMaker:
             keys.append(key)
             if not simulation.start_order.holds(key, partial(scenario.create, manifest, pod)):
                 scenario.create(manifest, pod)
-        scenario.pods.append((replicas, keys))
+        scenario.pods.append((manifest, replicas, keys))
 
     def _name(self, workload: _Workload, suffix: str, index: int, size: int, bare: bool) -> Key:
         stem = f"{workload.manifest.name}-{suffix}" if suffix else workload.manifest.name

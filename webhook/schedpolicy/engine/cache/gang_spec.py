@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from schedpolicy.engine.cache.counters import adjust
 from schedpolicy.engine.objects.pod_groups import Source, Topology
 from schedpolicy.engine.objects.pod_info import PodInfo
-from schedpolicy.engine.objects.workloads import Minimum
+from schedpolicy.workloads.gang import Minimum
 
 
 class Needs(NamedTuple):

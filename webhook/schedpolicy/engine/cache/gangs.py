@@ -11,9 +11,9 @@ from schedpolicy.engine.cache.pods import Gang, Pod
 from schedpolicy.engine.dirty import Feed
 from schedpolicy.engine.kinds import Kind, Unavailable
 from schedpolicy.engine.objects.errors import UNREADABLE, explain
-from schedpolicy.engine.objects.pod_groups import UNGROUPED, Grouping, Source
+from schedpolicy.engine.objects.pod_groups import JOB, UNGROUPED, Grouping, Source, SourceKind
 from schedpolicy.engine.objects.pod_info import PodInfo
-from schedpolicy.engine.objects.workloads import JOB, Minimum, Rule, Workload
+from schedpolicy.workloads.gang import Minimum, Workload
 
 Key = tuple[str, str, str]  # a kind's name, a namespace and a name; with no kind, a gang's family
 
@@ -41,11 +41,11 @@ class Gangs:
             return info
         gang, chosen = "", None
         for source in grouping.options:
-            if source.rule.auto and (not auto or grouping.opted_out):
+            if source.operator.auto and (not auto or grouping.opted_out):
                 break
-            self._watch(kind := source.rule.kind)
+            self._watch(kind := source.kind)
             if (
-                source.rule.auto
+                source.operator.auto
                 or self._availability.get(kind.name, Unavailable.NOT_INSTALLED) is not Unavailable.NOT_INSTALLED
             ):
                 workload, role = self._workloads.get(_key(info.namespace, source)), source.member.role
@@ -73,7 +73,7 @@ class Gangs:
         gang.count(pod, 1)
         for key in _dependencies(pod, gang):
             self._gangs_of.setdefault(key, Counter())[gang] += 1
-        for kind in (grouping.source and grouping.source.rule.kind, JOB if grouping.job else None):
+        for kind in (grouping.source and grouping.source.kind, JOB if grouping.job else None):
             if kind:
                 self._watch(kind)
 
@@ -101,7 +101,7 @@ class Gangs:
     ) -> list[Gang]:
         """Notes a pod that would be in a gang, but for its scheduler or its opting out. Returns the gangs affected."""
         families = [(grouping.gang, grouping.role)] if grouping.gang else []
-        families += [(each.family, each.member.role) for each in grouping.options if each.rule.kind is not JOB]
+        families += [(each.family, each.member.role) for each in grouping.options if each.kind != JOB]
         old, new = (
             self._outsider_keys.pop(uid, []),
             [(("", namespace, name), (scheduler, role)) for name, role in families],
@@ -123,16 +123,16 @@ class Gangs:
 
     # Objects. Each returns the gangs whose needs may have changed.
 
-    def update(self, rule: Rule, namespace: str, name: str, raw: Json | None) -> list[Gang]:
+    def update(self, rule: SourceKind, namespace: str, name: str, raw: Json | None) -> list[Gang]:
         key = (rule.kind.name, namespace, name)
         old = self._workloads.pop(key, None), self._successes.pop(key, None)
         changed = []
         if raw is not None:
             changed = self.set_availability(rule.kind.name, None) if rule.kind.name not in self._availability else []
             try:
-                if rule.kind is JOB and (succeeded := int((raw.get("status") or {}).get("succeeded", 0))):
+                if rule.kind == JOB and (succeeded := int((raw.get("status") or {}).get("succeeded", 0))):
                     self._successes[key] = raw["metadata"].get("uid", ""), succeeded
-                self._workloads[key] = rule.read(raw)
+                self._workloads[key] = rule.operator.read(raw)
             except UNREADABLE as error:
                 self._workloads[key] = f"{rule.kind.kind} {quote(name)} cannot be used: {explain(error)}"
         if _gang_roles(old[0]) != _gang_roles(self._workloads.get(key)):
@@ -165,7 +165,7 @@ class Gangs:
     # What a GangSpec asks
 
     def minimum(self, namespace: str, source: Source) -> Minimum | str | None:
-        workload, kind = self._workloads.get(_key(namespace, source)), source.rule.kind
+        workload, kind = self._workloads.get(_key(namespace, source)), source.kind
         if workload is None:
             fault = self._availability.get(kind.name)
             state = f"cannot be read: {fault}" if fault and fault is not Unavailable.NOT_INSTALLED else "does not exist"
@@ -181,7 +181,7 @@ class Gangs:
 
 
 def _key(namespace: str, source: Source) -> Key:
-    return source.rule.kind.name, namespace, source.member.name
+    return source.kind.name, namespace, source.member.name
 
 
 def _dependencies(pod: Pod, gang: Gang) -> set[Key]:

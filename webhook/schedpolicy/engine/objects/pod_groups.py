@@ -11,19 +11,14 @@ from schedpolicy.api.names import GROUP, Json
 from schedpolicy.api.selectors import Labels, Requirement
 from schedpolicy.api.syntax import LABEL_KEY, quote
 from schedpolicy.api.times import parse_duration
+from schedpolicy.engine.kinds import Kind
 from schedpolicy.engine.objects.constraints import constraints_of, node_selector
 from schedpolicy.engine.objects.errors import UNREADABLE, explain
 from schedpolicy.engine.objects.requests import Request, request_for
-from schedpolicy.engine.objects.workloads import (
-    JOB,
-    MAX_MEMBERS,
-    RULES,
-    SCHEDULER_PLUGINS,
-    Member,
-    PodFields,
-    Rule,
-    member_count,
-)
+from schedpolicy.workloads import job, pod_groups
+from schedpolicy.workloads.gang import MAX_MEMBERS, Member, PodFields, member_count
+from schedpolicy.workloads.model import Operator
+from schedpolicy.workloads.registry import GANG_SOURCES
 
 APP_LABELS = (f"{GROUP}/app", "yunikorn.apache.org/app-id", "applicationId", "spark-app-selector")
 GANG_SIZE = f"{GROUP}/gang-size"
@@ -71,17 +66,33 @@ class Topology(NamedTuple):
     preferred: tuple[str, ...] = ()
 
 
+class SourceKind(NamedTuple):
+    """A kind of workload or PodGroup that the engine watches, with what reads it."""
+
+    kind: Kind
+    operator: Operator
+
+    @classmethod
+    def of(cls, operator: Operator) -> "SourceKind":
+        return cls(Kind(operator.api_version, operator.kind, True, operator.other_versions), operator)
+
+
+SOURCE_KINDS = list(map(SourceKind.of, GANG_SOURCES))
+JOB = SourceKind.of(job.JOB).kind
+
+
 class Source(NamedTuple):
     """The object that gives a pod's gang its minimum."""
 
-    rule: Rule
+    kind: Kind
+    operator: Operator
     member: Member
 
     @property
     def family(self) -> str:
         """The name of its gang, or what the names of its gangs begin with."""
         name, _, group, _ = self.member
-        return "/".join(filter(None, (self.rule.kind.kind, name, group))) if self.rule.auto else name
+        return "/".join(filter(None, (self.kind.kind, name, group))) if self.operator.auto else name
 
 
 class Grouping(NamedTuple):
@@ -125,7 +136,7 @@ def grouping_of(pod: PodFields) -> Grouping:
         source=source,
         options=options,
         opted_out=bool(options) and annotations.get(GANG_SIZE, labels.get(GANG_SIZE)) == "1",
-        job=pod.owner(JOB),
+        job=pod.owner("batch", "Job"),
         declarer=b"" if declared is None else _declarer(pod),
     )
     try:
@@ -144,7 +155,7 @@ def _gang_label(labels: Labels) -> tuple[str, str, Source | None]:
     """The gang that a label names, if any, and the key or else the object that gives its size."""
     for label, key in GANG_SPELLINGS.items():
         if name := labels.get(label):
-            return name, key, None if key else Source(SCHEDULER_PLUGINS, Member(name))
+            return name, key, None if key else Source(*SourceKind.of(pod_groups.SCHEDULER_PLUGINS), Member(name))
     return "", "", None
 
 
@@ -155,9 +166,9 @@ def _shared(grouping: Grouping) -> Grouping:
 
 def _options(pod: PodFields) -> tuple[Source, ...]:
     found: dict[bool, Source] = {}
-    for rule in RULES:
-        if rule.auto not in found and (member := rule.member(pod)):
-            found[rule.auto] = Source(rule, member)
+    for kind, operator in SOURCE_KINDS:
+        if operator.auto not in found and operator.member and (member := operator.member(pod)):
+            found[operator.auto] = Source(kind, operator, member)
     return tuple(found.values())
 
 

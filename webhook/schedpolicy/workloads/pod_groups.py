@@ -1,0 +1,28 @@
+"""The PodGroups of Kubernetes and of the scheduler-plugins project. They create no pods, and only state a minimum."""
+
+from schedpolicy.api.names import Json
+from schedpolicy.workloads.gang import EMPTY, Member, Minimum, PodFields, Workload, member_count, minimum_of
+from schedpolicy.workloads.model import Operator
+
+
+def _member(pod: PodFields) -> Member | None:
+    name = (pod.spec.get("schedulingGroup") or EMPTY).get("podGroupName")
+    return Member(name) if name else None
+
+
+def _read(raw: Json) -> Workload:
+    gang = raw["spec"]["schedulingPolicy"].get("gang")
+    return Workload(None if gang is None else minimum_of({}, member_count("minCount", gang["minCount"])))
+
+
+def _read_scheduler_plugins(raw: Json) -> Workload:
+    return Workload(Minimum(member_count("minMember", (raw.get("spec") or {}).get("minMember") or 1)))
+
+
+KUBERNETES = Operator(
+    "scheduling.k8s.io/v1alpha2", "PodGroup", ("v1", "v1beta1", "v1alpha3"), member=_member, read=_read, auto=False
+)
+# Its pods name it in a gang label, which is read with the other such labels.
+SCHEDULER_PLUGINS = Operator(
+    "scheduling.x-k8s.io/v1alpha1", "PodGroup", member=lambda _: None, read=_read_scheduler_plugins, auto=False
+)

@@ -1,0 +1,57 @@
+"""KubeRay. A RayCluster's head and workers are one gang. A RayJob or a RayService creates a RayCluster."""
+
+from collections.abc import Sequence
+
+from schedpolicy.api.names import Json
+from schedpolicy.workloads.built_in import GENERATED
+from schedpolicy.workloads.gang import Member, PodFields, Workload, minimum_of, number
+from schedpolicy.workloads.model import After, Operator, Plan, Replicas, Template, prefixed
+
+
+def _labels(template: Template) -> dict[str, str]:
+    if template.role == "submitter":
+        return {}
+    head = "headGroupSpec" in template.path
+    cluster = template.name if template.body["kind"] == "RayCluster" else f"{template.name}-{GENERATED}"
+    own = {"cluster": cluster, "group": "headgroup" if head else template.role, "is-ray-node": "yes"}
+    return prefixed("ray.io", own | {"node-type": "head" if head else "worker"})
+
+
+def _plan(templates: Sequence[Template]) -> Plan:
+    cluster = None
+    for each in templates:
+        group = each.path[:-1]
+        if each.role == "submitter":
+            yield Replicas(each, 1, None, each.role, after=[After("cluster")])
+            continue
+        if each.body["kind"] != "RayCluster" and not cluster:
+            yield (cluster := each.child("ray.io/v1", "RayCluster", GENERATED, spec=each.at(each.path[:2])))
+        size = 1
+        if "headGroupSpec" not in group:
+            wanted = max(each.count(group, "replicas", 0), each.count(group, "minReplicas", 0))
+            size = min(wanted, each.count(group, "maxReplicas", wanted)) * (each.count(group, "numOfHosts") or 1)
+        yield Replicas(each, 0 if each.at(group).get("suspend") else size, cluster, each.role, stage="cluster")
+
+
+def _member(pod: PodFields) -> Member | None:
+    if name := pod.owner("ray.io", "RayCluster"):
+        head = pod.labels.get("ray.io/node-type") == "head"
+        return Member(name, "head" if head else f"{pod.labels.get('ray.io/group')} worker")
+    return None
+
+
+def _read(raw: Json) -> Workload:
+    roles = {"head": 1}
+    for group in raw["spec"].get("workerGroupSpecs") or ():
+        least = number(group, "minReplicas", 0)
+        wanted = least if raw["spec"].get("enableInTreeAutoscaling") else max(least, number(group, "replicas", 0))
+        most = group.get("maxReplicas")
+        replicas = 0 if group.get("suspend") else wanted if most is None else min(wanted, max(most, 0))
+        roles[f"{group['groupName']} worker"] = replicas * (number(group, "numOfHosts") or 1)
+    return Workload(minimum_of(roles))
+
+
+OPERATORS = [
+    Operator("ray.io/v1", "RayCluster", ("v1alpha1",), labels=_labels, plan=_plan, member=_member, read=_read),
+    *(Operator("ray.io/v1", kind, ("v1alpha1",), labels=_labels, plan=_plan) for kind in ("RayJob", "RayService")),
+]

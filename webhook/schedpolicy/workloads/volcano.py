@@ -1,0 +1,53 @@
+"""Volcano's Job, and the PodGroup that makes a gang of its pods or of any others."""
+
+from collections.abc import Sequence
+
+from schedpolicy.api.names import Json
+from schedpolicy.api.syntax import quote
+from schedpolicy.workloads.built_in import GENERATED
+from schedpolicy.workloads.gang import Member, PodFields, Workload, minimum_of, number
+from schedpolicy.workloads.model import After, Operator, Plan, Remark, Replicas, Template, prefixed
+
+_GROUP_NAME, _TASK = "scheduling.k8s.io/group-name", "volcano.sh/task-spec"
+
+
+def _labels(template: Template) -> dict[str, str]:
+    queue = str(template.at(("spec",)).get("queue", "default"))
+    return prefixed("volcano.sh", {"job-name": template.name, "task-spec": template.role, "queue-name": queue})
+
+
+def _inherited(template: Template) -> Json:
+    if template.path[:2] != ("spec", "tasks"):
+        return {}
+    job, own = {"schedulerName": "volcano"} | template.at(("spec",)), template.at((*template.path, "spec"))
+    return {name: job[name] for name in ("schedulerName", "priorityClassName") if name in job and not own.get(name)}
+
+
+def _plan(templates: Sequence[Template]) -> Plan:
+    first = templates[0]
+    sizes = {each.role: each.count(each.path[:-1], "replicas", 0) for each in templates}
+    least = {each.role: each.count(each.path[:-1], "minAvailable", sizes[each.role]) for each in templates}
+    spec = {"minMember": first.count(("spec",), "minAvailable", 0) or sum(least.values()), "minTaskMember": least}
+    yield (group := first.child(POD_GROUP.api_version, POD_GROUP.kind, GENERATED, spec=spec))
+    for each in templates:
+        depends = each.at((*each.path[:-1], "dependsOn"))
+        if depends.get("iteration") == "any" and len(depends.get("name", ())) > 1:
+            yield Remark(f"the task {quote(each.role)} waits for all that it depends on, not for any")
+        annotations = {_GROUP_NAME: group["metadata"]["name"], _TASK: each.role}
+        after = [After(name) for name in depends.get("name", ())]
+        yield Replicas(each, sizes[each.role], None, each.role, annotations=annotations, stage=each.role, after=after)
+
+
+def _member(pod: PodFields) -> Member | None:
+    name = pod.annotations.get(_GROUP_NAME) or pod.annotations.get("scheduling.volcano.sh/group-name")
+    return Member(name, pod.annotations.get(_TASK) or pod.labels.get(_TASK, "")) if name else None
+
+
+def _read(raw: Json) -> Workload:
+    spec = raw.get("spec") or {}
+    tasks = spec.get("minTaskMember") or {}
+    return Workload(minimum_of({task: number(tasks, task) for task in tasks}, number(spec, "minMember")))
+
+
+JOB = Operator("batch.volcano.sh/v1alpha1", "Job", labels=_labels, inherited=_inherited, plan=_plan)
+POD_GROUP = Operator("scheduling.volcano.sh/v1beta1", "PodGroup", member=_member, read=_read, auto=False)
