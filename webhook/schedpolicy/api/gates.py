@@ -11,6 +11,10 @@ LEASE = "schedpolicy-controller"
 # the write before, it keeps the older entries until the next write. It has long finished after this many seconds.
 CACHE_FILL_SECONDS = 0.25
 DELAY_SECONDS = 1  # from the last write until a change counts as in force: every API server must have seen it
+NATIVE_DELAY_SECONDS = DELAY_SECONDS + 1  # for native defaults, as an API server looks for new ones once a second
+# The `status.reason` of a pod that has just got native defaults. Mutating webhooks see it, and the API server then
+# discards a new pod's status, so it is never stored.
+NATIVE_MARK = "SchedpolicyNativeDefaults"
 
 # No object meets both. Unlike a match condition, a selector costs the API server no conversion of the object.
 _MUTING = [{"key": f"{GROUP}/muted", "operator": operator} for operator in ("Exists", "DoesNotExist")]
