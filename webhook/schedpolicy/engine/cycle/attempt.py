@@ -11,14 +11,16 @@ from schedpolicy.engine.cache.cluster import Cluster
 from schedpolicy.engine.cache.pods import LINGERING, PLACEHOLDER, RESERVED, SAVED, TERMINATING, Occupancy, Pod
 from schedpolicy.engine.cache.queue_tree import Overrun, limited
 from schedpolicy.engine.cache.queues import Queue
-from schedpolicy.engine.cycle.diagnosis import Diagnosis
+from schedpolicy.engine.cycle import waits
 from schedpolicy.engine.cycle.displacement import Displacement
+from schedpolicy.engine.cycle.findings import Findings
+from schedpolicy.engine.cycle.messages import outcomes, queues
 from schedpolicy.engine.cycle.state import SchedulerState
 from schedpolicy.engine.cycle.terminations import OVERDUE_SECONDS, is_overdue
 from schedpolicy.engine.decisions import Ask
 from schedpolicy.engine.framework.extenders import Consultation
 from schedpolicy.engine.framework.trial import Spot, Trial
-from schedpolicy.engine.pending.entries import UnschedulableEntry
+from schedpolicy.engine.pending.entries import Wait
 from schedpolicy.engine.pending.reservations import Reservation, vacated
 from schedpolicy.engine.placement.holds import Hold
 from schedpolicy.engine.placement.placer import Placer, PodSet, pod_sets
@@ -36,13 +38,13 @@ class Placed(NamedTuple):
 class Nominated(NamedTuple):
     pods: list[Pod]
     victims: Victims
-    entry: UnschedulableEntry
+    wait: Wait
 
 
 class Saved(NamedTuple):
     pods: list[Pod]
     reservation: Reservation
-    entry: UnschedulableEntry
+    wait: Wait
 
 
 class Asking(NamedTuple):
@@ -50,7 +52,7 @@ class Asking(NamedTuple):
 
 
 class Failed(NamedTuple):
-    entry: UnschedulableEntry
+    wait: Wait
     distinction: Hashable = None  # set if others of the pod's class might not have failed
 
 
@@ -68,19 +70,20 @@ class Attempt:
         self._pods, self._needed, self._now = pods, needed, now
         consulting = trial.cluster.config.extenders and any(map(state.extenders.concerned_with, pods))
         self._placer = Placer(trial, state.holds, Consultation(state.extenders) if consulting else None)
-        self._diagnosis = Diagnosis(trial, state.holds, pods, needed, consulted=bool(consulting))
+        self._found = Findings(trial, state.holds, pods, needed, consulted=bool(consulting))
         self._new_holds: Sequence[Hold] = ()
         self._disturbed: Iterable[Pod] = ()  # nominees that may have lost their place, though not their room
 
     def run(self, may_preempt: bool) -> Outcome:
         """Changes nothing outside the trial. If the pods get room, the caller commits; otherwise it rolls back."""
-        choices, overrun = self._within_limits()
+        found = self._found
+        found.choices, found.overrun = choices, overrun = self._within_limits()
         for pod_set in () if overrun else choices:
             if outcome := self._in_free_room(pod_set, Displacement(self._placer)):
                 return outcome
         queue = self._pods[0].queue
         if overrun and not (queue.quota or queue.reserving or self._cluster.saved):
-            return Failed(self._diagnosis.over_max(overrun, choices))
+            return Failed(waits.over_max(found, outcomes.over_max(found, overrun), overrun))
         self._cluster.quota.refresh()
         self._cluster.victim_index.refresh()
         tries = [(pod_set, self._preemptor(pod_set)) for pod_set in choices]
@@ -90,9 +93,10 @@ class Attempt:
         for pod_set, preemptor in tries if may_preempt else ():
             if self._is_worth_a_trial(preemptor) and (outcome := self._by_preemption(pod_set, preemptor)):
                 return outcome
-        entry = self._diagnosis.failure(choices, [preemptor for _, preemptor in tries], overrun)
-        saved = self._save_up(choices[0], queue.reserving, entry) if queue.reserving else None
-        return saved or Failed(entry, self._diagnosis.distinction())
+        found.preemptors = [preemptor for _, preemptor in tries]
+        wait = waits.failure(found, outcomes.failure(found))
+        saved = self._save_up(choices[0], queue.reserving, wait) if queue.reserving else None
+        return saved or Failed(wait, found.distinction())
 
     def commit(self) -> None:
         self._holds.adopt(self._new_holds, [*self._trial.commit(), *self._placer.taken])
@@ -133,7 +137,7 @@ class Attempt:
             placed, fit_errors = self._placer.fill(pod_set)
             if len(placed) == len(pod_set.members) and displacement.restore(placed):
                 return self._questions() or Placed(self._keep(pod_set, placed, displacement))
-            self._diagnosis.note(len(placed), fit_errors)
+            self._found.note(len(placed), fit_errors)
         self._trial.rollback(mark)
         return None
 
@@ -144,9 +148,9 @@ class Attempt:
                 if self._reservations.is_current(each):
                     displacement.reservations.append(each)
                 elif self._reservations.held_by(self._pods):
-                    self._diagnosis.topics.add(each)
+                    self._found.topics.add(each)
                 else:  # it may be able to start sooner than planned, which its own attempt is about to find out
-                    return Failed(UnschedulableEntry(None, topics={each}))
+                    return Failed(Wait(None, topics={each}))
         return self._in_free_room(pod_set, displacement) if displacement else None
 
     def _others_reservations(self) -> list[Reservation]:
@@ -190,7 +194,7 @@ class Attempt:
             self._trial.rollback(mark)
             return None
         evaluator = Evaluator(self._placer, selector)
-        self._diagnosis.trials.append((evaluator, selector))
+        self._found.trials.append((evaluator, selector))
         # The right to take back a guarantee was judged by the members' requests, so no spare may replace one.
         fixed = preemptor.taking_back or preemptor.under_quota
         spares = [] if fixed else [pod for pod in pod_set.spares if _could_stand_in(pod, pod_set)]
@@ -226,8 +230,9 @@ class Attempt:
                 self._trial.set_occupancy(pod, LINGERING)
             for pod in placed:
                 self._trial.set_occupancy(pod, RESERVED)
-        entry = self._diagnosis.nomination(plan, pod_set, preemptor, protected)
-        return Nominated(self._keep(pod_set, placed, displacement), victims, entry)
+        message = outcomes.nomination(self._found, plan, protected)
+        wait = waits.nomination(self._found, message, plan, pod_set, preemptor, protected)
+        return Nominated(self._keep(pod_set, placed, displacement), victims, wait)
 
     def _own_lingering(self, pod_set: PodSet) -> list[Pod]:
         """Pods for which room is kept count on those that linger there, or a restart would evict a second set."""
@@ -252,12 +257,12 @@ class Attempt:
         for pod, node in plan.places:
             self._trial.put(Spot(pod, node, occupancy))
 
-    def _save_up(self, pod_set: PodSet, queue: Queue, entry: UnschedulableEntry) -> Saved | None:
-        """Without a reservation, it adds to `entry` what could bring one."""
+    def _save_up(self, pod_set: PodSet, queue: Queue, wait: Wait) -> Saved | None:
+        """Without a reservation, it adds to `wait` what could bring one."""
         reservations, now = self._reservations, self._now
         if (opens_at := reservations.opens_at(self._pods, queue)) > now:
-            entry.wake_at(opens_at)
-            entry.topics |= {vacated(queue)} if opens_at == math.inf else set()
+            wait.wake_at(opens_at)
+            wait.topics |= {vacated(queue)} if opens_at == math.inf else set()
             return None
         mark = self._open(pod_set)
         evaluator = Evaluator(self._placer, FinitePods(self._trial, self._pods[0].gang))
@@ -267,18 +272,19 @@ class Attempt:
             ends = _ends_in_the_way(plan, evaluator, self._cluster) if plan else []
         self._trial.rollback(mark)
         if not plan or not ends:
-            self._diagnosis.cannot_reserve(entry, evaluator)
+            waits.add_failed_reservation(self._found, wait, evaluator)
             return None
         start = math.inf if min(ends) + OVERDUE_SECONDS <= now else max(ends)
         reservation = reservations.planned(queue, _real_first(pod_set.members), start, len(ends), now)
         if reservation.lapses_at <= now:
             reservations.pause(queue, now)
-            entry.topics.add(vacated(queue))
+            wait.topics.add(vacated(queue))
             return None
         self._put(pod_set, plan, SAVED)
-        self._diagnosis.reserved(entry, plan, reservation)
-        entry.wake_at(min(ends) + OVERDUE_SECONDS if start < math.inf else reservation.lapses_at)
-        return Saved(self._keep(pod_set, pod_set.members, Displacement(self._placer)), reservation, entry)
+        waits.add_reservation(self._found, wait, plan)
+        wait.message = wait.message and wait.message.plus(queues.reserved(plan, reservation))
+        wait.wake_at(min(ends) + OVERDUE_SECONDS if start < math.inf else reservation.lapses_at)
+        return Saved(self._keep(pod_set, pod_set.members, Displacement(self._placer)), reservation, wait)
 
     def _ask_extenders(self, plan: Plan) -> None:
         if consultation := self._placer.consultation:

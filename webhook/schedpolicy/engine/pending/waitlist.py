@@ -18,7 +18,7 @@ from schedpolicy.engine.dirty import DirtySet
 from schedpolicy.engine.events import Change
 from schedpolicy.engine.framework.registry import PluginError
 from schedpolicy.engine.framework.runtime import Framework
-from schedpolicy.engine.pending.entries import EquivalenceClass, UnschedulableEntry
+from schedpolicy.engine.pending.entries import EquivalenceClass, Wait
 from schedpolicy.engine.pending.gauges import Readings
 from schedpolicy.engine.pending.hints import Occupants, QueueingHint, occupants_of
 from schedpolicy.engine.pending.sort import Order
@@ -49,7 +49,7 @@ class Waitlist:
     def has_news(self) -> bool:
         return bool(self._freed or self._readings.moved)
 
-    def add(self, group: EquivalenceClass, entry: UnschedulableEntry) -> None:
+    def add(self, group: EquivalenceClass, entry: Wait) -> None:
         row, table, hint = self._order.add(group), self._table, entry.hint
         if entry.gauges:
             self._cluster.quota.refresh()
