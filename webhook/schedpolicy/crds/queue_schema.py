@@ -57,10 +57,16 @@ SPEC = record(
             "and for root, fair.",
             ["fifo", "fair"],
         ),
-        "weight": integer("In a fair parent, its dominant share is divided by this. Omitted, 1.", minimum=1),
+        "weight": integer("In a fair parent, its part of the spare room against its siblings'. Omitted, 1.", minimum=1),
+        "usageHalfLife": text(
+            "In a fair queue, spare room goes to the child that has borrowed least over time, and what it borrowed "
+            "counts half after this long, such as 168h. Omitted, only what each borrows now counts.",
+            _duration,
+        ),
         "sharing": choice(
-            "With quota, the queues below this one lend idle room to anyone, and take their guarantees back whatever "
-            "the borrower's priority, size or disruption budget. It holds for every queue below. Omitted, priority.",
+            "With quota, queues lend idle room to anyone, and take their guarantees back whatever the borrower's "
+            "priority, size or disruption budget. With priority, only a pod's priority evicts. Omitted, the parent's, "
+            "or else quota once any queue has a guarantee. Pods in no queue go by priority unless root says quota.",
             ["priority", "quota"],
         ),
         "gangs": choice(
@@ -73,8 +79,8 @@ SPEC = record(
             _duration,
         ),
         "reserveAfter": text(
-            "After this wait, such as 5m, room is saved up for one pod or gang of this queue, or of the queues below "
-            "it that do not set their own. Omitted, never.",
+            "After this wait, such as 5m, a pod or gang keeps its place in its queue's guarantee, and room is saved up "
+            "for one of them. It holds for the queues below that do not set their own. Omitted, never.",
             _duration,
         ),
         "resources": record(
@@ -104,6 +110,18 @@ STATUS: Json = {
             "description": "Under quota sharing, the part of the usage that the queue's guarantee does not cover.",
             "additionalProperties": {"type": "string"},
         },
+        "resourceHours": {
+            "type": "object",
+            "description": "What the queue and its descendants have used so far, times the hours for which they did. "
+            "CPU is in cores, and memory and storage in GiB.",
+            "additionalProperties": {"type": "string"},
+        },
+        "borrowedHours": {
+            "type": "object",
+            "description": "Likewise what it has borrowed, decayed by its parent's usageHalfLife.",
+            "additionalProperties": {"type": "string"},
+        },
+        "countedAt": {"type": "string", "format": "date-time", "description": "The time of those two figures."},
         "reservation": {
             "type": "object",
             "description": "The pod or gang for which room is being saved up.",

@@ -10,6 +10,8 @@ from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from schedpolicy.api.names import Json
+from schedpolicy.api.syntax import quote
+from schedpolicy.api.times import format_timestamp
 from schedpolicy.engine.config import Extender
 
 MAX_GRACE_SECONDS = 600
@@ -34,22 +36,14 @@ class Reason(StrEnum):
     ERROR = "SchedulerError"
 
 
-class _Patch(NamedTuple):
+class Patch(NamedTuple):
+    """A JSON merge patch. Where it must not overwrite a concurrent change, it carries a `resourceVersion`."""
+
     kind: str  # a built-in kind of Kubernetes, or the `name` of a `Kind` that a plugin watches
     namespace: str | None
     name: str
     body: Json
-
-
-class Patch(_Patch):
-    """A JSON merge patch. Where it must not overwrite a concurrent change, it carries a `resourceVersion`."""
-
-    subresource = ""  # such as `status`; outside the tuple, which programs unpack into four
-
-    def __new__(cls, kind: str, namespace: str | None, name: str, body: Json, subresource: str = "") -> "Patch":
-        patch = super().__new__(cls, kind, namespace, name, body)
-        patch.subresource = subresource
-        return patch
+    subresource: str = ""  # such as `status`
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -76,6 +70,7 @@ class Bind:
     node: str
     annotations: Mapping[str, str] = field(default_factory=dict)
     extender: Extender | None = None
+    queue: str = ""  # the pod's SchedulingQueue, if it is in one
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,20 +92,29 @@ class Nominate:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Evict:
-    """Evict the victims through the Eviction API, and give each an Event with this reason and message.
+    """Evict the victims through the Eviction API, and give each an Event with this reason and `message_for` it.
 
     The evictions are useful only together: try them all as dry runs first, and stop at the first refusal. Only a
-    reclaim under `sharing: quota` has victims in `forced` or `shortened`. A shortened one may be terminating already.
+    reclaim has victims in `forced`, which go past any budget, or in `shortened`, which may be terminating already.
     """
 
     victims: tuple[PodRef, ...]
     reason: Literal["Preempted", "GangTimeout"]
     message: str
     preemptor: PodRef | None = None
-    forced: frozenset[PodRef] = (
-        frozenset()
-    )  # give these the condition DisruptionTarget and delete them, past any budget
+    forced: frozenset[PodRef] = frozenset()  # give these the condition DisruptionTarget, and delete them
     shortened: frozenset[PodRef] = frozenset()  # give these a grace period of MAX_GRACE_SECONDS in place of their own
+    reclaimed: frozenset[PodRef] = frozenset()  # these give way to a guarantee, and the other preempted to a priority
+    queues: Mapping[PodRef, str] = field(default_factory=dict)  # each victim's SchedulingQueue, or "" for none
+    preemptor_queue: str = ""
+
+    def message_for(self, victim: PodRef) -> str:
+        """The message of one victim's Event, which says on what ground it was preempted."""
+        if self.reason != "Preempted":
+            return self.message
+        if victim in self.reclaimed:
+            return f"{self.message}, in a reclaim of the guarantee of queue {quote(self.preemptor_queue)}"
+        return f"{self.message}, by priority"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -179,10 +183,30 @@ class QueueStatus(_QueueStatus):
     borrowed: Mapping[str, str] | None = None  # under quota sharing: the usage that its guarantee does not cover
     reservation: Mapping[str, str] | None = None  # as in the queue's status
 
+    resource_hours: Mapping[str, float] | None = None  # used so far, with CPU in cores and memory in GiB
+    borrowed_hours: Mapping[str, float] | None = None  # likewise but decayed, under a parent with a usageHalfLife
+    counted_at: float = 0.0  # the time of those two
+
+    OPTIONAL = ("borrowed", "reservation", "resourceHours", "borrowedHours", "countedAt")  # `json` may leave these out
+
     def json(self) -> Json:
+        """The fields of the SchedulingQueue's status."""
+        used, borrowed = (
+            {name: f"{hours:.4f}" for name, hours in sorted((each or {}).items())}
+            for each in (self.resource_hours, self.borrowed_hours)
+        )
+        counted_at = format_timestamp(self.counted_at) if used or borrowed else ""
+        more = dict(self.borrowed or {}), dict(self.reservation or {}), used, borrowed, counted_at
         found = {"priority": self.priority, "usage": dict(self.usage), "pendingPods": self.pending_pods}
-        more = {"borrowed": self.borrowed, "reservation": self.reservation}
-        return found | {field: dict(value) for field, value in more.items() if value}
+        return found | {field: value for field, value in zip(self.OPTIONAL, more, strict=True) if value}
+
+
+class PlaceInLine(NamedTuple):
+    """Where a pending pod's application stands among those that wait in the same queue, placeable or not."""
+
+    queue: str  # named as in `Engine.queue_statuses`
+    place: int  # from 1
+    length: int
 
 
 class Coverage(NamedTuple):

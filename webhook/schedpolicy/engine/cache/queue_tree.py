@@ -2,20 +2,22 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from schedpolicy.api.names import ROOT_QUEUE, Json
 from schedpolicy.api.queue_tree import QueueTree
 from schedpolicy.api.syntax import quote
 from schedpolicy.engine.cache.counters import enrol
-from schedpolicy.engine.cache.pods import LEAVING, LINGERING, SAVED, Pod
-from schedpolicy.engine.cache.queues import Application, Queue
+from schedpolicy.engine.cache.pods import LEAVING, LINGERING, RESERVED, SAVED, Pod
+from schedpolicy.engine.cache.queues import Application, Queue, QueueKey
 from schedpolicy.engine.cache.quota import guarantees
 from schedpolicy.engine.decisions import QueueStatus
-from schedpolicy.engine.dirty import Feed
+from schedpolicy.engine.dirty import DirtySet, Feed
 from schedpolicy.engine.objects.queue_spec import PLAIN, QueueSpec
-from schedpolicy.engine.objects.requests import Usage, quantities, quantity, total_of
+from schedpolicy.engine.objects.requests import Amounts, Usage, quantities, quantity, total_of
+
+_APART = LINGERING | SAVED | RESERVED
 
 
 class Overrun(NamedTuple):
@@ -49,9 +51,12 @@ class Queues:
         self.charged: Feed[Queue] = Feed()  # its own usage has changed
         self.charged_apps: Feed[Application] = Feed()
         self.aged_apps: Feed[Application] = Feed()  # its oldest pod is now another
+        self.uncounted: DirtySet[QueueKey] = DirtySet()  # for the UsageHistory: what it uses or borrows has changed
+        self.stored_statuses: dict[str, Json] = {}  # of each SchedulingQueue, as a leader last wrote it
+        self._aliases: dict[str, str] = {}
         self._queues = {("", ROOT_QUEUE): self.root}
         self._apps: dict[tuple[str, str, str], Application] = {}
-        self._set_apart: dict[Pod, None] = {}  # the LINGERING and SAVED pods
+        self._set_apart: dict[Pod, None] = {}  # the lingering pods, those of reservations, and the nominees
         self._written: dict[str, Json] = {}
         self._specs: dict[str, QueueSpec | None] = {}  # None for one that cannot be understood
 
@@ -72,12 +77,36 @@ class Queues:
         if raw is None:
             self._written.pop(name, None)
             self._specs.pop(name, None)
+            self.stored_statuses.pop(name, None)
+            self.uncounted.mark(("", name))
             self.unsettled = True
-        elif self._written.get(name) != (spec := raw.get("spec") or {}) or not self._specs[name]:
+            return
+        self.stored_statuses[name] = raw.get("status") or {}
+        if self._written.get(name) != (spec := raw.get("spec") or {}) or not self._specs[name]:
             self.unsettled |= name not in self._specs or self._specs[name] is not None
             self._written[name], self._specs[name] = spec, None
             self._specs[name] = QueueSpec.parse(name, spec)
             self.unsettled = True
+
+    def set_aliases(self, aliases: Mapping[str, str]) -> None:
+        """Makes a guarantee or a max of each of these extended resources one of the DeviceClass resource beside it."""
+        if aliases != self._aliases:
+            self._aliases, self.unsettled = dict(aliases), True
+
+    def both_spellings(self, amounts: Amounts) -> Amounts:
+        """The amounts, with the figure of each DeviceClass also under the extended resource that it serves."""
+        return amounts | {name: amounts[alias] for name, alias in self._aliases.items() if alias in amounts}
+
+    def find(self, key: QueueKey) -> Queue | None:
+        return self._queues.get(key)
+
+    def path_of(self, key: QueueKey) -> tuple[Queue, ...]:
+        """The queue and its ancestors, or only root if it is gone."""
+        return self._queues.get(key, self.root).path
+
+    def listed(self, implicit: bool) -> list[Queue]:
+        """The SchedulingQueues, and with `implicit` every other queue too."""
+        return [queue for queue in self._queues.values() if implicit or queue.name in self._specs]
 
     def settle(self) -> list[Reshaping]:
         """Rebuilds the tree from the SchedulingQueues. Returns what that means for the queues that have had pods."""
@@ -88,13 +117,15 @@ class Queues:
             if queue.pods or queue.own.total
         }
         tree = QueueTree({name: spec and spec.parent for name, spec in self._specs.items()})
+        specs = {name: spec.respelt(self._aliases) for name, spec in self._specs.items() if spec}
         for name in self._specs:
             self._queue("", name)
+        self.uncounted.mark_all(self._queues if self._specs else ())
         for queue in list(self._queues.values()):
-            queue.spec = self._specs.get(queue.name) or PLAIN
-            queue.usage, queue.lingering, queue.saved = Usage(), Usage(), Usage()
+            queue.spec = specs.get(queue.name, PLAIN)
+            queue.usage, queue.lingering, queue.saved, queue.nominated = Usage(), Usage(), Usage(), Usage()
             self._drop_if_unused(queue)
-        self.root.spec = self._specs.get(ROOT_QUEUE) or PLAIN._replace(fair=True)
+        self.root.spec = specs.get(ROOT_QUEUE) or PLAIN._replace(fair=True)
         self.root.missing = self._fault(ROOT_QUEUE)
         self.root.attach(None)
         for queue in self._queues.values():
@@ -110,7 +141,7 @@ class Queues:
                 ancestor.usage.include(queue.own)
         for pod in self._set_apart:
             self._charge_apart(pod, 1)
-        for name, guarantee in guarantees(tree, {name: spec for name, spec in self._specs.items() if spec}).items():
+        for name, guarantee in guarantees(tree, specs).items():
             self._queues["", name].guarantee = guarantee
         changed = [
             Reshaping(queue, _to_others(queue) != to_others and bool(queue.own.total), bool(quota or queue.quota))
@@ -148,7 +179,7 @@ class Queues:
         self._drop_if_unused(pod.queue)
 
     def charge(self, pod: Pod, sign: int) -> None:
-        if pod.occupancy & (LINGERING | SAVED):
+        if pod.occupancy & _APART and not (pod.owner and pod.occupancy is RESERVED):
             enrol(self._set_apart, pod, sign)
             self._charge_apart(pod, sign)
             if pod.occupancy is SAVED:
@@ -158,6 +189,8 @@ class Queues:
         for queue in pod.queue.path:
             queue.usage.add(request, sign, terminating)
         pod.app.usage.add(request, sign, terminating)
+        if self._specs:
+            self.uncounted.mark(pod.queue.key)
         self.charged.publish(pod.queue)
         self.charged_apps.publish(pod.app)
 
@@ -194,7 +227,8 @@ class Queues:
     @staticmethod
     def _charge_apart(pod: Pod, sign: int) -> None:
         for queue in pod.queue.path:
-            (queue.saved if pod.occupancy is SAVED else queue.lingering).add(pod.info.request, sign, False)
+            usage = {SAVED: queue.saved, LINGERING: queue.lingering, RESERVED: queue.nominated}[pod.occupancy]
+            usage.add(pod.info.request, sign, False)
 
     def _queue(self, namespace: str, name: str) -> Queue:
         queue = self._queues.get((namespace, name))

@@ -6,19 +6,21 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from schedpolicy.engine.objects.queue_spec import PLAIN
-from schedpolicy.engine.objects.requests import Amounts, Usage
+from schedpolicy.engine.objects.requests import PODS, Amounts, Usage
+
+QueueKey = tuple[str, str]  # a namespace for its implicit queue, or else a name
 
 
 class Queue:
     """A SchedulingQueue, one that pods name but that does not exist, or (without a name) a namespace's implicit one."""
 
     __slots__ = (
-        "auto_gangs", "guarantee", "lingering", "min_runtime", "missing", "name", "namespace", "own", "path", "pending",
-        "pods", "quota", "reserving", "saved", "spec", "usage",
+        "auto_gangs", "guarantee", "key", "lingering", "min_runtime", "missing", "name", "namespace", "nominated",
+        "own", "path", "pending", "pods", "quota", "reserving", "saved", "spec", "usage",
     )  # fmt: skip
 
     def __init__(self, namespace: str, name: str) -> None:
-        self.namespace, self.name = namespace, name
+        self.key = self.namespace, self.name = namespace, name
         self.spec = PLAIN
         self.path: tuple[Queue, ...] = (self,)  # up to root
         self.missing = ""  # why its pods must wait
@@ -26,7 +28,8 @@ class Queue:
         self.usage = Usage()  # with the queues below it
         self.pending: Counter[int] = Counter()  # its own pending pods, by priority
         self.pods = 0
-        self.lingering, self.saved = Usage(), Usage()  # of the pods with that occupancy, with the queues below it
+        # Of the lingering pods, those of a reservation and the nominees, each with the queues below it.
+        self.lingering, self.saved, self.nominated = Usage(), Usage(), Usage()
         self.guarantee: Amounts = {}  # under quota, where its children's add up
         # Inherited:
         self.quota: Queue | None = None  # the topmost queue that shares by quota, at or above it
@@ -48,6 +51,16 @@ class Queue:
         if later:
             used -= self.usage.leaving.get(resource, 0) - self.lingering.total.get(resource, 0)
         return self.spec.max.get(resource, math.inf) - used
+
+    def running(self) -> Amounts:
+        """Its usage without that of the nominees, who have yet to get their room."""
+        return {name: amount - self.nominated.total.get(name, 0) for name, amount in self.usage.total.items()}
+
+    def dominant_part(self, amounts: Mapping[str, float], capacity: Mapping[str, int]) -> float:
+        """The largest part of any resource. Devices that no node lists are measured against their guarantees."""
+        guarantee = self.quota.guarantee if self.quota else {}
+        wholes = {name: capacity.get(name) or guarantee.get(name) or 1 for name in amounts if name != PODS}
+        return max((amounts[name] / whole for name, whole in wholes.items()), default=0.0)
 
     def shows(self, priority: int) -> int:
         """What a priority inside the queue is worth among the queue's siblings."""

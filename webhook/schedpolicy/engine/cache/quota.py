@@ -84,6 +84,7 @@ class Quota:
     """Keeps `pod.cover` up to date. Moves are only noted, and `refresh` does the sums."""
 
     def __init__(self, set_cover: Callable[[Pod, Cover | None], None]) -> None:
+        self.now = 0.0  # of the latest call of `Engine.schedule`
         self._set_cover = set_cover
         self._moved: DirtySet[Pod] = DirtySet()
         self._families: DirtySet[_Family] = DirtySet()
@@ -129,6 +130,12 @@ class Quota:
     def borrowed(self, queue: Queue) -> Amounts:
         """What the units below the queue request beyond its cover."""
         return self._ledgers[queue].borrowed if queue in self._ledgers else {}
+
+    def excess(self, queue: Queue) -> Amounts:
+        """What the queue borrows under quota, and elsewhere what it uses beyond its guarantee."""
+        if queue.quota and queue.quota is not queue and queue.quota.guarantee:
+            return self.borrowed(queue)
+        return {name: amount - queue.spec.guaranteed.get(name, 0) for name, amount in queue.running().items()}
 
     def minimum_of(self, pod: Pod) -> Pod | None:
         """For a member beyond its gang's minimum, a pod of that minimum."""

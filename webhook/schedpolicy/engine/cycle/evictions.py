@@ -25,8 +25,11 @@ class Evictions:
         message = f"Preempted by pod {first.ref} on node {first.nominated}"
         if len(nominees) > 1:
             message = f"Preempted by pod {first.ref} and {len(nominees) - 1} more of its {first.gang}"
-        forced, shortened = (frozenset(pod.ref for pod in pods) for pods in (victims.forced, victims.shortened))
-        decision = Evict(tuple(pod.ref for pod in victims.pods), "Preempted", message, first.ref, forced, shortened)
+        queues = _queues_of(victims.pods)
+        forced, shortened, reclaimed = (frozenset(pod.ref for pod in pods) for pods in victims[1:])
+        decision = Evict(
+            tuple(queues), "Preempted", message, first.ref, forced, shortened, reclaimed, queues, first.info.queue
+        )
         self._send(decision, victims.pods, nominees, now)
 
     def next_deadline(self) -> float | None:
@@ -73,7 +76,8 @@ class Evictions:
         message = (
             f"Evicted because only {count} of the {gang.minimum} pods of {gang} were bound within its gang-timeout"
         )
-        self._send(Evict(tuple(pod.ref for pod in victims), "GangTimeout", message), victims, [], now)
+        queues = _queues_of(victims)
+        self._send(Evict(tuple(queues), "GangTimeout", message, queues=queues), victims, [], now)
         for pod in gang.pending:
             self._state.release(pod)
 
@@ -100,3 +104,7 @@ class Evictions:
             pod.gang.retry_at = pod.retry_at
         self._cluster.relocate(pod, pod.node, ACTIVE)
         self._state.holds.recompute(pod)
+
+
+def _queues_of(victims: list[Pod]) -> dict[PodRef, str]:
+    return {pod.ref: pod.info.queue for pod in victims}

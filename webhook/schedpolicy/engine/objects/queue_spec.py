@@ -1,11 +1,15 @@
 """A SchedulingQueue's own fields."""
 
+import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from schedpolicy.api.names import API_VERSION, QUEUE, ROOT_QUEUE, Json
 from schedpolicy.api.times import parse_duration
 from schedpolicy.crds.validation import problems
 from schedpolicy.engine.objects.requests import Amounts, amounts
+
+FOREVER = 10 * 365 * 86_400.0  # a span this long never ends: nothing waits for its end, and no message gives a date
 
 
 class QueueSpec(NamedTuple):
@@ -20,6 +24,15 @@ class QueueSpec(NamedTuple):
     min_runtime: float | None = None  # None to inherit
     reserve_after: float | None = None
     auto_gangs: bool | None = None  # None to inherit
+    half_life: float = 0.0  # of what its children have borrowed; 0 if only the present counts
+
+    def respelt(self, aliases: Mapping[str, str]) -> "QueueSpec":
+        """The spec with these resources renamed. Of two spellings, the larger guarantee and the smaller max count."""
+        if not aliases:
+            return self
+        guaranteed = {aliases.get(name, name): self.guaranteed[name] for name in _by_amount(self.guaranteed)}
+        most = {aliases.get(name, name): self.max[name] for name in reversed(_by_amount(self.max))}
+        return self._replace(guaranteed=guaranteed, max=most)
 
     @classmethod
     def parse(cls, name: str, spec: Json) -> "QueueSpec":
@@ -27,19 +40,32 @@ class QueueSpec(NamedTuple):
             raise ValueError("; ".join(map(str, found[:3])))
         priority, resources = spec.get("priority", {}), spec.get("resources", {})
         guaranteed = amounts(resources.get("guaranteed"))
+        fair = spec.get("ordering", "fair" if name == ROOT_QUEUE else "fifo") == "fair"
+        half_life = min(parse_duration(spec.get("usageHalfLife", "0")), FOREVER) if fair else 0.0
         return cls(
             spec.get("parent") or ROOT_QUEUE,
             int(priority.get("offset", 0)),
             priority.get("fence", False),
-            spec.get("ordering", "fair" if name == ROOT_QUEUE else "fifo") == "fair",
+            fair,
             guaranteed if any(guaranteed.values()) else {},
             amounts(resources.get("max")),
             int(spec.get("weight", 1)),
             spec.get("sharing") == "quota",
-            parse_duration(spec["minRuntime"]) if "minRuntime" in spec else None,
-            parse_duration(spec["reserveAfter"]) if "reserveAfter" in spec else None,
+            _span(spec.get("minRuntime")),
+            _span(spec.get("reserveAfter")),
             spec["gangs"] == "auto" if "gangs" in spec else None,
+            half_life,
         )
+
+
+def _by_amount(some: Amounts) -> list[str]:
+    return sorted(some, key=some.__getitem__)
+
+
+def _span(text: str | None) -> float | None:
+    if text is None:
+        return None
+    return seconds if (seconds := parse_duration(text)) < FOREVER else math.inf
 
 
 PLAIN = QueueSpec(ROOT_QUEUE, 0, False, False, {}, {})

@@ -96,6 +96,7 @@ class Reservations:
 
     def reconcile(self, now: float) -> None:
         """Ends the reservations whose pods are placed, gone, or no longer saved for."""
+        self._cluster.quota.now = now
         if not [*self._moved.drain(), *self._reshaped.drain()]:
             return
         for queue, each in list(self.by_queue.items()):

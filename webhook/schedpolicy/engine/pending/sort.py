@@ -119,6 +119,17 @@ class Order:
                 return "; ".join(contests) or "no other application is waiting that could be placed"
             queue = item
 
+    def lines(self) -> dict[Queue, list[list[Pod]]]:
+        """For each queue, the pending pods of each application, in the order in which those would be served."""
+        waiting: dict[Queue, dict[Application, list[Pod]]] = {}
+        for pod in self.class_of:
+            waiting.setdefault(pod.queue, {}).setdefault(pod.app, []).append(pod)
+
+        def turn(pods: list[Pod]) -> tuple[int, AppKey]:
+            return -max(pod.info.priority for pod in pods), self.app_key(pods[0].app, pods[0].queue.spec.fair)
+
+        return {queue: sorted(apps.values(), key=turn) for queue, apps in waiting.items()}
+
     def refresh(self) -> None:
         if self._reshaped:
             self._reshape(self._reshaped.drain())

@@ -8,7 +8,7 @@ from schedpolicy.engine.cache.cluster import Cluster
 from schedpolicy.engine.cache.pods import Pod
 from schedpolicy.engine.cache.quota import Quota
 from schedpolicy.engine.decisions import MAX_GRACE_SECONDS
-from schedpolicy.engine.preemption.laws import Preemptor
+from schedpolicy.engine.preemption.laws import Ground, Preemptor
 from schedpolicy.engine.preemption.victims import Leeway
 
 
@@ -16,6 +16,7 @@ class Victims(NamedTuple):
     pods: list[Pod]
     forced: Collection[Pod] = ()
     shortened: Collection[Pod] = ()
+    reclaimed: Collection[Pod] = ()
 
 
 def reclaimable_lingering(cluster: Cluster, preemptor: Preemptor, now: float) -> list[Pod]:
@@ -34,7 +35,8 @@ def choose_means(
     """`lingering` are the reclaimable ones that the plan needs."""
     bands = {pod: (band_of(pod), band_of(quota.minimum_of(pod) or pod)) for pod in victims if preemptor.is_covered}
     reclaimed = {pod for pod, each in bands.items() if any(map(preemptor.may_reclaim, each))}
-    forced = reclaimed if leeway else set()
+    forced = set(reclaimed) if leeway else set()
     shortened = {pod for pod in reclaimed if pod.info.grace > MAX_GRACE_SECONDS}.union(lingering)
+    reclaimed.update(lingering, (pod for pod in victims if preemptor.ground(band_of(pod)) is Ground.GUARANTEE))
     # A deletion uses up a budget too, so the evictions that must keep one go first.
-    return Victims(sorted([*victims, *lingering], key=lambda pod: pod in forced), forced, shortened)
+    return Victims(sorted([*victims, *lingering], key=lambda pod: pod in forced), forced, shortened, reclaimed)

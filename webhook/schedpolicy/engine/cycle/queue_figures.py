@@ -1,0 +1,38 @@
+"""Answers the questions that people ask of the queues: their status, and who stands where in line."""
+
+from collections import Counter
+
+from schedpolicy.engine.cache.queues import Queue
+from schedpolicy.engine.cache.usage_history import UsageHistory
+from schedpolicy.engine.cycle.state import SchedulerState
+from schedpolicy.engine.decisions import PlaceInLine, QueueStatus
+from schedpolicy.engine.objects.requests import quantities
+
+
+def queue_statuses(
+    state: SchedulerState, history: UsageHistory, implicit: bool, now: float | None
+) -> dict[str, QueueStatus]:
+    """The status of each SchedulingQueue, and with `implicit` of every other queue too."""
+    queues, quota, reservations = state.cluster.queues, state.cluster.quota, state.reservations.by_queue
+    quota.refresh()
+    priorities, pending, statuses = queues.priorities(), Counter[Queue](), {}
+    for queue in priorities:
+        pending.update(dict.fromkeys(queue.path, queue.pending.total()))
+    totals = history.report(quota.now if now is None else now)
+    for queue in queues.listed(implicit):
+        usage = quantities(queues.both_spellings(queue.usage.total))
+        status = statuses[repr(queue)] = QueueStatus(priorities.get(queue, queue.spec.offset), usage, pending[queue])
+        status.borrowed = quantities(queues.both_spellings(quota.borrowed(queue))) or None
+        status.reservation = reservations[queue].status() if queue in reservations else None
+        if queue.key in totals:
+            status.counted_at, status.resource_hours, status.borrowed_hours = totals[queue.key]
+    return statuses
+
+
+def places_in_line(state: SchedulerState) -> dict[str, PlaceInLine]:
+    """Where each pending pod stands among the applications that wait in its own queue, by uid."""
+    places: dict[str, PlaceInLine] = {}
+    for queue, apps in state.pending.order.lines().items():
+        for place, pods in enumerate(apps, 1):
+            places |= dict.fromkeys((pod.uid for pod in pods), PlaceInLine(repr(queue), place, len(apps)))
+    return places
