@@ -70,8 +70,8 @@ class Tenancy(Plugin):
 
 class Alone(Plugin):
     def filter(self, pod):
-        seen, rows = self.cluster.seen, self.cluster.nodes.by_row
-        empty = [node is not None and not any(each.standing & seen for each in node.pods) for node in rows]
+        rows = self.cluster.nodes.by_row
+        empty = [node is not None and not node.pods for node in rows]
         yield Check(np.array(empty, bool), "not empty", (Change.ROOM,))
 
 

@@ -131,6 +131,10 @@ class World(Simulation):
         return self.change(name, {"status": {"phase": phase}})
 
     def restart(self):
+        """Starts a new engine, after the old one has written the queues' status as a leader does."""
+        queues = self.objects["SchedulingQueue"]
+        for name, status in self.engine.queue_statuses().items():
+            queues["", name] = queues["", name] | {"status": status.json()}
         self.engine = Engine(self.config)
         for kind, objects in reversed(self.objects.items()):
             for obj in objects.values():

@@ -222,13 +222,13 @@ def test_a_relist_forgets_what_is_gone_but_not_its_namesake():
 
 def test_what_cannot_be_read_is_reported_once_and_stops_nothing():
     world = World(node("bad", "lots"), node("n1")).queue("odd", max={"cpu": "x"})
-    world.pod("broken", "1e999").pod("running", "-1", on="n1").pod("queued", queue="odd").pod("web", 1)
+    world.pod("broken", "1x999").pod("running", "-1", on="n1").pod("queued", queue="odd").pod("web", 1)
     world.node("bad", "lots").change("broken", {"metadata": {"labels": {"a": "b"}}})
     assert [report[:2] for report in world.reported()] == [
         ("Node", "bad"), ("SchedulingQueue", "odd"), ("Pod", "broken"), ("Pod", "running")
     ]  # fmt: skip
     assert world.why("broken").startswith(
-        "SchedulerError: the scheduler cannot read this pod: '1e999' is not a quantity"
+        "SchedulerError: the scheduler cannot read this pod: '1x999' is not a quantity"
     )
     assert world.why("queued") == 'QueueNotFound: queue "odd" is not valid (see its Events)'
     assert world.where("web") == "n1"

@@ -1,5 +1,6 @@
 """The engine's settings."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -34,3 +35,4 @@ class Config:
     node_order: NodeOrderName = "auto"
     plugins: tuple[str, ...] = ()  # names in the entry point group `schedpolicy.plugins`
     extenders: tuple[Extender, ...] = ()
+    exempt_namespaces: Collection[str] = ("kube-system",)  # only there does a system priority class stop a reclaim

@@ -26,7 +26,6 @@ from schedpolicy.engine.decisions import (
     QueueStatus,
 )
 from schedpolicy.engine.dirty import AT_ONCE, Reconciler, earliest
-from schedpolicy.engine.events import arrival, departure
 from schedpolicy.engine.kinds import BUILT_IN, Kind, Unavailable
 from schedpolicy.engine.objects.requests import quantities
 from schedpolicy.engine.plugins import Refusal
@@ -41,9 +40,13 @@ class Engine:
     engine's state is in doubt: discard it, and fill a new one.
     """
 
-    def __init__(self, config: Config) -> None:
-        """Raises UserError for a plugin that cannot be loaded."""
-        self._state = state = SchedulerState(config)
+    def __init__(self, config: Config, periodic_retry: bool = False) -> None:
+        """Raises UserError for a plugin that cannot be loaded.
+
+        With `periodic_retry`, a waiting pod is also tried every five minutes, in case an event was overlooked. The
+        engine then has a next deadline for as long as any pod waits, so it does not suit a simulation.
+        """
+        self._state = state = SchedulerState(config, periodic_retry)
         self.cluster = state.cluster
         resolver = Resolver(state)
         self._objects, self._pods = ObjectEventHandler(state), PodEventHandler(state, resolver)
@@ -55,6 +58,7 @@ class Engine:
         self._after_attempts: tuple[Reconciler, ...] = (self._evictions, state.pending.allowance, state.turns)
         self._reconcilers: tuple[Reconciler, ...] = (self._pods, *self._before_attempts, *self._after_attempts)
         self.attempts = 0  # so far
+        self.placed_by_retry = 0  # the pods that got their room only through a periodic retry
 
     @property
     def kinds(self) -> Mapping[str, Kind]:
@@ -124,13 +128,13 @@ class Engine:
 
     def schedule(self, now: float, limit: int = 100) -> list[Decision]:
         """Makes at most `limit` attempts, each for one pod or gang. It makes fewer if they are long."""
-        state, listeners = self._state, self.cluster.events.listeners
+        state = self._state
         self.cluster.settle_queues()
         kinds = len(self.kinds)
         self._pods.reconcile(now)
         if len(self.kinds) > kinds:  # the caller should list it first
             return []
-        self.cluster.topology.sweep(lambda key: arrival(key) in listeners or departure(key) in listeners)
+        self.cluster.trim_caches()
         state.framework.reserves.reserve_found()
         for each in self._before_attempts:
             each.reconcile(now)
@@ -140,7 +144,12 @@ class Engine:
                 break
             self.cluster.work += ATTEMPT
             self.attempts += 1
-            self._cycle.schedule_one(pod, now)
+            if state.pending.is_periodic_retry(pod):
+                without_room = [each for each in (pod.gang.pending if pod.gang else [pod]) if not each.node]
+                self._cycle.schedule_one(pod, now)
+                self.placed_by_retry += sum(each.node is not None for each in without_room)
+            else:
+                self._cycle.schedule_one(pod, now)
             for each in self._between_attempts:
                 if each.next_deadline() == AT_ONCE:
                     each.reconcile(now)

@@ -49,6 +49,9 @@ from schedpolicy.engine.objects.node_spec import ABSENT, NodeSpec
 STAYING = ACTIVE | KEPT | LINGERING
 EVERYONE = STAYING | TERMINATING
 
+# The memos are bounded by their number of keys, which bounds their size too while each key is small.
+_SMALL_BYTES, _MAX_DROPPED_BYTES = 1024, 1024 * 1024
+
 
 class FreedCapacity(NamedTuple):
     """A pod has left a node or begun to, or the node may have become of use in another way."""
@@ -99,13 +102,10 @@ class Cluster:
         self.hold_owners_moved: Feed[Application] = Feed()  # a pod of it that declares task groups has moved
         self.work = 0  # done so far, in units of about one `move`: the engine reads no clock
         self._last_since = 0.0
+        self._dropped_bytes = (
+            0  # of the large constraints that pods have let go of since `trim_caches` last emptied them
+        )
         self._had_auto_gangs = False
-
-    # The names that release 0.1.0 gave plugins.
-    census = property(lambda self: self.topology)
-    prey = property(lambda self: self.victim_index)
-    signals = property(lambda self: self.events)
-    waiting = property(lambda self: self.nominated)
 
     def watch(self, kind: Kind) -> None:
         """Asks for the objects of a kind from now on."""
@@ -219,6 +219,19 @@ class Cluster:
             if changed and (self._had_auto_gangs or self.queues.any_auto_gangs):
                 self.gangs.resolve_all()
             self._had_auto_gangs = self.queues.any_auto_gangs
+
+    def drop_constraints(self, pod: Pod) -> None:
+        """Notes that the pod no longer has its constraints, which memos and counts may still have as their keys."""
+        if (size := pod.info.constraints.size) > _SMALL_BYTES:
+            self._dropped_bytes += size
+            if self._dropped_bytes > _MAX_DROPPED_BYTES:
+                self.nodes.forget_results()
+
+    def trim_caches(self) -> None:
+        """Stops counting the selections that no pod needs, once they are many or large. No trial may be under way."""
+        if self._dropped_bytes > _MAX_DROPPED_BYTES or self.topology.is_crowded:
+            self._dropped_bytes, listeners = 0, self.events.listeners
+            self.topology.sweep(lambda key: arrival(key) in listeners or departure(key) in listeners)
 
     def update_node(self, name: str, new: NodeSpec) -> Node | None:
         """Returns the node, if anything that scheduling reads has changed."""

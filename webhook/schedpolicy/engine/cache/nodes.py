@@ -150,7 +150,7 @@ class Nodes:
             if info.allocatable != old.allocatable:
                 self.resized.publish(None)
             self.touch(node)
-            self._forget_results()
+            self.forget_results()
         self.release(node)
         return changed
 
@@ -314,9 +314,10 @@ class Nodes:
         self._room = {key: np.pad(column, (0, more)) for key, column in self._room.items()}
         for column in self._columns.values():
             column.codes = np.pad(column.codes, (0, more))
-        self._forget_results()
+        self.forget_results()
 
-    def _forget_results(self) -> None:
+    def forget_results(self) -> None:
+        """Empties every memo."""
         for memo in self._memos:
             memo.clear()
 

@@ -125,10 +125,6 @@ class Pod:
     def ref(self) -> PodRef:
         return PodRef(self.info.namespace, self.name, self.uid)
 
-    # The names that release 0.1.0 gave plugins.
-    standing = property(lambda self: {LINGERING: TERMINATING, SAVED: RESERVED}.get(self.occupancy, self.occupancy))
-    told = property(lambda self: self.last_condition)
-
     def data(self, plugin: str) -> Hashable:
         """What that plugin's `read` returned for this pod."""
         return dict(self.info.plugin_data).get(plugin)

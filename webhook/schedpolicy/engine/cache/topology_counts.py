@@ -225,12 +225,16 @@ class TopologyCounts:
             self._drop(selection)
         return [*affected, *(term for term in self._anti_affinities.items if is_affected(term.selection))]
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether many selections have been added since the last `sweep`."""
+        return len(self._selections.items) > self._sweep_at
+
     def sweep(self, is_awaited: Callable[[Selection], bool]) -> None:
-        """Once there are many selections, stops counting those on which no pod waits."""
-        if len(self._selections.items) > self._sweep_at:
-            for selection in [each for each in self._selections.items if not is_awaited(each)]:
-                self._drop(selection)
-            self._sweep_at = len(self._selections.items) + _SPARE_SELECTIONS
+        """Stops counting the selections on which no pod waits."""
+        for selection in [each for each in self._selections.items if not is_awaited(each)]:
+            self._drop(selection)
+        self._sweep_at = len(self._selections.items) + _SPARE_SELECTIONS
 
     def _drop(self, key: Hashable) -> None:
         del self._tallies[key]

@@ -53,7 +53,7 @@ class ObjectEventHandler:
             self._set(kind, namespace, name, raw)
             self._faults.pop((kind, *key), None)
         except UNREADABLE as error:
-            if kind != QUEUE:  # which remembers that it is not valid, to tell its pods
+            if fault or kind != QUEUE:  # a queue remembers that it is not valid, to tell its pods
                 self._set(kind, namespace, name, None)
             message = f"the scheduler cannot use this {kind}: {explain(error)}"
             if self._faults.get((kind, *key)) != message:

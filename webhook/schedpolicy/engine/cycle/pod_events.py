@@ -21,6 +21,7 @@ from schedpolicy.engine.cache.pods import (
     Pod,
     Stage,
 )
+from schedpolicy.engine.cycle.oversized import MAX_RESOURCES, OversizedRequests
 from schedpolicy.engine.cycle.resolution import Resolver
 from schedpolicy.engine.cycle.state import SchedulerState
 from schedpolicy.engine.decisions import Invalid
@@ -29,7 +30,7 @@ from schedpolicy.engine.framework.registry import PluginError
 from schedpolicy.engine.kinds import DEVICE_CLASS
 from schedpolicy.engine.objects.errors import UNREADABLE, explain
 from schedpolicy.engine.objects.pod_groups import TASK_GROUPS, UNGROUPED, Grouping, grouping_of
-from schedpolicy.engine.objects.pod_info import PodInfo, read_pod, unreadable_pod
+from schedpolicy.engine.objects.pod_info import CRITICAL, PodInfo, read_pod, unreadable_pod
 from schedpolicy.engine.objects.workloads import PodFields
 
 
@@ -39,6 +40,7 @@ class PodEventHandler:
         self._state, self._cluster = state, state.cluster
         self._nominees: DirtySet[Pod] = DirtySet()  # found with a nominatedNodeName
         self._to_resolve = state.cluster.gangs.to_resolve.subscribe()
+        self._oversized = OversizedRequests(state.cluster.nodes)
         self._deciding = False  # until then, another replica may be writing the pods' status
 
     def read(self, raw: Json, ours: bool) -> PodInfo:
@@ -65,6 +67,10 @@ class PodEventHandler:
         info = (
             unreadable_pod(raw, ours, f"the scheduler cannot use this pod: {fault}") if fault else self.read(raw, ours)
         )
+        if info.shield == CRITICAL and info.namespace not in self._cluster.config.exempt_namespaces:
+            info = info._replace(shield="system-priority")  # any tenant may name a system class
+        if len(info.request) > MAX_RESOURCES:
+            info = self._oversized.cut_down(meta["uid"], info)
         pod = self._cluster.pods.get(meta["uid"])
         if pod and pod.stage in (ASSUMED, BOUND) and info.queue != pod.info.queue:
             info = info._replace(queue=pod.info.queue)  # or a new label would get it round its queue's max
@@ -114,6 +120,10 @@ class PodEventHandler:
 
     def resolve(self) -> None:
         """Moves pods into the gangs that their workloads now call for, and asks plugins again what pods need."""
+        for uid, request in self._oversized.changed():
+            pod = self._cluster.pods[uid]
+            info = pod.info._replace(request=request, resolutions=()).resolved(pod.info.resolutions)
+            self._revise(pod, info, pod.deleted)
         self._resolver.reconcile()
         for pod in self._to_resolve.drain():
             if self._cluster.pods.get(pod.uid) is pod and (info := self._resolved(pod.info)) is not pod.info:
@@ -137,6 +147,8 @@ class PodEventHandler:
             self._nominees.pop(pod, None)
             self._state.framework.reserves.unreserve(pod)
             self._state.leave(pod)
+            self._cluster.drop_constraints(pod)
+            self._oversized.forget(pod.uid)
             pod.stage = IDLE
             self._resolver.forget(pod)
             if gang:
@@ -194,6 +206,8 @@ class PodEventHandler:
         node, occupancy = pod.node, pod.occupancy
         gang = self._retire_if_succeeded(pod) if deleted else pod.gang
         had_hold = self._state.leave(pod)
+        if info.constraints is not pod.info.constraints:
+            self._cluster.drop_constraints(pod)
         pod.info, pod.deleted = info, deleted
         pod.distinction = pod.distinction if pod.distinction == pod.uid else None
         self._state.enter(pod)

@@ -19,11 +19,11 @@ FIRST_RETRY, LONGEST_RETRY = 0.5, 10.0
 
 
 class SchedulerState:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, periodic_retry: bool) -> None:
         self.outbox: list[Decision] = []
         self.cluster = Cluster(config)
         self.framework = Framework(self.cluster, self.report)
-        self.pending = PendingPods(self.cluster, self.framework, self.outbox)
+        self.pending = PendingPods(self.cluster, self.framework, self.outbox, periodic_retry)
         self.turns = Turns(self.cluster, self.pending.order)
         self.holds = Holds(self.cluster, self.framework)
         self.reservations = Reservations(self.cluster, self.pending)

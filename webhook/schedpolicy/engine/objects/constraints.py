@@ -82,6 +82,7 @@ class Constraints:
     marks: tuple[Hashable, ...] = ()  # what a placed pod is counted under, for the sake of later pods
     own_label_keys: tuple[str, ...] = ()  # those of its own labels on which its hard constraints depend
     features: tuple[str, ...] = ()  # that its node must declare
+    size: int = 0  # of all this as JSON, in bytes
 
     @cached_property
     def node_label_keys(self) -> frozenset[str]:
@@ -113,10 +114,11 @@ def constraints_of(namespace: str, labels: Labels, spec: Json) -> Constraints:
     scope = namespace if "affinity" in spec or "topologySpreadConstraints" in spec else ""
     key = orjson.dumps([scope, *map(spec.get, _FIELDS), bool(spec.get("resourceClaims")), features, *map(list, ports)])
     if b'atchLabelKeys"' in key:
-        key += orjson.dumps({name: value for name, value in labels.items() if f'"{name}"'.encode() in key})
+        strings = set(key.decode().split('"'))
+        key += orjson.dumps({name: value for name, value in labels.items() if name in strings})
     found = _known.get(key)
     if found is None:
-        found = _known[key] = _parse(namespace, labels, spec, ports)
+        found = _known[key] = _parse(namespace, labels, spec, ports, len(key))
     return found
 
 
@@ -133,7 +135,7 @@ def label_selector(raw: Json | None) -> Selector:
     return _NOTHING if raw is None else Selector.parse(raw)
 
 
-def _parse(namespace: str, labels: Labels, spec: Json, ports: tuple[Port, ...]) -> Constraints:
+def _parse(namespace: str, labels: Labels, spec: Json, ports: tuple[Port, ...], size: int) -> Constraints:
     nodes, near, far = (
         (spec.get("affinity") or {}).get(kind) or {} for kind in ("nodeAffinity", "podAffinity", "podAntiAffinity")
     )
@@ -165,6 +167,7 @@ def _parse(namespace: str, labels: Labels, spec: Json, ports: tuple[Port, ...]) 
         hard_spread=hard_spread,
         soft_spread=tuple(spread for soft, spread in spreads if soft),
         ports=ports,
+        size=size,
         has_resource_claims=bool(spec.get("resourceClaims")),
         features=_node_features(spec),
         marks=(*avoided, *dict.fromkeys(mark for port in ports for mark in (port, port._replace(address=None)))),

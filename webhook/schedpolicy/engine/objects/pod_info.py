@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Hashable, Mapping
-from functools import lru_cache
+from contextlib import suppress
 from sys import intern
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from schedpolicy.api.names import PLACED_IN_ANNOTATION, QUEUE_LABEL, Json
 from schedpolicy.api.owners import controller_of
@@ -19,8 +20,15 @@ from schedpolicy.engine.objects.volumes import NO_VOLUMES, PodVolumes, pod_volum
 from schedpolicy.engine.objects.workloads import PodFields
 
 SYSTEM_CRITICAL = 2_000_000_000
-CRITICAL = "system-critical"
+CRITICAL = "system-critical"  # the one shield that stops a reclaim
+MAX_SECONDS = 100 * 365 * 86_400  # a longer deadline or grace period counts as this, so that its end is still a date
 NO_DATA: tuple[tuple[str, Hashable], ...] = ()
+
+_MIRROR = "kubernetes.io/config.mirror"
+_PLAIN_FIELDS = (
+    *("containers", "initContainers", "resources", "overhead", "hostNetwork", "nodeName", "priority"),
+    *("restartPolicy", "activeDeadlineSeconds", "terminationGracePeriodSeconds"),
+)
 
 
 class Resolution(NamedTuple):
@@ -42,7 +50,6 @@ class PodInfo(NamedTuple):
     ours: bool = False
     priority: int = 0
     preempts: bool = False
-    untouchable: bool = True
     queue: str = ""
     application: tuple[str, str] = ("", "")  # its name, and what tells it from others; a gang replaces all but a label
     controller: str = ""
@@ -50,7 +57,7 @@ class PodInfo(NamedTuple):
     plugin_data: tuple[tuple[str, Hashable], ...] = NO_DATA
     shield: str = ""  # what kind of pod it is, if preemption spares that kind
     grace: float = 0.0  # its terminationGracePeriodSeconds
-    finite: bool = False  # it is meant to end: its restartPolicy is not Always
+    finite: bool = False  # it is meant to end: it has a deadline, or its restartPolicy is not Always
     lifetime: float = math.inf  # its activeDeadlineSeconds and its grace period
     replica: bool = False  # its controller is a ReplicaSet or a StatefulSet
     resource_claims: tuple[PodClaim, ...] = ()  # of every scheduler's pods
@@ -88,7 +95,7 @@ class PodInfo(NamedTuple):
 def read_pod(raw: Json, ours: bool, plugin_data: tuple[tuple[str, Hashable], ...] = NO_DATA) -> PodInfo:
     """Raises one of `UNREADABLE`."""
     meta, spec = raw["metadata"], raw["spec"]
-    namespace, labels = intern(meta["namespace"]), _shared(tuple((meta.get("labels") or {}).items()))
+    namespace, labels = intern(meta["namespace"]), _shared(meta.get("labels") or {})
     created = parse_timestamp(meta.get("creationTimestamp"))
     request = effective_request(spec, raw.get("status") or {})
     constraints, volumes = constraints_of(namespace, labels, spec), pod_volumes(meta, spec)
@@ -110,7 +117,8 @@ def read_pod(raw: Json, ours: bool, plugin_data: tuple[tuple[str, Hashable], ...
     owner = controller_of(meta) or {}
     controller = intern(owner.get("uid") or f"{owner['kind']}/{owner['name']}") if owner else ""
     grouping = grouping_of(PodFields(labels, annotations, spec, owner))
-    shield, grace = _shield(priority, owner, annotations), int(spec.get("terminationGracePeriodSeconds", 30))
+    shield, deadline = _shield(priority, owner, annotations), spec.get("activeDeadlineSeconds")
+    grace = min(max(int(spec.get("terminationGracePeriodSeconds", 30)), 0), MAX_SECONDS)
     # It is `UID/QUEUE`. The UID makes a copied or forged one void.
     placed_in = (
         annotations.get(PLACED_IN_ANNOTATION, "").partition("/") if annotations and spec.get("nodeName") else None
@@ -126,7 +134,6 @@ def read_pod(raw: Json, ours: bool, plugin_data: tuple[tuple[str, Hashable], ...
         True,
         priority,
         spec.get("preemptionPolicy") != "Never",
-        bool(shield),
         placed_in[2] if placed_in and placed_in[0] == meta.get("uid") else labels.get(QUEUE_LABEL, ""),
         _application(meta, labels, owner, controller),
         controller,
@@ -134,31 +141,30 @@ def read_pod(raw: Json, ours: bool, plugin_data: tuple[tuple[str, Hashable], ...
         plugin_data,
         shield,
         grace,
-        spec.get("restartPolicy", "Always") != "Always",
-        int(deadline) + grace if (deadline := spec.get("activeDeadlineSeconds")) else math.inf,
+        bool(deadline) or spec.get("restartPolicy", "Always") != "Always",
+        min(int(deadline), MAX_SECONDS) + grace if deadline else math.inf,
         owner.get("kind") in ("ReplicaSet", "StatefulSet") and owner.get("apiVersion") == "apps/v1",
         claims,
     )
 
 
 def unreadable_pod(raw: Json, ours: bool, problem: str) -> PodInfo:
-    """Stands in for a pod that cannot be understood. On a node, it takes its request if that much can be read."""
-    meta = raw["metadata"]
-    try:
-        request = effective_request(raw["spec"], {})
-    except UNREADABLE:
-        request = ONE_POD
+    """Stands in for a pod that cannot be understood, with as much of it as can be.
+
+    On a node it must still take its room and its ports, count toward its queue, and be a victim like any other.
+    """
+    meta, spec = raw["metadata"], raw.get("spec") or {}
+    with suppress(*UNREADABLE):
+        written = meta.get("annotations") or {}
+        annotations = {key: written[key] for key in (PLACED_IN_ANNOTATION, _MIRROR) if key in written}
+        plain = {field: spec[field] for field in _PLAIN_FIELDS if field in spec}
+        info = read_pod({"metadata": {**meta, "annotations": annotations}, "spec": plain}, ours)
+        return info._replace(problem=problem, grouping=UNGROUPED)
     application = (str(meta.get("name")), meta.get("uid", ""))
-    return PodInfo(
-        str(meta.get("namespace")),
-        {},
-        0.0,
-        request,
-        problem=problem,
-        ours=ours,
-        application=application,
-        shield="unreadable",
-    )
+    info = PodInfo(str(meta.get("namespace")), {}, 0.0, problem=problem, ours=ours, application=application)
+    with suppress(*UNREADABLE):
+        info = info._replace(request=effective_request(spec, {}))
+    return info._replace(shield="unreadable")  # not even its priority is known
 
 
 def _shield(priority: int, owner: Json, annotations: Labels) -> str:
@@ -166,7 +172,7 @@ def _shield(priority: int, owner: Json, annotations: Labels) -> str:
         return CRITICAL
     if owner.get("kind") == "DaemonSet" and owner.get("apiVersion") == "apps/v1":
         return "DaemonSet"
-    return "mirror" if "kubernetes.io/config.mirror" in annotations else ""
+    return "mirror" if _MIRROR in annotations else ""
 
 
 def _application(meta: Json, labels: Labels, owner: Json, controller: str) -> tuple[str, str]:
@@ -176,7 +182,16 @@ def _application(meta: Json, labels: Labels, owner: Json, controller: str) -> tu
     return (intern(owner["name"]), controller) if owner else (meta["name"], meta.get("uid", ""))
 
 
-@lru_cache(maxsize=16_384)
-def _shared(labels: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
-    """Cached, so that the pods of a workload share one mapping."""
-    return {intern(key): intern(value) for key, value in labels}
+class _Labels(dict[str, str]):
+    __slots__ = ("__weakref__",)
+
+
+_known_labels: WeakValueDictionary[int, _Labels] = WeakValueDictionary()  # by their hash
+
+
+def _shared(labels: Labels) -> Mapping[str, str]:
+    """A copy of the labels that the pods of a workload share, and that goes with the last of them."""
+    found = _known_labels.get(key := hash(tuple(labels.items())))
+    if found is None or found != labels:
+        found = _known_labels[key] = _Labels({intern(name): intern(value) for name, value in labels.items()})
+    return found

@@ -1,5 +1,6 @@
 """Resource amounts, in the units that kube-scheduler compares: thousandths of a CPU, and whole units of the rest."""
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
@@ -12,6 +13,10 @@ Request = tuple[tuple[str, int], ...]  # sorted by name, without zeros, and with
 PODS = "pods"
 ONE_POD: Request = ((PODS, 1),)
 
+_LARGEST_MILLI = (2**63 - 1) * 1000  # Kubernetes counts in 64 bits, so a larger quantity means no more than this
+_TOO_LONG = re.compile(r"[1-9]\d*[eE]\d{3,}|[1-9]\d{40,}[a-zA-Z0-9]{0,3}")  # valid, but past what `milli` reads
+_FEW_RESOURCES = 16  # a request with more is kept in no cache, so that it goes when its pod does
+
 
 def amounts(written: Json | None) -> Amounts:
     """Reads a ResourceList. Raises ValueError."""
@@ -20,7 +25,7 @@ def amounts(written: Json | None) -> Amounts:
 
 def request_for(written: Json | None) -> Request:
     """The request of one pod that asks for these quantities."""
-    return _request(tuple(_millis(written).items()))
+    return _request(_millis(written))
 
 
 def effective_request(spec: Json, status: Json) -> Request:
@@ -42,7 +47,7 @@ def effective_request(spec: Json, status: Json) -> Request:
         total |= {name: value for name, value in _pod_level_request(spec, status).items() if _is_pod_level(name)}
     if "overhead" in spec:
         _add(total, _millis(spec["overhead"]))
-    return _request(tuple(total.items()))
+    return _request(total)
 
 
 def total_of(requests: Iterable[Request]) -> Amounts:
@@ -53,9 +58,14 @@ def total_of(requests: Iterable[Request]) -> Amounts:
     return total
 
 
-@lru_cache(maxsize=1024)
 def combined(request: Request, *others: Request, sign: int = 1) -> Request:
-    """With the others added, or taken away. Cached, so that alike pods share one tuple."""
+    """The request with the others added, or taken away."""
+    few = len(request) + sum(map(len, others)) <= _FEW_RESOURCES
+    return (_combined if few else _combined.__wrapped__)(request, others, sign)
+
+
+@lru_cache(maxsize=1024)
+def _combined(request: Request, others: tuple[Request, ...], sign: int) -> Request:
     total = total_of([request, tuple((name, sign * amount) for other in others for name, amount in other)])
     return tuple(sorted((name, amount) for name, amount in total.items() if amount))
 
@@ -88,7 +98,7 @@ def quantities(some: Mapping[str, int]) -> dict[str, str]:
 
 
 class Usage:
-    """What some pods request together, and the part of it that is terminating."""
+    """What some pods request together, and the part of it that is terminating. It lists only what is in use."""
 
     __slots__ = ("leaving", "total")
 
@@ -99,7 +109,10 @@ class Usage:
     def add(self, request: Request, sign: int, terminating: bool) -> None:
         for ledger in (self.total, self.leaving) if terminating else (self.total,):
             for name, amount in request:
-                ledger[name] = ledger.get(name, 0) + sign * amount
+                if total := ledger.get(name, 0) + sign * amount:
+                    ledger[name] = total
+                else:
+                    ledger.pop(name, None)
 
     def include(self, other: "Usage") -> None:
         _add(self.total, other.total)
@@ -111,9 +124,13 @@ class Usage:
         return {name: amount - self.leaving.get(name, 0) for name, amount in self.total.items()}
 
 
+def _request(millis: Amounts) -> Request:
+    """Turns thousandths into a request. Alike pods share one tuple."""
+    return (_shared_request if len(millis) <= _FEW_RESOURCES else _shared_request.__wrapped__)(tuple(millis.items()))
+
+
 @lru_cache(maxsize=4096)
-def _request(millis: tuple[tuple[str, int], ...]) -> Request:
-    """Cached, so that alike pods share one tuple."""
+def _shared_request(millis: tuple[tuple[str, int], ...]) -> Request:
     return tuple(sorted(({name: _rounded(name, value) for name, value in millis if value} | {PODS: 1}).items()))
 
 
@@ -124,9 +141,15 @@ def _rounded(name: str, thousandths: int) -> int:
 def _millis(written: Json | None) -> Amounts:
     found = {}
     for name, text in (written or {}).items():
-        found[name] = value = milli(text)
+        try:
+            value = milli(text)
+        except ValueError:
+            if not _TOO_LONG.fullmatch(str(text)):
+                raise
+            value = _LARGEST_MILLI
         if value < 0:
             raise ValueError(f"the quantity {text} of {name} is negative")
+        found[name] = value if value < _LARGEST_MILLI else _LARGEST_MILLI
     return found
 
 

@@ -38,6 +38,7 @@ class EquivalenceClass:
         "priority",
         "queue",
         "reported_at",
+        "retried",
         "size",
         "unreported",
     )  # fmt: skip
@@ -49,6 +50,7 @@ class EquivalenceClass:
         self.size = 0
         self.entry: Wait | None = None
         self.offered = False  # it is in the order despite its entry, since the Waitlist has news for it
+        self.retried = False  # it is in the order only because it has waited so long
         self.unreported: dict[Pod, None] = {}  # those that have come since it was last marked unschedulable
         self.gist: Hashable = None  # with `message` and `reported_at`: what the others were last told
         self.message = ""

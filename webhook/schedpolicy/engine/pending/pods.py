@@ -22,16 +22,19 @@ from schedpolicy.engine.pending.sort import Order
 from schedpolicy.engine.pending.waitlist import Waitlist
 
 MAX_MESSAGE = 1000  # an Event's note holds 1,024 characters
+RETRY_SECONDS = 5 * 60.0  # as kube-scheduler flushes its unschedulable pods
 _FEW_PODS = 20
 _REWORDINGS_PER_SECOND = 50  # for a message in which only numbers have changed
 
 
 class PendingPods:
-    def __init__(self, cluster: Cluster, framework: Framework, outbox: list[Decision]) -> None:
+    def __init__(self, cluster: Cluster, framework: Framework, outbox: list[Decision], periodic_retry: bool) -> None:
         self.order = Order(cluster)
         self.allowance = Allowance(cluster, self._write)
         self._reshaped = cluster.queues.reshaped.subscribe()
         self._timers: Timers[Wait] = Timers()
+        self._retries: Timers[Wait] | None = Timers() if periodic_retry else None
+        self._next_retry = 0.0
         self._cluster, self._outbox = cluster, outbox
         self._waitlist = Waitlist(cluster, framework, self.order)
         self._offered: list[EquivalenceClass] = []
@@ -45,7 +48,8 @@ class PendingPods:
         news = self._woken or self._freed or self._usage_changed or self._cover_changed or self._needs_cover()
         if news or self._waitlist.has_news or self.order.busy:
             return AT_ONCE
-        return earliest([self._timers.next(), self._next_rewording if self._stale_messages else None])
+        retry = max(self._retries.first()[0], self._next_retry) if self._retries else None
+        return earliest([self._timers.next(), retry, self._next_rewording if self._stale_messages else None])
 
     def reconcile(self, now: float) -> None:
         if changed := {queue for queue in self._reshaped.drain() if queue.pending}:
@@ -57,10 +61,12 @@ class PendingPods:
             self._activate(wait)
         if self._stale_messages and now >= self._next_rewording:
             self._reword(now)
+        if self._retries and now >= max(self._retries.first()[0], self._next_retry):
+            self._retry(self._retries, now)
 
     def add(self, pod: Pod) -> None:
         group = self.order.add(pod, _class_key(pod))
-        group.unreported[pod] = None
+        group.unreported[pod], group.retried = None, False
         adjust(pod.queue.pending, pod.info.priority, 1)
         if group.entry:
             self._activate(group.entry)
@@ -83,6 +89,10 @@ class PendingPods:
     def is_unschedulable(self, pod: Pod) -> bool:
         group = self.order.class_of[pod]
         return group.entry is not None and not group.offered and group.entry not in self._woken
+
+    def is_periodic_retry(self, pod: Pod) -> bool:
+        """Whether the pod is being tried although nothing has happened that it waited for."""
+        return self.order.class_of[pod].retried
 
     def has_nothing_to_try(self, pod: Pod) -> bool:
         """Whether the pod's last attempt failed, and nothing has happened since that calls for another."""
@@ -107,7 +117,7 @@ class PendingPods:
         """Takes the classes of these pods out of the order, and tells their pods why."""
         for group in {self.order.class_of[pod]: None for pod in pods}:
             self._detach(group)
-            group.entry = wait
+            group.entry, group.retried = wait, False
             wait.classes[group] = None
             if wait.gauges or wait.hint:
                 self._waitlist.add(group, wait)
@@ -123,6 +133,8 @@ class PendingPods:
                 )
         if wait.until is not None:
             self._timers.set(wait, wait.until)
+        if self._retries is not None:
+            self._retries.set(wait, now + RETRY_SECONDS)
 
     def report(self, pod: Pod, reason: Reason, message: str) -> None:
         if reason is not Reason.UNSCHEDULABLE or not self.allowance.ask(pod, message):
@@ -202,6 +214,17 @@ class PendingPods:
             self._activate(wait)
         self._next_rewording = now + len(waits) / _REWORDINGS_PER_SECOND if self._stale_messages else 0.0
 
+    def _retry(self, retries: Timers[Wait], now: float) -> None:
+        """Ends the waits that have lasted five minutes, at the pace of `_reword`."""
+        self._wake()  # those that have a reason to end do not count as retried
+        waits = list(islice(retries.due(now), _FEW_PODS))
+        for wait in waits:
+            unprompted = not any(map(self._waitlist.has_news_for, wait.classes))
+            for group in wait.classes:
+                group.retried = unprompted
+            self._activate(wait)
+        self._next_retry = now + len(waits) / _REWORDINGS_PER_SECOND
+
     def _activate(self, wait: Wait) -> None:
         for group in wait.classes:
             self._release(group)
@@ -211,6 +234,8 @@ class PendingPods:
         self._woken.pop(wait, None)
         self._stale_messages.pop(wait, None)
         self._timers.discard(wait)
+        if self._retries:
+            self._retries.discard(wait)
 
     def _detach(self, group: EquivalenceClass) -> None:
         if wait := group.entry:
