@@ -1,6 +1,7 @@
-"""ResourceClaims and ResourceClaimTemplates, as far as policies read them: the device classes that they name."""
+"""Claims, templates and DeviceClasses, as far as policies read them: which classes are named, and what they serve."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from schedpolicy.api.names import Json
@@ -9,6 +10,7 @@ from schedpolicy.pacing.checkpoints import paced
 GROUP = "resource.k8s.io"
 CLAIM = "ResourceClaim"
 TEMPLATE = "ResourceClaimTemplate"
+DEVICE_CLASS = "DeviceClass"
 CLAIM_KINDS = (CLAIM, TEMPLATE)
 CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"  # with a class's name after it, that class as a resource
 
@@ -24,17 +26,53 @@ class ClaimName(NamedTuple):
         return f"{self.kind}/{self.name}"
 
 
+class ServingClass(NamedTuple):
+    """A DeviceClass, as far as it serves an extended resource."""
+
+    resource: str  # its `extendedResourceName`, which may be empty
+    created: str
+
+    @classmethod
+    def parse(cls, manifest: Json) -> "ServingClass":
+        resource = (manifest.get("spec") or {}).get("extendedResourceName")
+        return cls(str(resource or ""), str(manifest["metadata"].get("creationTimestamp") or ""))
+
+
+def class_serving_each(classes: Mapping[str, ServingClass]) -> dict[str, str]:
+    """Returns the class that serves each extended resource: of several, the newest, and then the first by name."""
+    oldest_first = sorted(sorted(classes, reverse=True), key=lambda name: classes[name].created)
+    return {classes[name].resource: name for name in oldest_first if classes[name].resource}
+
+
 # Gives the device classes that a claim or a template names, or None if it does not exist.
 Claims = Callable[[ClaimName], tuple[str, ...] | None]
+
+
+@dataclass(frozen=True)
+class GivenClaims:
+    """A `Claims` that knows these objects, as from files, and asks `stored` about the rest."""
+
+    claims: Mapping[ClaimName, tuple[str, ...]] = field(default_factory=dict)
+    classes: Mapping[str, ServingClass] = field(default_factory=dict)
+    stored: Claims | None = None
+
+    def __call__(self, claim: ClaimName) -> tuple[str, ...] | None:
+        return self.claims.get(claim) if claim in self.claims or not self.stored else self.stored(claim)
+
+    def device_classes(self) -> Mapping[str, ServingClass]:
+        return {**getattr(self.stored, "device_classes", dict)(), **self.classes}
+
+
+no_claims: Claims = GivenClaims()
+
+
+def is_device_class(manifest: Json) -> bool:
+    return manifest["kind"] == DEVICE_CLASS and str(manifest.get("apiVersion")).startswith(f"{GROUP}/")
 
 
 def is_claim(manifest: Json) -> bool:
     """Whether it is a claim or a template."""
     return manifest["kind"] in CLAIM_KINDS and str(manifest.get("apiVersion")).startswith(f"{GROUP}/")
-
-
-def no_claims(_: ClaimName) -> None:
-    return None
 
 
 def class_fields(kind: str, manifest: Json) -> Iterator[tuple[str, str]]:
@@ -45,9 +83,9 @@ def class_fields(kind: str, manifest: Json) -> Iterator[tuple[str, str]]:
     for index, request in enumerate((spec.get("devices") or {}).get("requests") or ()):
         ways = {f".firstAvailable[{rank}]": way for rank, way in enumerate(request.get("firstAvailable") or ())}
         # In v1beta1, which a manifest may still use, the request itself has the fields of `exactly`.
-        for field, way in {"": request, ".exactly": request.get("exactly") or {}, **ways}.items():
+        for part, way in {"": request, ".exactly": request.get("exactly") or {}, **ways}.items():
             if name := way.get("deviceClassName"):
-                yield f"{place}.devices.requests[{index}]{field}.deviceClassName", name
+                yield f"{place}.devices.requests[{index}]{part}.deviceClassName", name
 
 
 def classes_in(kind: str, manifest: Json) -> tuple[str, ...]:

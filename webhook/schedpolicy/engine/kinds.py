@@ -15,7 +15,7 @@ class Kind(NamedTuple):
 
     @property
     def name(self) -> str:
-        """What the engine calls it. Like kubectl, it adds the API group, except to the kinds that it always knows."""
+        """The name by which the engine knows the kind. As in kubectl, it has the API group, unless it is built in."""
         return _name(self.api_version, self.kind)
 
 
@@ -38,6 +38,7 @@ POD_GROUP_KIND = Kind("scheduling.x-k8s.io/v1alpha1", "PodGroup", optional=True)
 DEVICE_CLASS, RESOURCE_SLICE, RESOURCE_CLAIM = (
     Kind("resource.k8s.io/v1", kind, optional=True) for kind in ("DeviceClass", "ResourceSlice", "ResourceClaim")
 )
+DEVICE_TAINT_RULE = Kind("resource.k8s.io/v1", "DeviceTaintRule", True, ("v1beta2", "v1alpha3"))
 BUILT_IN = {
     each.kind: each
     for each in (

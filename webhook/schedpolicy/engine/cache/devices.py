@@ -1,4 +1,4 @@
-"""Which extended resources are devices, such as GPUs, and what pods request along with one."""
+"""Which extended resources are devices, such as GPUs, which of them DeviceClasses serve, and what pods hold of them."""
 
 import re
 from collections import Counter
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from schedpolicy.engine.cache.counters import adjust
+from schedpolicy.engine.objects.pod_info import PodInfo
 from schedpolicy.engine.objects.requests import Amounts, Request
 
 COMPANIONS = ("cpu", "memory")  # without them, a free device is *stranded*: no pod can use it
@@ -25,12 +26,20 @@ class Stock(NamedTuple):
 
 
 class Devices:
+    """What the node table knows of devices. The plugin for claims fills in all that comes from DeviceClasses."""
+
     def __init__(self) -> None:
         self.offered: Counter[str] = Counter()  # by how many nodes
         # Devices that are in no node's allocatable, by the name under which they are in pods' requests.
         self.counted_by_plugins: dict[str, Callable[[], Stock]] = {}
-        self.provided: dict[str, str] = {}  # the extended resources that DeviceClasses provide, and by which class
+        self.provided: dict[str, str] = {}  # the extended resources that DeviceClasses serve, and by which class
+        # Gives, by a node's name, the most that those classes could serve there of each of them.
+        self.served_on: Callable[[str], Amounts] = lambda _: {}
         self._held: dict[str, tuple[int, int, int]] = {}
+
+    def serves(self, info: PodInfo) -> bool:
+        """Whether a DeviceClass serves an extended resource that the pod or one of its task groups requests."""
+        return bool(self.provided) and not self.provided.keys().isdisjoint(extended_names(info))
 
     def offer(self, allocatable: Amounts, sign: int) -> None:
         for name, amount in allocatable.items():
@@ -38,17 +47,25 @@ class Devices:
                 adjust(self.offered, name, sign)
 
     def charge(self, request: Request, sign: int) -> None:
+        own = None
         for name, amount in request:
             if "/" in name:
-                (count, cpu, memory), own = self.held(name), dict(request)
-                cpu, memory = cpu + sign * own.get("cpu", 0), memory + sign * own.get("memory", 0)
-                self._held[name] = count + sign * amount, cpu, memory
-                if not self._held[name][0]:
+                own = own or dict(request)
+                count, cpu, memory = self.held(name)
+                if count := count + sign * amount:
+                    self._held[name] = count, cpu + sign * own.get("cpu", 0), memory + sign * own.get("memory", 0)
+                else:
                     del self._held[name]
 
     def held(self, name: str) -> tuple[int, int, int]:
         """How many of a resource the placed pods hold, and the CPU and memory that those pods request."""
         return self._held.get(name, (0, 0, 0))
+
+
+def extended_names(info: PodInfo) -> list[str]:
+    """The extended resources that the pod or its task groups request."""
+    requests = (info.own_request, *(group.request for group in info.grouping.task_groups))
+    return [name for request in requests for name, _ in request if "/" in name]
 
 
 def _is_extended(name: str) -> bool:
