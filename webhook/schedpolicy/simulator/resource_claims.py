@@ -51,10 +51,13 @@ class ClaimController:
         return pod | {"status": status | {"resourceClaimStatuses": [*status.get("resourceClaimStatuses", ()), *made]}}
 
     def release(self, pod: Json) -> None:
-        """The pod has ended, or is gone."""
-        meta = pod["metadata"]
-        for entry in pod_claims(pod["spec"], pod.get("status") or {}):
-            key = meta.get("namespace", ""), entry.claim
+        """Ends the reservations of a pod that has ended or is gone, and deletes the claims that were made for it."""
+        meta, status = pod["metadata"], pod.get("status") or {}
+        names = [each.claim for each in pod_claims(pod["spec"], status)] if pod["spec"].get("resourceClaims") else []
+        if extended := status.get("extendedResourceClaimStatus"):
+            names.append(extended["resourceClaimName"])
+        for name in names:
+            key = meta.get("namespace", ""), name
             if not (claim := self._store.objects[CLAIMS].get(key)):
                 continue
             consumers = (claim.get("status") or {}).get("reservedFor") or []
