@@ -48,11 +48,8 @@ def test_the_schema_the_registry_and_the_samples_have_the_same_rules():
     assert set(RULES["properties"]) == set(RULE_TYPES) == set(samples.RULES)
 
 
-@pytest.mark.parametrize("method", ["breaches", "witnesses", "no_stricter_than", "repairs", "undo_defaults"])
-def test_a_rule_that_lacks_a_method_cannot_be_compiled(method):
-    others = dict.fromkeys(Rule.__abstractmethods__ - {method}, lambda *_: None)
-    with pytest.raises(TypeError, match=method):
-        type("Partial", (Rule,), others)({})
+def test_a_rule_needs_only_to_be_compiled_and_to_judge():
+    assert Rule.__abstractmethods__ == {"__init__", "breaches"}
 
 
 def test_nothing_outside_the_rules_knows_a_type_of_rule():

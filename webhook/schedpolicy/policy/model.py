@@ -13,7 +13,8 @@ from schedpolicy.policy.exceptions import Dispute, PolicyException, disputes
 from schedpolicy.policy.objects.patterns import Patterns
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.resource_selector import ResourceSelector
-from schedpolicy.policy.rules.base import Group, Rule
+from schedpolicy.policy.rules.admission import Group
+from schedpolicy.policy.rules.base import Rule
 from schedpolicy.policy.rules.registry import compile_rules, group_of, together
 from schedpolicy.policy.variables import Namespace
 

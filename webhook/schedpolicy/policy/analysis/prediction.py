@@ -22,7 +22,7 @@ from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.base import Group
+from schedpolicy.policy.rules.admission import Group
 from schedpolicy.policy.rules.registry import group_of
 
 Policies = tuple[Policy, ...]

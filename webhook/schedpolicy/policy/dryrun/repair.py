@@ -15,7 +15,7 @@ from schedpolicy.policy.dryrun.workloads import creator_of, pod_of, template_of,
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.evaluation.candidate import Candidate
 from schedpolicy.policy.evaluation.enforcement import enforced
-from schedpolicy.policy.rules.base import Group
+from schedpolicy.policy.rules.admission import Group
 from schedpolicy.policy.rules.draft import RUNTIME_CLASS, Draft, Step, amended
 from schedpolicy.policy.rules.registry import group_of, types_in
 

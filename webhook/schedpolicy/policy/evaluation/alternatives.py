@@ -15,7 +15,7 @@ from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.node_constraints import Constraints
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.base import Change, Group
+from schedpolicy.policy.rules.admission import Change, Group
 
 _WITNESSES = 8
 

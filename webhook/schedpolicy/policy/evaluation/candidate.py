@@ -12,7 +12,7 @@ from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.node_constraints import constraints_of
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.base import Change, Imposed
+from schedpolicy.policy.rules.admission import Change, Imposed
 from schedpolicy.policy.rules.nodes import Confine
 
 

@@ -13,7 +13,7 @@ from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.patterns import listing
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.base import Group
+from schedpolicy.policy.rules.admission import Group
 from schedpolicy.policy.rules.registry import group_of, types_in
 
 # Finding the very smallest set is exponential. After this many tries, one from which no policy can be dropped will do.

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.base import Group, Imposed, Search
+from schedpolicy.policy.rules.admission import Group, Imposed
+from schedpolicy.policy.rules.base import Search
 from schedpolicy.policy.rules.registry import RULE_TYPES
 
 

@@ -16,9 +16,9 @@ from schedpolicy.api.taints import Toleration
 from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.objects.pod import DEFAULT_SCHEDULER, PREFERRED, REQUIRED, Form, Pod
 from schedpolicy.policy.objects.priority_classes import Classes
+from schedpolicy.workloads.built_in import DAEMON_SET_USERS, daemon_tolerations
 
 NODE_OUTAGES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
-DAEMON_SET_USERS = ("system:serviceaccount:kube-system:daemon-set-controller", "system:kube-controller-manager")
 _POSITIVE = re.compile(r"\+?[0.]*[1-9]")  # how a quantity above zero starts, however large it is
 
 
@@ -31,16 +31,6 @@ class Platform:
     def adds(self, toleration: Toleration) -> bool:
         timed = toleration.seconds is not None and toleration.effect == "NoExecute"
         return (timed and toleration.key in NODE_OUTAGES) or toleration in self.extra
-
-
-def daemon_tolerations(host_network: bool) -> list[Toleration]:
-    """What the DaemonSet controller adds to its pods."""
-    conditions = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]
-    if host_network:
-        conditions.append("network-unavailable")
-    return [Toleration(key, effect="NoExecute") for key in NODE_OUTAGES] + [
-        Toleration(f"node.kubernetes.io/{condition}", effect="NoSchedule") for condition in conditions
-    ]
 
 
 def is_mirror(manifest: Json, groups: Sequence[str]) -> bool:

@@ -14,8 +14,8 @@ from schedpolicy.policy.objects.cel import (
     one_of,
     text_field,
 )
-from schedpolicy.policy.objects.parse import DAEMON_SET_USERS
 from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED
+from schedpolicy.workloads.built_in import DAEMON_SET_USERS
 
 MAX_ITEMS = 32  # tolerations, containers, a container's resources, nodeSelector keys, and an expression's values
 MAX_TERMS = 8  # of one kind of affinity, or spread constraints; also a node term's expressions

@@ -39,7 +39,8 @@ from schedpolicy.policy.objects.pod_cel import (
     items,
 )
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.base import Change, Imposed, Rule, extend, own_terms, section
+from schedpolicy.policy.rules.admission import Change, Imposed
+from schedpolicy.policy.rules.base import Rule, extend, own_terms, section
 from schedpolicy.policy.rules.draft import NODE_AFFINITY, NODE_TERMS, Draft, Step
 from schedpolicy.policy.rules.entry_list import EntryList
 from schedpolicy.policy.rules.gate import Proof, Setting

@@ -9,7 +9,8 @@ from schedpolicy.crds.validation import Path
 from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.objects.patterns import EXAMPLE, FRESH, covers, listing, witnesses
 from schedpolicy.policy.objects.pod import Pod
-from schedpolicy.policy.rules.base import Breach, Imposed, Rule, Search
+from schedpolicy.policy.rules.admission import Breach, Imposed
+from schedpolicy.policy.rules.base import Rule, Search
 
 
 class Region(Protocol):

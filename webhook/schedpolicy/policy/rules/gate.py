@@ -37,3 +37,11 @@ class Setting(NamedTuple):
         """The required node affinity has such an expression, and it counts as the author's."""
         own = all_of(wanted, negated(one_of("e.key", self.imposed_keys)))
         return REQUIRED_TERMS.some("t", expressions_of("t").some("e", own))
+
+
+class GatedRule:
+    """The part of a rule that the compiler of gates calls."""
+
+    def proof(self, setting: Setting) -> Proof | None:
+        """Returns how a gate can tell that a new pod needs no call for this rule. With None, each of its pods calls."""
+        return None

@@ -13,7 +13,8 @@ from schedpolicy.policy.objects.cel import TRUE, Cel, all_of, any_of, covered, n
 from schedpolicy.policy.objects.patterns import EXAMPLE, FRESH, Patterns, listing, overlap, witnesses
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.base import Breach, Hint, Imposed, Rule, Search
+from schedpolicy.policy.rules.admission import Breach, Imposed
+from schedpolicy.policy.rules.base import Hint, Rule, Search
 from schedpolicy.policy.rules.draft import Draft, Step
 
 

@@ -7,7 +7,8 @@ from schedpolicy.pacing.checkpoints import checkpoint, paced
 from schedpolicy.policy.objects.node_constraints import Label, by_key, implies
 from schedpolicy.policy.objects.patterns import FRESH
 from schedpolicy.policy.objects.pod import Pod
-from schedpolicy.policy.rules.base import Imposed, Rule, Search
+from schedpolicy.policy.rules.admission import Imposed
+from schedpolicy.policy.rules.base import Rule, Search
 
 EVERY = "*"  # among a label's values
 
@@ -43,7 +44,7 @@ class NodeRule(Rule):
         # The pod must imply each `nodes` requirement. The simplest way is to state it, if every policy permits that.
         term = {requirement for own in base.required_terms for requirement in own.expressions}
         judges = [(rule, unjudged) for rule, unjudged in search.rules if rule.judges_imposed]
-        term.update(requirement for requirement in imposed - term if _may_state(requirement, judges))
+        term.update(requirement for requirement in imposed - term if may_state(requirement, judges))
         selector, stated = dict(base.node_selector), by_key(term)
         for key, wanted in by_key(imposed.union(*(rule.demanded for rule in rules))).items():
             if key not in selector and not implies(stated[key], wanted):
@@ -59,7 +60,8 @@ class NodeRule(Rule):
         )
 
 
-def _may_state(requirement: Requirement, judges: Sequence[tuple[Rule, Imposed]]) -> bool:
+def may_state(requirement: Requirement, judges: Sequence[tuple[Rule, Imposed]]) -> bool:
+    """Whether every judge lets a pod have this requirement in its node affinity."""
     checkpoint()
     return all(
         rule.permits_affinity("required") and all(rule.permits_label(requirement.key, v) for v in asks(requirement))

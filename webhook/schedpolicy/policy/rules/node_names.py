@@ -1,6 +1,6 @@
 """`nodeNames`: the nodes that a pod may name. `spec.nodeName` skips the scheduler, and with it most taints."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from schedpolicy.policy.objects.cel import all_of, any_of, negated, text_field
 from schedpolicy.policy.objects.node_constraints_cel import operator
@@ -33,10 +33,6 @@ class NodeNames(NodeRule, Names):
     @classmethod
     def with_value(cls, pod: Pod, value: str) -> Pod:
         return pod._replace(node_name=value)
-
-    @classmethod
-    def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
-        return pod
 
     @classmethod
     def repairs(cls, draft: Draft, rules: Sequence[Rule]) -> Iterable[Step]:

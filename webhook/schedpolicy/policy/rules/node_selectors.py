@@ -22,7 +22,8 @@ from schedpolicy.policy.objects.pod_cel import (
     values_of,
 )
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.base import Breach, Change, Hint, Imposed, Rule, own_terms, section
+from schedpolicy.policy.rules.admission import Breach, Change, Imposed
+from schedpolicy.policy.rules.base import Hint, Rule, own_terms, section
 from schedpolicy.policy.rules.draft import RUNTIME_CLASS, Draft, Step
 from schedpolicy.policy.rules.gate import Proof, Setting
 from schedpolicy.policy.rules.node_group import EVERY, NodeRule, asks

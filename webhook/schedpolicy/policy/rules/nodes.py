@@ -15,7 +15,8 @@ from schedpolicy.policy.objects.node_constraints_cel import POSSIBLE, implied
 from schedpolicy.policy.objects.patterns import listing
 from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED, Pod
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.base import Breach, Change, Imposed, Rule, section
+from schedpolicy.policy.rules.admission import Breach, Change, Imposed
+from schedpolicy.policy.rules.base import Rule, section
 from schedpolicy.policy.rules.draft import NODE_AFFINITY, NODE_TERMS, Draft, Step
 from schedpolicy.policy.rules.gate import Proof, Setting
 from schedpolicy.policy.rules.node_group import NodeRule

@@ -1,6 +1,6 @@
 """`priority`: bounds on the resolved value, which also hold for classes that are created later."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
 from schedpolicy.api.names import Json
@@ -8,7 +8,8 @@ from schedpolicy.crds.schema import INT32
 from schedpolicy.policy.objects.cel import all_of, atom
 from schedpolicy.policy.objects.patterns import FRESH
 from schedpolicy.policy.objects.pod import Pod
-from schedpolicy.policy.rules.base import Breach, Contradiction, Imposed, Rule, Search
+from schedpolicy.policy.rules.admission import Breach, Imposed
+from schedpolicy.policy.rules.base import Contradiction, Rule, Search
 from schedpolicy.policy.rules.draft import Draft, Step
 from schedpolicy.policy.rules.gate import Proof, Setting
 
@@ -54,10 +55,6 @@ class Priority(Rule):
         own = known.get(draft.at(*path))
         nearest = sorted(known.values(), key=lambda found: (abs(found.value - (own.value if own else 0)), found.name))
         yield from (Step("set", path, found.name) for found in nearest if FRESH not in found.name)
-
-    @classmethod
-    def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
-        return pod
 
     def priority_bounds(self) -> tuple[int, int]:
         return -INT32 if self.min is None else self.min, INT32 if self.max is None else self.max

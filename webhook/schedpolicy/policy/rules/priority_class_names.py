@@ -11,7 +11,8 @@ from schedpolicy.policy.objects.patterns import listing
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.pod_cel import authored
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.base import Change, Contradiction, Hint, Imposed, Rule, Search
+from schedpolicy.policy.rules.admission import Change, Imposed
+from schedpolicy.policy.rules.base import Contradiction, Hint, Rule, Search
 from schedpolicy.policy.rules.draft import Draft, Step
 from schedpolicy.policy.rules.gate import Proof, Setting
 from schedpolicy.policy.rules.names import Names

@@ -11,7 +11,8 @@ from schedpolicy.policy.objects.cel import TRUE, all_of, literal, negated, one_o
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.pod_cel import NAMES_NO_NODE
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.base import Breach, Change, Imposed, Rule, section
+from schedpolicy.policy.rules.admission import AdmissionRule, Breach, Change, Imposed
+from schedpolicy.policy.rules.base import Rule, section
 from schedpolicy.policy.rules.draft import NODE_NAME, Draft, Step
 from schedpolicy.policy.rules.gate import Proof, Setting
 from schedpolicy.policy.rules.names import Names
@@ -46,7 +47,7 @@ class Queues(Names):
         super().__init__(raw)
         self._has_keys = self._denies_node_name = bool(raw)
 
-    def beside(self, siblings: Mapping[str, Rule]) -> Self:
+    def beside(self, siblings: Mapping[str, AdmissionRule]) -> Self:
         rule = copy(self)
         rule._denies_node_name = self._has_keys and NodeNames.name not in siblings
         return rule

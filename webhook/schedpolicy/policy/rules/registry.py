@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from schedpolicy.api.names import Json
+from schedpolicy.policy.rules.admission import Group
 from schedpolicy.policy.rules.affinity import NodeAffinities, PodAffinities, PodAntiAffinities, TopologySpread
-from schedpolicy.policy.rules.base import Group, Rule
+from schedpolicy.policy.rules.base import Rule
 from schedpolicy.policy.rules.device_classes import DeviceClasses
 from schedpolicy.policy.rules.node_names import NodeNames
 from schedpolicy.policy.rules.node_selectors import NodeSelectors

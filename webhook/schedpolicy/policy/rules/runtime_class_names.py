@@ -1,6 +1,6 @@
 """`runtimeClassNames`: the RuntimeClasses that a pod may name, for instance to keep a tenant in a sandbox."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from schedpolicy.policy.objects.cel import text_field
 from schedpolicy.policy.objects.pod import Pod
@@ -32,7 +32,3 @@ class RuntimeClassNames(Names):
         for step in known if draft.runtime_classes else super().repairs(draft, rules):
             if step.action == "remove" or not any(rule.objection(step.value) for rule in own):
                 yield step
-
-    @classmethod
-    def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
-        return pod

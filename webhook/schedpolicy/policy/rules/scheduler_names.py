@@ -8,7 +8,8 @@ from schedpolicy.api.syntax import quote
 from schedpolicy.policy.objects.cel import negated, one_of, text_field
 from schedpolicy.policy.objects.pod import DEFAULT_SCHEDULER, Pod
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.base import Change, Contradiction, Imposed, Rule
+from schedpolicy.policy.rules.admission import Change, Imposed
+from schedpolicy.policy.rules.base import Contradiction, Rule
 from schedpolicy.policy.rules.gate import Proof, Setting
 from schedpolicy.policy.rules.names import Names
 

@@ -12,15 +12,17 @@ from schedpolicy.crds.pod_schema import EFFECTS
 from schedpolicy.crds.validation import Problem
 from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.objects.cel import TRUE, Cel, all_of, any_of, atom, covered, negated, one_of, text_field
-from schedpolicy.policy.objects.parse import NODE_OUTAGES, Platform, daemon_tolerations
+from schedpolicy.policy.objects.parse import NODE_OUTAGES, Platform
 from schedpolicy.policy.objects.patterns import EXAMPLE, FRESH, covers, listing, overlap
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.pod_cel import DAEMON, NAMES_NO_NODE, NO_DAEMON, TOLERATIONS
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.base import Breach, Change, Imposed, Rule, extend
+from schedpolicy.policy.rules.admission import Breach, Change, Imposed
+from schedpolicy.policy.rules.base import Rule, extend
 from schedpolicy.policy.rules.draft import NODE_NAME, RUNTIME_CLASS, Draft, Step
 from schedpolicy.policy.rules.entry_list import EntryList
 from schedpolicy.policy.rules.gate import Proof, Setting
+from schedpolicy.workloads.built_in import daemon_tolerations
 
 # A taint's value has no sign, so a comparison that accepts neither of these accepts nothing.
 _EXTREMES = ("0", str(2**63 - 1))
