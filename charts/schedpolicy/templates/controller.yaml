@@ -70,6 +70,7 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [get, list]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
   {{- range $group, $resource := dict "schedpolicy.dev" "schedulingsummaries" "wgpolicyk8s.io" "policyreports" "openreports.io" "reports" }}
   - {apiGroups: [{{ $group }}], resources: [{{ $resource }}], verbs: [create]}
   - {apiGroups: [{{ $group }}], resources: [{{ $resource }}], resourceNames: [schedpolicy], verbs: [get, update, delete]}

@@ -78,7 +78,8 @@ rules:
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices], verbs: [list, watch]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch, patch]}
+  # It creates the claim of a pod whose extended resource a DeviceClass serves.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch, create, patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch]}
   # From Kubernetes 1.36, a change to a claim's allocation or reservedFor needs this as well.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [patch, update]}

@@ -82,6 +82,7 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims, resourceclaimtemplates]
     verbs: [get, list]
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
   {{- if .Values.webhook.templateWarnings }}
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]

@@ -10,6 +10,7 @@ from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects import pod_cel
 from schedpolicy.policy.objects.cel import FALSE, TRUE, Cel, all_of, any_of, constant, covered, meets, negated
 from schedpolicy.policy.objects.patterns import Patterns
+from schedpolicy.policy.rules.device_classes import spelt_as_selected
 from schedpolicy.policy.rules.gate import Setting
 from schedpolicy.policy.rules.registry import CLAIM_RULES
 
@@ -69,8 +70,9 @@ def _selects(selector: Selector) -> Cel:
 
 
 def _claims_do_not_matter(policy: Policy) -> Cel:
-    """CEL cannot read a pod's claims, and a selector that names a device class does."""
-    return pod_cel.NO_CLAIMS if policy.selects_classes else TRUE
+    """That the pod names its devices only as the policy's selector does. CEL cannot read a claim or a DeviceClass."""
+    selector = policy.resource_selector
+    return spelt_as_selected(selector) if selector and policy.selects_classes else TRUE
 
 
 def _is_unbound(policy: Policy) -> Cel:
