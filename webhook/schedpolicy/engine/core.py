@@ -9,6 +9,7 @@ from schedpolicy.engine.cycle.binding import Binder
 from schedpolicy.engine.cycle.event_handlers import ObjectEventHandler
 from schedpolicy.engine.cycle.evictions import Evictions
 from schedpolicy.engine.cycle.pod_events import PodEventHandler
+from schedpolicy.engine.cycle.queue_figures import places_in_line, queue_statuses
 from schedpolicy.engine.cycle.resolution import Resolver
 from schedpolicy.engine.cycle.schedule_one import SchedulingCycle
 from schedpolicy.engine.cycle.state import SchedulerState
@@ -21,13 +22,13 @@ from schedpolicy.engine.decisions import (
     Evict,
     InternalError,
     Invalid,
+    PlaceInLine,
     PodRef,
     Prepare,
     QueueStatus,
 )
 from schedpolicy.engine.dirty import AT_ONCE, Reconciler, earliest
 from schedpolicy.engine.kinds import BUILT_IN, Kind, Unavailable
-from schedpolicy.engine.objects.requests import quantities
 from schedpolicy.engine.plugins import Refusal
 
 KINDS = tuple(BUILT_IN)
@@ -55,7 +56,12 @@ class Engine:
         self._cycle = SchedulingCycle(state, self._binder, self._evictions)
         self._between_attempts: tuple[Reconciler, ...] = (resolver, state.terminations, state.reservations, state.holds)
         self._before_attempts: tuple[Reconciler, ...] = (self._binder, state.pending, *self._between_attempts)
-        self._after_attempts: tuple[Reconciler, ...] = (self._evictions, state.pending.allowance, state.turns)
+        self._after_attempts: tuple[Reconciler, ...] = (
+            self._evictions,
+            state.pending.allowance,
+            state.turns,
+            state.history,
+        )
         self._reconcilers: tuple[Reconciler, ...] = (self._pods, *self._before_attempts, *self._after_attempts)
         self.attempts = 0  # so far
         self.placed_by_retry = 0  # the pods that got their room only through a periodic retry
@@ -129,6 +135,7 @@ class Engine:
     def schedule(self, now: float, limit: int = 100) -> list[Decision]:
         """Makes at most `limit` attempts, each for one pod or gang. It makes fewer if they are long."""
         state = self._state
+        self.cluster.quota.now = now
         self.cluster.settle_queues()
         kinds = len(self.kinds)
         self._pods.reconcile(now)
@@ -190,16 +197,18 @@ class Engine:
 
     # Questions
 
-    def queue_statuses(self, implicit: bool = False) -> dict[str, QueueStatus]:
-        """Of the SchedulingQueues. With `implicit`, also of root, and of each namespace's queue as `(namespace)`."""
+    def queue_statuses(self, implicit: bool = False, now: float | None = None) -> dict[str, QueueStatus]:
+        """The status of each SchedulingQueue, and with `implicit` also of root and of each `(namespace)`.
+
+        The resource-hours are at most 30 seconds older than `now`, which defaults to the time of the last `schedule`.
+        """
         self.cluster.settle_queues()
-        quota, reservations = self.cluster.quota, self._state.reservations.by_queue
-        quota.refresh()
-        statuses = self.cluster.queues.statuses(implicit)
-        for queue, status in statuses.items():
-            status.borrowed = quantities(quota.borrowed(queue)) or None
-            status.reservation = reservations[queue].status() if queue in reservations else None
-        return {repr(queue): status for queue, status in statuses.items()}
+        return queue_statuses(self._state, self._state.history, implicit, now)
+
+    def places_in_line(self) -> dict[str, PlaceInLine]:
+        """Where each pending pod stands among the applications that wait in its queue, by uid."""
+        self.cluster.settle_queues()
+        return places_in_line(self._state)
 
     def cover(self, uid: str) -> Coverage | None:
         """None unless the pod is placed or nominated under `sharing: quota`, and requests something under it."""

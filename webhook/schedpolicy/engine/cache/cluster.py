@@ -237,6 +237,8 @@ class Cluster:
         """Returns the node, if anything that scheduling reads has changed."""
         node = self.nodes.named(name)
         old = node.info
+        if new is not ABSENT and (served := self.nodes.devices.served_on(name)) != new.served:
+            new = new._replace(served=served)
         if not self.nodes.update(name, new):
             return None
         self.events.fire(Change.NODE)
@@ -300,7 +302,7 @@ class Cluster:
             self.events.fire(topic)
         if any(pod.info.volumes):
             self.events.fire(Change.STORAGE)
-        if pod.info.resource_claims:
+        if pod.info.resource_claims or pod.info.extended:
             self.events.fire(Change.DEVICES)
         if not (pod.info.finite and occupancy & (ACTIVE | TERMINATING)):
             self.events.fire(departure(SERVICES))

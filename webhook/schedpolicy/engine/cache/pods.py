@@ -145,7 +145,8 @@ class Node:
 
     def room(self, resource: str, later: bool = False) -> int:
         """What is free, now or once the terminating pods are gone. It is negative where too much is promised."""
-        free = self.info.allocatable.get(resource, 0) - self.usage.total.get(resource, 0)
+        info = self.info
+        free = (info.allocatable.get(resource) or info.served.get(resource, 0)) - self.usage.total.get(resource, 0)
         return free + self.usage.leaving.get(resource, 0) if later else free
 
     def load(self) -> float:

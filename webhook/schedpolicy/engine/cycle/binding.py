@@ -1,18 +1,21 @@
 """From a placement to a bound pod: permit, pre-bind, bind, and what to do when one of them fails."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from schedpolicy.api.names import PLACED_IN_ANNOTATION
 from schedpolicy.engine.cache.pods import ASSUMED, BOUND, Gang, Node, Pod
 from schedpolicy.engine.cycle.state import SchedulerState
 from schedpolicy.engine.cycle.undo import Undoing
-from schedpolicy.engine.decisions import Bind, Prepare
+from schedpolicy.engine.decisions import Bind, Patch, Prepare
 from schedpolicy.engine.dirty import AT_ONCE, earliest
 from schedpolicy.engine.heap import Timers
 from schedpolicy.engine.objects.node_spec import ABSENT
-from schedpolicy.engine.plugins import Refusal
+from schedpolicy.engine.plugins import Plugin, Refusal
 
 CYCLE_TIMEOUT = 600.0  # as kube-scheduler waits for volumes
+
+_Step = tuple[Plugin, Pod, Node]
 
 
 @dataclass(eq=False)
@@ -21,8 +24,9 @@ class BindingCycle:
 
     places: dict[Pod, Node]
     gang: Gang | None
+    begun: bool = False  # `pre_permit` has run
     permitted: bool = False
-    patching: int = 0
+    patching: int = 0  # writes that have not been answered
 
 
 class Binder:
@@ -125,22 +129,30 @@ class Binder:
                 raise Refusal(f"node {node.name} is gone")
 
     def _permit(self, cycle: BindingCycle) -> bool:
+        """Runs the steps up to `pre_bind`, as far as they can go now. Returns whether they are done."""
         pipeline = self._state.framework.pipeline
         steps = [(plugin, pod, node) for pod, node in cycle.places.items() for plugin in pipeline(pod).gates]
-        if not all(plugin.permit(pod, node) for plugin, pod, node in steps):
+        if not cycle.begun:
+            cycle.begun = True
+            self._write(cycle, {step: step[0].pre_permit(*step[1:]) for step in steps})
+        if cycle.patching or not all(plugin.permit(pod, node) for plugin, pod, node in steps):
             return False
         cycle.permitted = True
-        patches = [(plugin, pod, node, tuple(plugin.pre_bind(pod, node))) for plugin, pod, node in steps]
-        patched: set[object] = set()  # members that share a claim must not both patch it
-        for plugin, pod, node, wanted in patches:
-            if new := tuple(patch for patch in wanted if repr(patch) not in patched):
-                patched.update(map(repr, new))
-                decision = Prepare(pod.ref, node.name, new)
-                self._prepares[decision] = cycle
-                self.undoing.record(decision, plugin, pod, node)
-                self._state.outbox.append(decision)
-                cycle.patching += 1
+        for decision, step in self._write(cycle, {step: step[0].pre_bind(*step[1:]) for step in steps}).items():
+            self.undoing.record(decision, *step)
         return True
+
+    def _write(self, cycle: BindingCycle, wanted: dict[_Step, Iterable[Patch]]) -> dict[Prepare, _Step]:
+        """Sends the patches. Each goes once, since members that share a claim must not both patch it."""
+        seen, decisions = set[str](), dict[Prepare, _Step]()
+        for (plugin, pod, node), patches in wanted.items():
+            if new := tuple(patch for patch in patches if repr(patch) not in seen):
+                seen.update(map(repr, new))
+                decisions[Prepare(pod.ref, node.name, new)] = plugin, pod, node
+        self._prepares |= dict.fromkeys(decisions, cycle)
+        self._state.outbox += decisions
+        cycle.patching += len(decisions)
+        return decisions
 
     def _bind(self, pod: Pod, node: Node) -> Bind:
         annotations: dict[str, str] = {}
@@ -149,9 +161,8 @@ class Binder:
         if self._state.cluster.queues.declared:
             annotations[PLACED_IN_ANNOTATION] = f"{pod.uid}/{pod.info.queue}"
         extenders = self._state.extenders
-        return Bind(
-            pod.ref, node.name, annotations, extenders.binder(pod) if extenders.cluster.config.extenders else None
-        )
+        extender = extenders.binder(pod) if extenders.cluster.config.extenders else None
+        return Bind(pod.ref, node.name, annotations, extender, pod.info.queue)
 
     def _abort(self, cycle: BindingCycle, message: str, now: float) -> None:
         self._close(cycle)

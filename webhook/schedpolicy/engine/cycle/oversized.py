@@ -22,7 +22,7 @@ class OversizedRequests:
     def cut_down(self, uid: str, info: PodInfo) -> PodInfo:
         self._requests[uid] = dict(info.request)
         problem = f"it requests {len(info.request) - 1} kinds of resources, and the limit is {MAX_RESOURCES - 1}"
-        return info._replace(request=self._counted(uid), problem=info.problem or problem)
+        return info._replace(request=self._counted(uid), problem=info.problem or problem, extended=None)
 
     def changed(self) -> list[tuple[str, Request]]:
         """The uid and the counted request of each such pod, if nodes offer more kinds than at the last call."""

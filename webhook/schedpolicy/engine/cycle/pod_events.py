@@ -8,6 +8,7 @@ from typing import Any
 from schedpolicy.api.names import Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.times import parse_timestamp
+from schedpolicy.engine.cache.devices import extended_names
 from schedpolicy.engine.cache.pods import (
     ACTIVE,
     ASSUMED,
@@ -100,7 +101,7 @@ class PodEventHandler:
             self._state.advance(pod, stage)
         elif not ours:
             self._cluster.relocate(pod, None)
-        if info.resource_claims or info.resolutions or self._state.framework.resolvers:
+        if self._state.framework.resolvers_of(pod):
             self._resolver.resolve(pod)
 
     def delete(self, uid: str) -> None:
@@ -187,7 +188,8 @@ class PodEventHandler:
         if stage is PENDING:
             pod.stage = PENDING
             self._adopt_status(pod, status)
-        if pod.info.ours and stage in (IDLE, PENDING) and any("/" in name for name, _ in pod.info.request):
+        info = pod.info
+        if info.ours and (info.extended or info.grouping.task_groups) and extended_names(info):
             self._cluster.watch(DEVICE_CLASS)  # one may provide that extended resource
         self._state.enter(pod)
         return pod

@@ -135,7 +135,7 @@ class SchedulingCycle:
             self._evictions.preempt(outcome.victims, outcome.pods, now)
         for pod in pods:
             self._state.extenders.forget(pod)
-        self._wait(pods, outcome[2], now)
+        self._wait(pods, outcome.wait, now)
 
     def _ask(self, pods: list[Pod], outcome: Asking, now: float) -> None:
         state = self._state
@@ -149,7 +149,7 @@ class SchedulingCycle:
         self._wait(pods, Wait(None), now)
 
     def _fail(self, pods: list[Pod], outcome: Failed, now: float) -> None:
-        state, first, wait = self._state, pods[0], outcome[0]
+        state, first, wait = self._state, pods[0], outcome.wait
         if any(pod in state.extenders.answers for pod in pods):
             first.failures += 1
             wait.wake_at(now + backoff(first.failures, FIRST_ASK_AGAIN, LONGEST_ASK_AGAIN))

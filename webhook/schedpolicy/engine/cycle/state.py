@@ -2,6 +2,7 @@
 
 from schedpolicy.engine.cache.cluster import Cluster
 from schedpolicy.engine.cache.pods import PENDING, RESERVED, Pod, Stage
+from schedpolicy.engine.cache.usage_history import UsageHistory
 from schedpolicy.engine.config import Config
 from schedpolicy.engine.cycle.terminations import Terminations
 from schedpolicy.engine.cycle.turns import Turns
@@ -23,6 +24,7 @@ class SchedulerState:
         self.outbox: list[Decision] = []
         self.cluster = Cluster(config)
         self.framework = Framework(self.cluster, self.report)
+        self.history = UsageHistory(self.cluster)
         self.pending = PendingPods(self.cluster, self.framework, self.outbox, periodic_retry)
         self.turns = Turns(self.cluster, self.pending.order)
         self.holds = Holds(self.cluster, self.framework)

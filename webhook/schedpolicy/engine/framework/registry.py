@@ -47,7 +47,8 @@ SCORES: tuple[type[Plugin], ...] = (
     InterPodAffinityScore,
 )  # the most significant first
 
-_MAY_REFUSE = {"pre_filter", "filter", "post_filter", "score", "reserve", "permit", "pre_bind", "prepared", "bind"}
+_MAY_REFUSE = {"pre_filter", "filter", "post_filter", "score", "reserve"}
+_MAY_REFUSE |= {"pre_permit", "permit", "pre_bind", "prepared", "bind"}
 _STEPS = [name for name, value in vars(Plugin).items() if callable(value) and not name.startswith("_")]
 
 
@@ -99,7 +100,7 @@ def _guarded(plugin: Plugin, step: str) -> Callable[..., Any]:
 
 
 def _validated(step: str, result: Any, rows: int) -> Any:
-    if step in ("filter", "pre_bind", "undo_pre_bind", "on_unschedulable"):
+    if step in ("filter", "pre_permit", "pre_bind", "undo_pre_bind", "on_unschedulable"):
         result = list(result)
     if step in ("read", "resolve_pod"):
         hash(result)

@@ -14,7 +14,7 @@ from schedpolicy.engine.framework.node_order import NodeOrder, highest
 from schedpolicy.engine.framework.registry import FILTERS, SCORES, PluginError, load, overridden
 from schedpolicy.engine.framework.reserve_steps import ReserveSteps
 from schedpolicy.engine.kinds import Kind
-from schedpolicy.engine.objects.pod_info import NO_DATA
+from schedpolicy.engine.objects.pod_info import NO_DATA, PodInfo
 from schedpolicy.engine.objects.volumes import NO_VOLUMES
 from schedpolicy.engine.plugins import Check, Plugin, Refusal, Resolution
 from schedpolicy.engine.plugins.dynamic_resources.plugin import DynamicResources
@@ -30,7 +30,10 @@ class Pipeline:
     def __init__(self, plugins: Sequence[Plugin], pod: Pod, present: Mask) -> None:
         self.pre_filters, self.post_filters = doing(plugins, "pre_filter"), doing(plugins, "post_filter")
         self.scores, self.reservers = doing(plugins, "score"), doing(plugins, "reserve", "unreserve")
-        self.gates, self.binders = doing(plugins, "permit", "pre_bind", "prepared"), doing(plugins, "bind")
+        self.gates, self.binders = (
+            doing(plugins, "pre_permit", "permit", "pre_bind", "prepared"),
+            doing(plugins, "bind"),
+        )
         self.filters: list[Plugin] = []  # those that run in every trial
         self.static: list[Check] = []
         self.refusal: Refusal | None = None
@@ -63,7 +66,7 @@ class Framework:
         self._pipelines: Memo[Hashable, Pipeline] = cluster.nodes.memo(2048)
         self._order = NodeOrder(cluster)
         # A cluster without claims pays nothing for devices: their plugin follows it only from the first pod with one.
-        self._devices = next(each for each in self._plugins if isinstance(each, DynamicResources))
+        self.devices = next(each for each in self._plugins if isinstance(each, DynamicResources))
         self._followers = doing(self._foreign, "add_pod", "remove_pod")
         self.resolvers = doing(self._foreign, "resolve_pod")  # besides the one for pods with claims
         self.watchers: dict[str, list[tuple[Plugin, Kind]]] = {}  # by the kind's name
@@ -96,15 +99,20 @@ class Framework:
                     raise
         return data
 
+    def uses_devices(self, info: PodInfo) -> bool:
+        """Whether the pod has claims, or requests an extended resource that a DeviceClass serves."""
+        return bool(info.resource_claims) or self.cluster.nodes.devices.serves(info)
+
     def resolvers_of(self, pod: Pod) -> list[Plugin]:
-        return [self._devices, *self.resolvers] if pod.info.resource_claims or pod.info.resolutions else self.resolvers
+        with_devices = pod.info.resolutions or self.uses_devices(pod.info)
+        return [self.devices, *self.resolvers] if with_devices else self.resolvers
 
     def resolve(self, pod: Pod) -> tuple[Resolution, ...]:
-        if pod.info.resource_claims and pod.info.ours and self._devices not in self._followers:
+        if pod.info.ours and self.devices not in self._followers and self.uses_devices(pod.info):
             if not self._followers:
                 self.cluster.observers.append(self)
-            self._followers.append(self._devices)
-            for kind in self._devices.watches:
+            self._followers.append(self.devices)
+            for kind in self.devices.watches:
                 self.cluster.watch(kind)
         found = []
         for plugin in self.resolvers_of(pod):
@@ -146,7 +154,9 @@ class Framework:
     def pipeline_key(self, pod: Pod) -> Hashable:
         """Equal for pods that share a pipeline. The built-in static filters read nothing but a pod's constraints."""
         info = pod.info
-        return info.shape if self._foreign else info.constraints, info.volumes is NO_VOLUMES, pod.stage is PLACEHOLDER
+        served = info.extended is not None and self.cluster.nodes.devices.serves(info)
+        needs = info.shape if self._foreign else info.constraints
+        return needs, info.volumes is NO_VOLUMES, pod.stage is PLACEHOLDER, served
 
     def pipeline(self, pod: Pod) -> Pipeline:
         if found := self._pipelines.get(key := self.pipeline_key(pod)):

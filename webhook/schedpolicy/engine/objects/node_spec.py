@@ -1,6 +1,8 @@
 """The fields of a node that scheduling reads."""
 
+from collections.abc import Mapping
 from sys import intern
+from types import MappingProxyType
 from typing import NamedTuple
 
 from schedpolicy.api.names import Json
@@ -15,6 +17,7 @@ class NodeSpec(NamedTuple):
     cordoned: bool
     allocatable: Amounts
     features: tuple[str, ...] = ()  # those that its kubelet declares
+    served: Mapping[str, int] = MappingProxyType({})  # the most that DeviceClasses serve of what is not allocatable
 
     @classmethod
     def parse(cls, raw: Json) -> "NodeSpec":

@@ -13,6 +13,7 @@ from schedpolicy.api.selectors import Labels
 from schedpolicy.api.times import parse_timestamp
 from schedpolicy.engine.objects.constraints import UNCONSTRAINED, Constraints, constraints_of
 from schedpolicy.engine.objects.errors import UNREADABLE
+from schedpolicy.engine.objects.extended_resources import ExtendedResources, extended_resources
 from schedpolicy.engine.objects.pod_groups import APP_LABELS, UNGROUPED, Grouping, grouping_of
 from schedpolicy.engine.objects.requests import ONE_POD, Request, combined, effective_request
 from schedpolicy.engine.objects.resource_claims import PodClaim, pod_claims
@@ -62,6 +63,7 @@ class PodInfo(NamedTuple):
     replica: bool = False  # its controller is a ReplicaSet or a StatefulSet
     resource_claims: tuple[PodClaim, ...] = ()  # of every scheduler's pods
     resolutions: tuple[Resolution, ...] = ()  # their requests are part of `request`
+    extended: ExtendedResources | None = None  # which containers ask for what a DeviceClass may serve
 
     @property
     def own_request(self) -> Request:
@@ -101,6 +103,7 @@ def read_pod(raw: Json, ours: bool, plugin_data: tuple[tuple[str, Hashable], ...
     constraints, volumes = constraints_of(namespace, labels, spec), pod_volumes(meta, spec)
     priority = int(spec.get("priority") or 0)
     claims = pod_claims(spec, raw.get("status") or {}) if constraints.has_resource_claims else ()
+    extended = extended_resources(spec, raw.get("status") or {}, request, ours)
     if not ours:
         return PodInfo(
             namespace,
@@ -112,6 +115,7 @@ def read_pod(raw: Json, ours: bool, plugin_data: tuple[tuple[str, Hashable], ...
             priority=priority,
             plugin_data=plugin_data,
             resource_claims=claims,
+            extended=extended,
         )
     annotations = meta.get("annotations") or {}
     owner = controller_of(meta) or {}
@@ -145,6 +149,8 @@ def read_pod(raw: Json, ours: bool, plugin_data: tuple[tuple[str, Hashable], ...
         min(int(deadline), MAX_SECONDS) + grace if deadline else math.inf,
         owner.get("kind") in ("ReplicaSet", "StatefulSet") and owner.get("apiVersion") == "apps/v1",
         claims,
+        (),
+        extended,
     )
 
 

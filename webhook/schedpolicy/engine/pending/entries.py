@@ -93,6 +93,3 @@ class Wait:
     def wake_at(self, time: float) -> None:
         if time < (math.inf if self.until is None else self.until):
             self.until = time
-
-
-UnschedulableEntry = Wait

@@ -109,6 +109,10 @@ class Plugin:
         again.
         """
 
+    def pre_permit(self, pod: Pod, node: Node) -> Iterable[Patch]:
+        """Writes that `permit` may wait for, such as a new object. They are made once for a placement, and stay."""
+        return ()
+
     def permit(self, pod: Pod, node: Node) -> bool:
         """False makes the pod and its gang wait in their room, to be asked again after events. May raise `Refusal`."""
         return True
