@@ -29,7 +29,7 @@ from schedpolicy.engine.decisions import (
 )
 from schedpolicy.engine.dirty import AT_ONCE, Reconciler, earliest
 from schedpolicy.engine.kinds import BUILT_IN, Kind, Unavailable
-from schedpolicy.engine.plugins import Refusal
+from schedpolicy.engine.plugins.interface import Refusal
 
 KINDS = tuple(BUILT_IN)
 

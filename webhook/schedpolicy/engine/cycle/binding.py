@@ -11,7 +11,7 @@ from schedpolicy.engine.decisions import Bind, Patch, Prepare
 from schedpolicy.engine.dirty import AT_ONCE, earliest
 from schedpolicy.engine.heap import Timers
 from schedpolicy.engine.objects.node_spec import ABSENT
-from schedpolicy.engine.plugins import Plugin, Refusal
+from schedpolicy.engine.plugins.interface import Plugin, Refusal
 
 CYCLE_TIMEOUT = 600.0  # as kube-scheduler waits for volumes
 

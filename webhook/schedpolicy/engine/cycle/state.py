@@ -14,7 +14,7 @@ from schedpolicy.engine.heap import backoff
 from schedpolicy.engine.pending.pods import PendingPods
 from schedpolicy.engine.pending.reservations import Reservations
 from schedpolicy.engine.placement.holds import Holds
-from schedpolicy.engine.plugins import Refusal
+from schedpolicy.engine.plugins.interface import Refusal
 
 FIRST_RETRY, LONGEST_RETRY = 0.5, 10.0
 

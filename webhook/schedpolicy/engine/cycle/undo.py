@@ -8,7 +8,7 @@ from schedpolicy.engine.decisions import Patch, Prepare
 from schedpolicy.engine.framework.registry import PluginError
 from schedpolicy.engine.framework.runtime import doing
 from schedpolicy.engine.heap import Timers, backoff
-from schedpolicy.engine.plugins import Plugin
+from schedpolicy.engine.plugins.interface import Plugin
 
 FIRST_UNDO_RETRY, LONGEST_UNDO_RETRY = 0.25, 30.0
 MAX_UNDO_TRIES = 10

@@ -20,7 +20,7 @@ from schedpolicy.engine.pending.gauges import Gauge, MaxRoom, MaxRoomAtBest, is_
 from schedpolicy.engine.pending.hints import Bottleneck, Hindsight, QueueingHint
 from schedpolicy.engine.placement.domains import topology_of
 from schedpolicy.engine.placement.placer import FitError, PodSet
-from schedpolicy.engine.plugins import Check
+from schedpolicy.engine.plugins.interface import Check
 from schedpolicy.engine.plugins.node_resources_fit import RoomCheck
 from schedpolicy.engine.preemption.evaluator import Evaluator, Plan
 from schedpolicy.engine.preemption.laws import Preemptor, protected_until

@@ -18,7 +18,7 @@ from schedpolicy.engine.cache.pods import PLACEHOLDER, Node, Pod
 from schedpolicy.engine.config import Extender
 from schedpolicy.engine.decisions import Ask
 from schedpolicy.engine.objects.errors import UNREADABLE, explain
-from schedpolicy.engine.plugins import Change, Check
+from schedpolicy.engine.plugins.interface import Change, Check
 
 MAX_REFUSED_PLANS = 16  # in one attempt
 

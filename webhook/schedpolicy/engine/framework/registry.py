@@ -8,10 +8,10 @@ import numpy as np
 
 from schedpolicy.api.errors import UserError
 from schedpolicy.engine.cache.cluster import Cluster
-from schedpolicy.engine.plugins import Plugin, Refusal
 from schedpolicy.engine.plugins.affinity_score import AffinityScore, InterPodAffinityScore
 from schedpolicy.engine.plugins.dynamic_resources.plugin import DynamicResources
 from schedpolicy.engine.plugins.inter_pod_affinity import InterPodAffinity, InterPodAntiAffinity
+from schedpolicy.engine.plugins.interface import Plugin, Refusal
 from schedpolicy.engine.plugins.node_affinity import NodeAffinity
 from schedpolicy.engine.plugins.node_declared_features import NodeDeclaredFeatures
 from schedpolicy.engine.plugins.node_ports import NodePorts

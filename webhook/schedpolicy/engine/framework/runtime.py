@@ -16,9 +16,9 @@ from schedpolicy.engine.framework.reserve_steps import ReserveSteps
 from schedpolicy.engine.kinds import Kind
 from schedpolicy.engine.objects.pod_info import NO_DATA, PodInfo
 from schedpolicy.engine.objects.volumes import NO_VOLUMES
-from schedpolicy.engine.plugins import Check, Plugin, Refusal, Resolution
 from schedpolicy.engine.plugins.dynamic_resources.plugin import DynamicResources
 from schedpolicy.engine.plugins.inter_pod_affinity import InterPodAffinity, InterPodAntiAffinity
+from schedpolicy.engine.plugins.interface import Check, Plugin, Refusal, Resolution
 from schedpolicy.engine.plugins.node_resources_fit import NodeResourcesFit
 
 FOR_PLACEHOLDERS = (NodeResourcesFit, InterPodAffinity, InterPodAntiAffinity)  # besides the static ones

@@ -8,7 +8,7 @@ from schedpolicy.engine.cache.cluster import Cluster
 from schedpolicy.engine.cache.pods import ACTIVE, PLACEHOLDER, RESERVED, Node, Occupancy, Pod
 from schedpolicy.engine.framework.registry import PluginError
 from schedpolicy.engine.framework.runtime import Framework
-from schedpolicy.engine.plugins import Refusal
+from schedpolicy.engine.plugins.interface import Refusal
 
 
 class Spot(NamedTuple):

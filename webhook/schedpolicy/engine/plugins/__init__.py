@@ -1,16 +1,19 @@
-"""The interface of plugins. The built-in ones are the other files here, and `framework/registry.py` lists them."""
+"""The interface of plugins."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import ClassVar, NamedTuple
-
-from schedpolicy.api.names import Json
-from schedpolicy.engine.cache.cluster import Cluster
-from schedpolicy.engine.cache.nodes import Mask, Numbers
-from schedpolicy.engine.cache.pods import Node, Pod
-from schedpolicy.engine.decisions import Patch
-from schedpolicy.engine.events import Change, Topic
-from schedpolicy.engine.kinds import Kind
-from schedpolicy.engine.objects.pod_info import Resolution
+from schedpolicy.engine.plugins.interface import (
+    Change,
+    Check,
+    Cluster,
+    Kind,
+    Mask,
+    Node,
+    Numbers,
+    Patch,
+    Plugin,
+    Pod,
+    Refusal,
+    Resolution,
+)
 
 __all__ = [
     "Change",
@@ -26,119 +29,3 @@ __all__ = [
     "Refusal",
     "Resolution",
 ]
-
-
-class Check(NamedTuple):
-    """One test of every node."""
-
-    passes: Mask  # by row
-    cause: str  # describes the nodes that fail, after their number: "3 with insufficient cpu"
-    cured_by: tuple[Topic, ...] = ()  # what could make one pass, besides a change to a node
-    # The pods on a failing node whose eviction could make it pass. A number says how much of the way each would go.
-    blocker: Callable[[Pod], int] | None = None
-    personal: bool = False  # it depends on the pod's labels, and so says nothing about others of its class
-
-
-class Refusal(Exception):
-    """The pod cannot be placed, on any node. The text is its message."""
-
-    def __init__(self, message: str, *cured_by: Topic) -> None:
-        super().__init__(message)
-        self.cured_by = cured_by
-
-
-class Plugin:
-    """Override the steps that you need. None may block or do I/O: they run in the scheduler's one loop.
-
-    A failure to fit is shared by all pods with the same namespace, request, constraints, volumes, `read` value and
-    resolution. So `applies`, `pre_filter` and `filter` may depend on nothing else about a pod.
-    """
-
-    name = ""  # for another package's plugin, that of its entry point
-    static: ClassVar[bool] = False  # its filter reads only the nodes' own fields, so it is run once for a class of pods
-    watches: ClassVar[Sequence[Kind]] = ()  # the kinds for `observe`; each is also a topic, which fires on a change
-
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
-
-    def observe(self, kind: Kind, namespace: str, name: str, obj: Json | None) -> None:
-        """An object of a watched kind has been created or changed, or with None, deleted."""
-
-    def add_pod(self, pod: Pod, node: Node) -> None:
-        """Filters now count the pod on the node. It may be any scheduler's, found at start, or only tried there."""
-
-    def remove_pod(self, pod: Pod, node: Node) -> None:
-        """Filters no longer count it: it is gone, a trial is undone, or a preemption trial takes it as gone."""
-
-    def read(self, pod: Json) -> Hashable:
-        """What the plugin needs from a pod's JSON, which the engine does not keep. `pod.data(name)` returns it."""
-        return None
-
-    def resolve_pod(self, pod: Pod) -> Resolution | None:
-        """What the pod needs by way of other objects. Runs when it changes, and after `cluster.unresolved.publish`."""
-        return None
-
-    def forget_pod(self, pod: Pod) -> None:
-        """A pod that `resolve_pod` has seen is gone."""
-
-    def applies(self, pod: Pod) -> bool:
-        """Whether to run the steps below."""
-        return True
-
-    def pre_filter(self, pod: Pod) -> None:
-        """Raises `Refusal` if no node can do."""
-
-    def filter(self, pod: Pod) -> Iterable[Check]:
-        return ()
-
-    def post_filter(self, pod: Pod, checks: Sequence[Check]) -> str | None:
-        """Runs when no node fits and preemption cannot help. What it returns is added to the pod's message."""
-        return None
-
-    def score(self, pod: Pod) -> Numbers | None:
-        """A number for each node, the higher the better. It decides only between nodes that earlier scores tie."""
-        return None
-
-    def reserve(self, pod: Pod, node: Node) -> None:
-        """This scheduler's pod is put on the node, perhaps only in a trial, or found there. May raise `Refusal`."""
-
-    def unreserve(self, pod: Pod, node: Node) -> None:
-        """The trial is undone, the bind has failed, or the pod has ended. It must be safe without a `reserve`.
-
-        If the plugin's checks name a `blocker`, a preemption trial also unreserves its victims, and later reserves them
-        again.
-        """
-
-    def pre_permit(self, pod: Pod, node: Node) -> Iterable[Patch]:
-        """Writes that `permit` may wait for, such as a new object. They are made once for a placement, and stay."""
-        return ()
-
-    def permit(self, pod: Pod, node: Node) -> bool:
-        """False makes the pod and its gang wait in their room, to be asked again after events. May raise `Refusal`."""
-        return True
-
-    def pre_bind(self, pod: Pod, node: Node) -> Iterable[Patch]:
-        """Changes to other objects that must be made before the bind."""
-        return ()
-
-    def prepared(self, pod: Pod, node: Node) -> bool:
-        """Whether those changes have taken effect. Asked like `permit`."""
-        return True
-
-    def undo_pre_bind(self, pod: Pod, node: Node) -> Iterable[Patch]:
-        """The pod will not be bound after all: what takes back its `pre_bind`, of which any part may have been applied.
-
-        If one of these patches fails, the step runs again a little later.
-        """
-        return ()
-
-    def on_unschedulable(self, pod: Pod) -> Iterable[Patch]:
-        """A pod that has a resolution cannot be placed: what gives up all that other objects hold for it.
-
-        That may be an earlier run's `pre_bind`. If one of these patches fails, the step runs again a little later.
-        """
-        return ()
-
-    def bind(self, pod: Pod, node: Node) -> Mapping[str, str]:
-        """Annotations for the Binding, which the API server copies to the pod as it binds it."""
-        return {}

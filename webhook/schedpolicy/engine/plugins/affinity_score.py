@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from schedpolicy.engine.plugins import Numbers, Plugin, Pod
+from schedpolicy.engine.plugins.interface import Numbers, Plugin, Pod
 
 
 class AffinityScore(Plugin):

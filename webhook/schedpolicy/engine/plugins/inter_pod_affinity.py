@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from schedpolicy.engine.cache.pods import KEPT, PLACEHOLDER
 from schedpolicy.engine.events import arrival, departure
 from schedpolicy.engine.objects.constraints import PodTerm
-from schedpolicy.engine.plugins import Check, Mask, Plugin, Pod
+from schedpolicy.engine.plugins.interface import Check, Mask, Plugin, Pod
 
 _CAUSE = "not matching the pod's affinity to other pods"
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from schedpolicy.engine.events import departure
-from schedpolicy.engine.plugins import Check, Cluster
+from schedpolicy.engine.plugins.interface import Check, Cluster
 
 
 def free_of(cluster: Cluster, marks: Sequence[Hashable], cause: str) -> Check:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from schedpolicy.engine.plugins import Check, Plugin, Pod
+from schedpolicy.engine.plugins.interface import Check, Plugin, Pod
 
 
 class NodeDeclaredFeatures(Plugin):

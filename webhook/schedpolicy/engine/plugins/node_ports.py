@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from schedpolicy.engine.objects.constraints import ANY_ADDRESS
-from schedpolicy.engine.plugins import Check, Plugin, Pod
+from schedpolicy.engine.plugins.interface import Check, Plugin, Pod
 from schedpolicy.engine.plugins.marks import free_of
 
 

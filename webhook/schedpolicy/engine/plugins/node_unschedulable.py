@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from schedpolicy.api.taints import CORDON
-from schedpolicy.engine.plugins import Check, Plugin, Pod
+from schedpolicy.engine.plugins.interface import Check, Plugin, Pod
 
 
 class NodeUnschedulable(Plugin):

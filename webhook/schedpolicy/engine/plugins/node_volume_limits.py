@@ -7,7 +7,7 @@ import numpy as np
 from schedpolicy.engine.cache.nodes import Memo
 from schedpolicy.engine.cache.pods import PLACEHOLDER
 from schedpolicy.engine.objects.volumes import Attachment
-from schedpolicy.engine.plugins import Change, Check, Cluster, Node, Numbers, Plugin, Pod
+from schedpolicy.engine.plugins.interface import Change, Check, Cluster, Node, Numbers, Plugin, Pod
 
 
 class _Ledger:

@@ -8,7 +8,7 @@ from schedpolicy.engine.cache.pods import ACTIVE, KEPT
 from schedpolicy.engine.cache.topology_counts import Domains
 from schedpolicy.engine.events import arrival, departure
 from schedpolicy.engine.objects.constraints import NodeRules, Spread
-from schedpolicy.engine.plugins import Check, Cluster, Mask, Numbers, Plugin, Pod
+from schedpolicy.engine.plugins.interface import Check, Cluster, Mask, Numbers, Plugin, Pod
 
 
 class PodTopologySpread(Plugin):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from schedpolicy.engine.plugins import Check, Numbers, Plugin, Pod
+from schedpolicy.engine.plugins.interface import Check, Numbers, Plugin, Pod
 
 _NAMED = 4  # taints in a message
 

@@ -8,7 +8,7 @@ from schedpolicy.api.names import Json
 from schedpolicy.api.selectors import Requirement
 from schedpolicy.api.syntax import quote
 from schedpolicy.engine.objects.volumes import SELECTED_NODE, Claim, ClaimKey, Volume
-from schedpolicy.engine.plugins import Change, Check, Cluster, Mask, Node, Patch, Plugin, Pod, Refusal
+from schedpolicy.engine.plugins.interface import Change, Check, Cluster, Mask, Node, Patch, Plugin, Pod, Refusal
 
 _CURES = (Change.STORAGE,)
 _ZONE_LABELS = {

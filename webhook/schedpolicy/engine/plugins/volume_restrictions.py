@@ -7,7 +7,7 @@ import numpy as np
 from schedpolicy.api.syntax import quote
 from schedpolicy.engine.events import departure
 from schedpolicy.engine.objects.volumes import ClaimKey
-from schedpolicy.engine.plugins import Check, Plugin, Pod
+from schedpolicy.engine.plugins.interface import Check, Plugin, Pod
 from schedpolicy.engine.plugins.marks import free_of
 
 

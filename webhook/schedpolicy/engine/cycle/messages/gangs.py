@@ -8,7 +8,7 @@ from schedpolicy.engine.cycle.findings import Findings
 from schedpolicy.engine.decisions import Reason
 from schedpolicy.engine.pending.entries import Message
 from schedpolicy.engine.placement.placer import FitError
-from schedpolicy.engine.plugins import Refusal
+from schedpolicy.engine.plugins.interface import Refusal
 
 
 def prefix(found: Findings) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from schedpolicy.engine.cache.nodes import Mask
 from schedpolicy.engine.cycle.findings import Findings
 from schedpolicy.engine.placement.placer import FitError
-from schedpolicy.engine.plugins import Check
+from schedpolicy.engine.plugins.interface import Check
 from schedpolicy.engine.plugins.node_resources_fit import RoomCheck
 from schedpolicy.engine.preemption.evaluator import Plan
 
