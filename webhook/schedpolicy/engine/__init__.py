@@ -2,7 +2,3 @@
 
 `core.Engine` is the way in. docs/internals.md draws its cycle and explains its words.
 """
-
-from schedpolicy.engine import released
-
-released.keep_importable()
