@@ -13,7 +13,7 @@ CONTEXT_KINDS = {"Namespace": "", "PriorityClass": "scheduling.k8s.io", "Runtime
 _SIMULATED = {
     "": "LimitRange List Node PersistentVolume PersistentVolumeClaim",
     "policy": "PodDisruptionBudget",
-    "resource.k8s.io": "DeviceClass ResourceClaim ResourceClaimTemplate ResourceSlice",
+    "resource.k8s.io": "DeviceClass DeviceTaintRule ResourceClaim ResourceClaimTemplate ResourceSlice",
     "storage.k8s.io": "CSIDriver CSINode CSIStorageCapacity StorageClass VolumeAttachment",
 }
 # By kind: its API group.

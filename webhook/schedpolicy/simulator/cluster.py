@@ -12,6 +12,7 @@ from schedpolicy.api.names import PLACED_IN_ANNOTATION, QUEUE, Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.syntax import quote
 from schedpolicy.api.times import format_timestamp
+from schedpolicy.engine.cache.gang_minimum import GANG_MINIMUM
 from schedpolicy.engine.cache.queues import Queue
 from schedpolicy.engine.config import Config
 from schedpolicy.engine.core import KINDS, Engine
@@ -31,13 +32,14 @@ from schedpolicy.engine.kinds import Kind
 from schedpolicy.engine.objects.constraints import label_selector
 from schedpolicy.engine.objects.queue_spec import QueueSpec
 from schedpolicy.engine.objects.volumes import Claim, ClaimKey, StorageClass, Volume
-from schedpolicy.simulator.resource_claims import CLAIMS, ClaimController
+from schedpolicy.simulator.resource_claims import ClaimController
 from schedpolicy.simulator.start_order import StartOrder
 
 log = logging.getLogger(__name__)
 
 Key = tuple[str, str]  # a namespace, which may be empty, and a name
 
+_VOLUME_KINDS = ("PersistentVolume", "PersistentVolumeClaim")
 RUNNING: Json = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 
 
@@ -109,7 +111,7 @@ class Simulation:
             self._pod_names[key[0]][key[1]] = None
             self._announce_queue(stored)
             self._update_budgets(stored, is_running(stored))
-            if obj["spec"].get("resourceClaims") and is_finished(obj):
+            if is_finished(obj):
                 self.claim_controller.release(stored)
             if is_running(stored) or stored.get("status", {}).get("phase") == "Succeeded":
                 self.start_order.reached(key, succeeded=is_finished(stored))
@@ -124,8 +126,7 @@ class Simulation:
         if kind == "Pod":
             del self._pod_names[key[0]][key[1]]
             self._update_budgets(obj, running=False)
-            if obj["spec"].get("resourceClaims"):
-                self.claim_controller.release(obj)
+            self.claim_controller.release(obj)
         elif kind == "PersistentVolume":
             self._index_volume(key[1], None)
 
@@ -168,7 +169,7 @@ class Simulation:
                 for patch in decision.patches:
                     self.patch(patch.kind, (patch.namespace or "", patch.name), patch.body)
                 self.engine.finished(decision, self.now)
-                self.bind_claims(_claim_of(each) for each in decision.patches if each.kind != CLAIMS)
+                self.bind_claims(_claim_of(each) for each in decision.patches if each.kind in _VOLUME_KINDS)
             case Evict():
                 self.engine.finished(decision, self.now)
                 for victim in decision.victims:
@@ -197,8 +198,10 @@ class Simulation:
         if not controller_of(pod["metadata"]):
             return None
         fresh: Json = dict.fromkeys(["uid", "creationTimestamp", "deletionTimestamp"])
-        if PLACED_IN_ANNOTATION in (pod["metadata"].get("annotations") or ()):
-            fresh["annotations"] = {PLACED_IN_ANNOTATION: None}
+        if bound := [
+            key for key in (PLACED_IN_ANNOTATION, GANG_MINIMUM) if key in pod["metadata"].get("annotations", ())
+        ]:
+            fresh["annotations"] = dict.fromkeys(bound)
         return merge(pod, {"metadata": fresh, "spec": {"nodeName": None}, "status": None})
 
     def bind_claims(self, keys: Iterable[Key] | None = None) -> None:

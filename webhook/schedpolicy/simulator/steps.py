@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from schedpolicy.api.names import QUEUE_LABEL, Json
 from schedpolicy.engine.decisions import Bind, Decision, Evict, Nominate, PodRef, Prepare, Reason, Unschedulable
+from schedpolicy.engine.objects.pod_groups import SOURCE_KINDS
+from schedpolicy.manifests.kinds import BUILT_IN
 from schedpolicy.simulator.cluster import Simulation, is_running
 from schedpolicy.simulator.queue_priorities import QueuePriorities
 from schedpolicy.simulator.scenario import Scenario
@@ -13,6 +15,12 @@ from schedpolicy.simulator.summary import pod_times, summarize
 from schedpolicy.simulator.timed import TimedSimulation
 
 MOST_QUEUES = 100  # in a step; with all of them, the output would grow as the square of the input
+
+# These are used whenever a pod needs them, by the engine or by the simulated controllers, so none counts as skipped.
+_READ_ON_DEMAND = {
+    *(f"{kind}.resource.k8s.io" for kind, group in BUILT_IN.items() if group == "resource.k8s.io"),
+    *(each.kind.name for each in SOURCE_KINDS),
+}
 
 
 class Step(NamedTuple):
@@ -123,6 +131,7 @@ def timed_report(scenario: Scenario, simulation: TimedSimulation) -> Json:
 def report(scenario: Scenario, steps: list[Step]) -> Json:
     engine = scenario.simulation.engine
     statuses = engine.queue_statuses(implicit=True)
+    read = {*engine.kinds, *_READ_ON_DEMAND}
     return {
         "denied": [
             {"kind": each.manifest.kind, "name": each.manifest.name, "pods": each.pods, "message": each.message}
@@ -131,7 +140,7 @@ def report(scenario: Scenario, steps: list[Step]) -> Json:
         "steps": [step.json() for step in steps],
         "pods": list(outcomes(scenario.simulation)),
         "notCreated": not_created(scenario.simulation),
-        "skippedKinds": sorted({kind for name, kind in scenario.offered.items() if name not in engine.kinds}),
+        "skippedKinds": sorted({kind for name, kind in scenario.offered.items() if name not in read}),
         "notes": list(scenario.notes),
         "queues": {name: status.json() for name, status in sorted(statuses.items())},
     }

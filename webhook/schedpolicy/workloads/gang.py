@@ -10,6 +10,8 @@ from schedpolicy.api.selectors import Labels
 from schedpolicy.api.syntax import quote
 
 MAX_MEMBERS = 10_000  # of a gang's minimum, and of a pod's task groups together
+MAX_ROLES = 100  # with more, only the total counts
+MAX_NAME = 253  # as for an object
 EMPTY: Mapping[str, Any] = MappingProxyType({})
 
 
@@ -47,19 +49,33 @@ class PodFields(NamedTuple):
     annotations: Labels
     spec: Json
     controller: Json  # its owner reference, or empty
+    name: str = ""
+
+    def annotation(self, key: str) -> str:
+        """An annotation that names something. A longer value than any name is cut, since the engine keeps it."""
+        return self.annotations.get(key, "")[: MAX_NAME + 1]
 
     def owner(self, group: str, kind: str) -> str:
         """The name of its controller, if that is of this kind."""
         owner = self.controller
         same = owner.get("kind") == kind and owner.get("apiVersion", "").rpartition("/")[0] == group
-        return owner["name"] if same else ""
+        return owner["name"][: MAX_NAME + 1] if same else ""
 
 
 def member_count(what: str, value: object, least: int = 1) -> int:
     """Reads a number of pods that a user wrote. Raises ValueError."""
-    if not re.fullmatch(r"\+?[0-9]{1,9}", str(value).strip()) or not least <= int(str(value)) <= MAX_MEMBERS:
-        raise ValueError(f"{what} is {quote(value)}, but must be a whole number from {least} to {MAX_MEMBERS}")
-    return int(str(value))
+    text = "" if isinstance(value, dict | list) else str(value).strip()
+    if not re.fullmatch(r"\+?[0-9]{1,9}", text) or not least <= int(text) <= MAX_MEMBERS:
+        shown = "no number" if isinstance(value, dict | list) else quote(value)
+        raise ValueError(f"{what[:400]} is {shown}, but must be a whole number from {least} to {MAX_MEMBERS}")
+    return int(text)
+
+
+def name_of(holder: Json, field: str) -> str:
+    """Reads a field with a name. Raises KeyError or ValueError."""
+    if not isinstance(name := holder[field], str) or len(name) > MAX_NAME:
+        raise ValueError(f"{field} must be a text of up to {MAX_NAME} characters")
+    return name
 
 
 def number(holder: Json, field: str, default: int = 1) -> int:
@@ -70,7 +86,10 @@ def number(holder: Json, field: str, default: int = 1) -> int:
 def minimum_of(roles: Mapping[str, int], total: int = 0, succeeded: Mapping[str, int] = EMPTY) -> Minimum | None:
     """The minimum with these roles and at least this total. One pod alone is no gang."""
     total = member_count("the number of its pods", max(total, sum(roles.values())), least=0)
-    return Minimum(total, roles, succeeded) if total > 1 else None
+    roles = {role: count for role, count in roles.items() if count}
+    if len(roles) > MAX_ROLES or any(len(role) > 2 * MAX_NAME for role in roles):
+        roles = {}
+    return Minimum(total, roles, {role: count for role, count in succeeded.items() if count}) if total > 1 else None
 
 
 def annotations_of(holder: Json) -> Json:

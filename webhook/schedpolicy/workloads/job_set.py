@@ -1,14 +1,16 @@
 """JobSet. The replicated jobs that start at once are one gang, and each that starts later is a gang of its own."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 
 from schedpolicy.api.names import Json
 from schedpolicy.workloads.built_in import job_labels
-from schedpolicy.workloads.gang import Member, Minimum, PodFields, Workload, annotations_of, minimum_of, number
+from schedpolicy.workloads.gang import Member, Minimum, PodFields, Workload, annotations_of, minimum_of, name_of, number
 from schedpolicy.workloads.job import job_pods
 from schedpolicy.workloads.model import After, Operator, Plan, Remark, Template, prefixed
 
 _PREFIX = "jobset.sigs.k8s.io"
+_UID = f"{_PREFIX}/jobset-uid"
 _EXCLUSIVE = f"alpha.{_PREFIX}/exclusive-topology"
 
 
@@ -20,7 +22,7 @@ def _labels(template: Template) -> dict[str, str]:
 
 def _follows_leader(job_set: Json, job: Json) -> bool:
     """Whether JobSet's webhook refuses a Job's other pods until its first is bound."""
-    marks = annotations_of(job_set) | annotations_of(job)
+    marks = ChainMap(annotations_of(job), annotations_of(job_set))
     return _EXCLUSIVE in marks and f"alpha.{_PREFIX}/node-selector" not in marks
 
 
@@ -50,7 +52,7 @@ def _plan(templates: Sequence[Template]) -> Plan:
 
 def _member(pod: PodFields) -> Member | None:
     if name := pod.labels.get(f"{_PREFIX}/jobset-name"):
-        run = f"{pod.labels.get(f'{_PREFIX}/jobset-uid', name)}/{pod.labels.get(f'{_PREFIX}/restart-attempt', '')}"
+        run = f"{pod.labels.get(_UID, name)}/{pod.labels.get(f'{_PREFIX}/restart-attempt', '')}"
         return Member(name, pod.labels.get(f"{_PREFIX}/replicatedjob-name", ""), run=run)
     return None
 
@@ -60,8 +62,8 @@ def _read(raw: Json) -> Workload:
     done = {each["name"]: number(each, "succeeded", 0) for each in statuses}
     first, later, succeeded = dict[str, int](), dict[str, Minimum | None](), dict[str, int]()
     for index, job in enumerate(raw["spec"]["replicatedJobs"]):
-        name, spec = job["name"], job["template"].get("spec") or {}
-        pods = min(parallelism := number(spec, "parallelism"), spec.get("completions") or parallelism)
+        name, spec = name_of(job, "name"), job["template"].get("spec") or {}
+        pods = min(parallelism := number(spec, "parallelism"), max(int(spec.get("completions") or parallelism), 0))
         if _follows_leader(raw, job["template"]):
             pods = min(pods, 1)
         count, succeeded[name] = number(job, "replicas") * pods, done.get(name, 0) * pods
@@ -72,4 +74,6 @@ def _read(raw: Json) -> Workload:
     return Workload(minimum_of(first, succeeded=succeeded), later)
 
 
-JOB_SET = Operator("jobset.x-k8s.io/v1alpha2", "JobSet", labels=_labels, plan=_plan, member=_member, read=_read)
+JOB_SET = Operator(
+    "jobset.x-k8s.io/v1alpha2", "JobSet", labels=_labels, plan=_plan, member=_member, read=_read, uid_label=_UID
+)

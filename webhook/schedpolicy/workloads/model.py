@@ -154,6 +154,7 @@ class Operator:
     plan: Callable[[Sequence[Template]], Plan] | None = None  # from all the templates of one workload
     member: Callable[[PodFields], Member | None] | None = None  # None for a pod that is not of this kind
     read: Callable[[Json], Workload] = lambda _: Workload(None)  # a malformed object may make it raise
+    uid_label: str = ""  # the label of its pods that has the object's uid
     auto: bool = True  # it makes gangs only in a queue with `gangs: auto`
 
     @property

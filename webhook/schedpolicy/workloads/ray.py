@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from schedpolicy.api.names import Json
 from schedpolicy.workloads.built_in import GENERATED
-from schedpolicy.workloads.gang import Member, PodFields, Workload, minimum_of, number
+from schedpolicy.workloads.gang import Member, PodFields, Workload, minimum_of, name_of, number
 from schedpolicy.workloads.model import After, Operator, Plan, Replicas, Template, prefixed
 
 
@@ -46,8 +46,8 @@ def _read(raw: Json) -> Workload:
         least = number(group, "minReplicas", 0)
         wanted = least if raw["spec"].get("enableInTreeAutoscaling") else max(least, number(group, "replicas", 0))
         most = group.get("maxReplicas")
-        replicas = 0 if group.get("suspend") else wanted if most is None else min(wanted, max(most, 0))
-        roles[f"{group['groupName']} worker"] = replicas * (number(group, "numOfHosts") or 1)
+        replicas = 0 if group.get("suspend") else wanted if most is None else min(wanted, max(int(most), 0))
+        roles[f"{name_of(group, 'groupName')} worker"] = replicas * (number(group, "numOfHosts") or 1)
     return Workload(minimum_of(roles))
 
 

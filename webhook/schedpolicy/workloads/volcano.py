@@ -39,14 +39,27 @@ def _plan(templates: Sequence[Template]) -> Plan:
 
 
 def _member(pod: PodFields) -> Member | None:
-    name = pod.annotations.get(_GROUP_NAME) or pod.annotations.get("scheduling.volcano.sh/group-name")
-    return Member(name, pod.annotations.get(_TASK) or pod.labels.get(_TASK, "")) if name else None
+    name = pod.annotation(_GROUP_NAME) or pod.annotation("scheduling.volcano.sh/group-name")
+    return Member(name, pod.annotation(_TASK) or pod.labels.get(_TASK, "")) if name else None
 
 
 def _read(raw: Json) -> Workload:
     spec = raw.get("spec") or {}
     tasks = spec.get("minTaskMember") or {}
     return Workload(minimum_of({task: number(tasks, task) for task in tasks}, number(spec, "minMember")))
+
+
+def admission_patch(pod_group: Json) -> Json | None:
+    """The merge patch that moves a PodGroup past `Pending`, as Volcano's scheduler would, or None if it is past that.
+
+    Until then, Volcano's Job controller and Kubeflow's operator create no pods for it.
+    """
+    status, metadata = pod_group.get("status"), pod_group["metadata"]
+    if metadata.get("deletionTimestamp") or (
+        isinstance(status, dict) and status.get("phase") not in (None, "", "Pending")
+    ):
+        return None
+    return {"metadata": {"resourceVersion": metadata.get("resourceVersion")}, "status": {"phase": "Inqueue"}}
 
 
 JOB = Operator("batch.volcano.sh/v1alpha1", "Job", labels=_labels, inherited=_inherited, plan=_plan)

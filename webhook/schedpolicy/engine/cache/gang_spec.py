@@ -5,23 +5,29 @@ from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from schedpolicy.engine.cache.counters import adjust
+from schedpolicy.engine.cache.gang_minimum import RunningMinimum, record_of
 from schedpolicy.engine.objects.pod_groups import Source, Topology
 from schedpolicy.engine.objects.pod_info import PodInfo
 from schedpolicy.workloads.gang import Minimum
 
 
 class Needs(NamedTuple):
+    """The minimum that is in force for a gang."""
+
     total: int  # 0 if it is not known
     roles: Mapping[str, int]
     done: Counter[str]  # by role: the members that count without being placed
     problem: str  # why the minimum is not known
+    record: str  # for the Binding of each member; see `gang_minimum`
 
 
 class Context(Protocol):
     """What lies outside the gang."""
 
     def minimum(self, namespace: str, source: Source) -> Minimum | str | None:
-        """As a text, why it is not known."""
+        """The minimum that the workload declares, or as a text why it is not known."""
+
+    def generation(self, namespace: str, source: Source) -> int: ...
 
     def job_successes(self, namespace: str, name: str, uid: str) -> int: ...
 
@@ -37,6 +43,11 @@ class _Origin(NamedTuple):
 
 
 class GangSpec:
+    """Counts what a gang's members declare, and works its `needs` out from that and from their workload.
+
+    Every member that is live or has succeeded is counted once. The needs are kept until a count or the context changes.
+    """
+
     def __init__(self, namespace: str, family: str, context: Context) -> None:
         self._namespace, self.family, self._context = namespace, family, context
         self._sizes: Counter[int] = Counter()
@@ -47,6 +58,7 @@ class GangSpec:
         self._live: Counter[_Origin] = Counter()
         self._succeeded: Counter[_Origin] = Counter()
         self._retired: Counter[_Origin] = Counter()  # seen to succeed, and deleted since
+        self._running = RunningMinimum()
         self._needs: Needs | None = None
 
     @property
@@ -69,7 +81,8 @@ class GangSpec:
     def invalidate(self) -> None:
         self._needs = None
 
-    def count_live(self, info: PodInfo, bound: bool, sign: int) -> None:
+    def count_live(self, info: PodInfo, bound: bool, sign: int, record: str = "") -> None:
+        """Counts a member that has not ended. `record` is the annotation that its Binding gave it."""
         grouping = info.grouping
         adjust(self._live, _origin(info), sign)
         adjust(self._sizes, grouping.size, sign)
@@ -77,7 +90,9 @@ class GangSpec:
         adjust(self._topologies, grouping.topology, sign)
         if grouping.source:
             adjust(self._sources, grouping.source, sign)
-        if grouping.problem and not bound:
+        if bound:
+            self._running.count(grouping.role, record, grouping.size, sign)
+        elif grouping.problem:
             adjust(self._problems, grouping.problem, sign)
         self._needs = None
 
@@ -90,6 +105,8 @@ class GangSpec:
         self._needs = None
 
     def forget_if_lifeless(self) -> None:
+        """Forgets what must not carry over to the gang's next run."""
+        self._running.forget_if_stopped()
         if not self._live:
             self._retired.clear()
 
@@ -102,7 +119,12 @@ class GangSpec:
         problems = sorted(self._problems) or sorted(each for each in found if isinstance(each, str))
         if not problems and not total:
             problems = [f"no member has {min(filter(None, self._size_keys), default='a size')}"]
-        return Needs(total, declared.roles, self._done(declared), problems[0] if problems else "")
+        done = self._done(declared)
+        generation = max((self._context.generation(self._namespace, each) for each in self._sources), default=None)
+        minimum = self._running.in_force(Minimum(total, declared.roles), generation, done)
+        return Needs(
+            minimum.total, minimum.roles, done, problems[0] if problems else "", record_of(minimum, generation)
+        )
 
     def _done(self, declared: Minimum) -> Counter[str]:
         runs, done = {origin.run for origin in self._live}, Counter[str]()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import quote
@@ -15,22 +16,39 @@ from schedpolicy.engine.objects.pod_groups import JOB, UNGROUPED, Grouping, Sour
 from schedpolicy.engine.objects.pod_info import PodInfo
 from schedpolicy.workloads.gang import Minimum, Workload
 
-Key = tuple[str, str, str]  # a kind's name, a namespace and a name; with no kind, a gang's family
+_Key = tuple[str, str, str]  # a kind's name, a namespace and a name; with no kind, a gang's family
+
+
+class _Object(NamedTuple):
+    """What is kept of a workload or PodGroup."""
+
+    workload: Workload | str | None = None  # or why it cannot be read
+    uid: str = ""
+    generation: int = 0
+    succeeded: int = 0  # a Job's pods
+
+
+_MISSING = _Object()
 
 
 class Gangs:
+    """Owns the gangs, and what is known of the workloads and PodGroups that pods name.
+
+    A gang exists while it has a member. When an object changes, the pods that it may move to another gang are published
+    in `to_resolve`, and the gangs whose needs depend on it are invalidated.
+    """
+
     def __init__(self, watch: Callable[[Kind], None]) -> None:
         self.changed: Feed[Gang] = Feed()  # a member has come, gone or moved, or the minimum has changed
         self.to_resolve: Feed[Pod] = Feed()  # it may now belong to another gang, or to none
         self._watch = watch
         self._gangs: dict[tuple[str, str], Gang] = {}
-        self._workloads: dict[Key, Workload | str] = {}  # or why it cannot be read
-        self._successes: dict[Key, tuple[str, int]] = {}  # of Jobs: the uid, and status.succeeded
+        self._objects: dict[_Key, _Object] = {}
         self._availability: dict[str, Unavailable | None] = {}  # by kind, once that is known
-        self._pods_of: dict[Key, dict[Pod, None]] = {}  # those with such an option
-        self._gangs_of: dict[Key, Counter[Gang]] = {}  # those whose needs depend on it, with their members that say so
-        self._outsiders: dict[Key, Counter[tuple[str, str]]] = {}
-        self._outsider_keys: dict[str, list[tuple[Key, tuple[str, str]]]] = {}  # by uid
+        self._pods_of: dict[_Key, dict[Pod, None]] = {}  # those with such an option
+        self._gangs_of: dict[_Key, Counter[Gang]] = {}  # those whose needs depend on it, with their members that say so
+        self._outsiders: dict[_Key, Counter[tuple[str, str]]] = {}
+        self._outsider_keys: dict[str, list[tuple[_Key, tuple[str, str]]]] = {}  # by uid
 
     # Pods
 
@@ -48,7 +66,7 @@ class Gangs:
                 source.operator.auto
                 or self._availability.get(kind.name, Unavailable.NOT_INSTALLED) is not Unavailable.NOT_INSTALLED
             ):
-                workload, role = self._workloads.get(_key(info.namespace, source)), source.member.role
+                workload, role = self._object(info.namespace, source).workload, source.member.role
                 if not isinstance(workload, Workload):
                     gang, chosen = source.family, source
                 elif workload.minimum(role):
@@ -123,26 +141,17 @@ class Gangs:
 
     # Objects. Each returns the gangs whose needs may have changed.
 
-    def update(self, rule: SourceKind, namespace: str, name: str, raw: Json | None) -> list[Gang]:
-        key = (rule.kind.name, namespace, name)
-        old = self._workloads.pop(key, None), self._successes.pop(key, None)
-        changed = []
+    def update(self, source: SourceKind, namespace: str, name: str, raw: Json | None) -> list[Gang]:
+        key = (source.kind.name, namespace, name)
+        old, new, changed = self._objects.pop(key, _MISSING), _MISSING, []
         if raw is not None:
-            changed = self.set_availability(rule.kind.name, None) if rule.kind.name not in self._availability else []
-            try:
-                if rule.kind == JOB and (succeeded := int((raw.get("status") or {}).get("succeeded", 0))):
-                    self._successes[key] = raw["metadata"].get("uid", ""), succeeded
-                self._workloads[key] = rule.operator.read(raw)
-            except UNREADABLE as error:
-                self._workloads[key] = f"{rule.kind.kind} {quote(name)} cannot be used: {explain(error)}"
-        if _gang_roles(old[0]) != _gang_roles(self._workloads.get(key)):
+            new = self._objects[key] = _read(source, raw)
+            if source.kind.name not in self._availability:
+                changed = self.set_availability(source.kind.name, None)
+        if _gang_roles(old.workload) != _gang_roles(new.workload):
             for pod in self._pods_of.get(key, ()):
                 self.to_resolve.publish(pod)
-        return (
-            changed
-            if old == (self._workloads.get(key), self._successes.get(key))
-            else changed + self._invalidated([key])
-        )
+        return changed if old == new else changed + self._invalidated([key])
 
     def set_availability(self, kind: str, fault: Unavailable | None) -> list[Gang]:
         if kind in self._availability and self._availability[kind] is fault:
@@ -156,7 +165,7 @@ class Gangs:
         for pod in (pod for pods in self._pods_of.values() for pod in pods):
             self.to_resolve.publish(pod)
 
-    def _invalidated(self, keys: Iterable[Key]) -> list[Gang]:
+    def _invalidated(self, keys: Iterable[_Key]) -> list[Gang]:
         gangs = [gang for key in keys for gang in self._gangs_of.get(key, ())]
         for gang in gangs:
             gang.spec.invalidate()
@@ -165,7 +174,7 @@ class Gangs:
     # What a GangSpec asks
 
     def minimum(self, namespace: str, source: Source) -> Minimum | str | None:
-        workload, kind = self._workloads.get(_key(namespace, source)), source.kind
+        workload, kind = self._object(namespace, source).workload, source.kind
         if workload is None:
             fault = self._availability.get(kind.name)
             state = f"cannot be read: {fault}" if fault and fault is not Unavailable.NOT_INSTALLED else "does not exist"
@@ -173,18 +182,36 @@ class Gangs:
         return workload if isinstance(workload, str) else workload.minimum(source.member.role)
 
     def job_successes(self, namespace: str, name: str, uid: str) -> int:
-        known, count = self._successes.get((JOB.name, namespace, name), ("", 0))
-        return count if known == uid else 0
+        job = self._objects.get((JOB.name, namespace, name), _MISSING)
+        return job.succeeded if job.uid == uid else 0
+
+    def generation(self, namespace: str, source: Source) -> int:
+        return self._object(namespace, source).generation
 
     def outsiders(self, namespace: str, family: str) -> Counter[tuple[str, str]]:
         return self._outsiders.get(("", namespace, family)) or Counter()
 
+    def _object(self, namespace: str, source: Source) -> _Object:
+        return self._objects.get(_key(namespace, source), _MISSING)
 
-def _key(namespace: str, source: Source) -> Key:
+
+def _read(source: SourceKind, raw: Json) -> _Object:
+    metadata, succeeded, generation = raw["metadata"], 0, 0
+    try:
+        generation = int(metadata.get("generation", 0))
+        if source.kind == JOB:
+            succeeded = int((raw.get("status") or {}).get("succeeded", 0))
+        workload: Workload | str = source.operator.read(raw)
+    except UNREADABLE as error:
+        workload = f"{source.kind.kind} {quote(metadata['name'])} cannot be used: {explain(error)}"
+    return _Object(workload, metadata.get("uid", ""), generation, succeeded)
+
+
+def _key(namespace: str, source: Source) -> _Key:
     return source.kind.name, namespace, source.member.name
 
 
-def _dependencies(pod: Pod, gang: Gang) -> set[Key]:
+def _dependencies(pod: Pod, gang: Gang) -> set[_Key]:
     namespace, grouping = pod.info.namespace, pod.info.grouping
     keys = {("", namespace, gang.spec.family)}
     if grouping.source:

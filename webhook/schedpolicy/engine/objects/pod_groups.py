@@ -16,7 +16,7 @@ from schedpolicy.engine.objects.constraints import constraints_of, node_selector
 from schedpolicy.engine.objects.errors import UNREADABLE, explain
 from schedpolicy.engine.objects.requests import Request, request_for
 from schedpolicy.workloads import job, pod_groups
-from schedpolicy.workloads.gang import MAX_MEMBERS, Member, PodFields, member_count
+from schedpolicy.workloads.gang import MAX_MEMBERS, MAX_NAME, Member, PodFields, member_count
 from schedpolicy.workloads.model import Operator
 from schedpolicy.workloads.registry import GANG_SOURCES
 
@@ -49,6 +49,8 @@ PREFERRED_TOPOLOGY = (
 MAX_TOPOLOGY_KEYS = 8
 MAX_TASK_GROUPS = 32
 MAX_PLACEMENT_BYTES = 16 * 1024  # of one task group's nodeSelector, tolerations and affinity
+MAX_DEPTH = 20  # of task-groups; an affinity in them needs 11 levels
+MAX_AMOUNT = 2**50  # of one resource in minResource, which keeps the sums over a hold exact enough
 DEFAULT_TIMEOUT = 5 * 60.0
 MAX_TIMEOUT = 15 * 60.0
 
@@ -115,6 +117,11 @@ class Grouping(NamedTuple):
         return self.source.member.role if self.source else ""
 
     @property
+    def is_excused(self) -> bool:
+        """Whether it has left its workload's gang, so that the others must not wait for it."""
+        return self.opted_out and not self.gang
+
+    @property
     def declares_hold(self) -> bool:
         return bool(self.declarer)
 
@@ -124,7 +131,7 @@ UNGROUPED = Grouping()
 
 def grouping_of(pod: PodFields) -> Grouping:
     labels, annotations = pod.labels, pod.annotations
-    task_group, declared = annotations.get(TASK_GROUP_NAME, ""), annotations.get(TASK_GROUPS)
+    task_group, declared = pod.annotation(TASK_GROUP_NAME), annotations.get(TASK_GROUPS)
     gang, size_key, source = _gang_label(labels)
     options = () if gang else _options(pod)
     if not gang and not options and declared is None:
@@ -148,7 +155,7 @@ def grouping_of(pod: PodFields) -> Grouping:
         )
     except ValueError as error:
         found = found._replace(problem=str(error))
-    return _shared(found)
+    return found if found.declares_hold else _shared(found)
 
 
 def _gang_label(labels: Labels) -> tuple[str, str, Source | None]:
@@ -161,6 +168,7 @@ def _gang_label(labels: Labels) -> tuple[str, str, Source | None]:
 
 @lru_cache(maxsize=1024)
 def _shared(grouping: Grouping) -> Grouping:
+    """Lets the pods of a workload share one value. It is not for holds, whose size their authors choose."""
     return grouping
 
 
@@ -208,12 +216,13 @@ def _timeout(text: str | None) -> float:
     raise ValueError(f"{TIMEOUT} is {quote(text)}, but must be a duration above zero, such as 90s or 5m")
 
 
-@lru_cache(maxsize=64)
 def _task_groups(text: str) -> tuple[TaskGroup, ...]:
     try:
         listed = orjson.loads(text)
         if not isinstance(listed, list) or not all(isinstance(raw, dict) for raw in listed):
             raise ValueError("it must be a JSON list of objects with name, minMember and minResource")
+        if _is_nested_past(listed, MAX_DEPTH):
+            raise ValueError(f"it is nested past the limit of {MAX_DEPTH} levels")
         if len(listed) > MAX_TASK_GROUPS:
             raise ValueError(f"it has more than the limit of {MAX_TASK_GROUPS} groups")
         groups = tuple(map(_task_group, listed))
@@ -226,16 +235,26 @@ def _task_groups(text: str) -> tuple[TaskGroup, ...]:
     return groups
 
 
+def _is_nested_past(value: object, limit: int) -> bool:
+    level = [value]
+    for _ in range(limit):
+        holders = [each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)]
+        level = [part for holder in holders for part in holder]
+    return bool(level)
+
+
 def _task_group(raw: Json) -> TaskGroup:
     name, resources, selector = raw.get("name"), raw.get("minResource", {}), raw.get("nodeSelector") or {}
-    if not name or not isinstance(name, str):
-        raise ValueError("a group has no name")
+    if not name or not isinstance(name, str) or len(name) > MAX_NAME:
+        raise ValueError(f"a group has no name, or one of more than {MAX_NAME} characters")
     count = member_count(f"the minMember of {quote(name)}", raw.get("minMember"), least=0)
     if not isinstance(resources, dict) or len(resources) > 32:
         raise ValueError(f'the minResource of {quote(name)} must list up to 32 resources, such as {{"cpu": "1"}}')
     if not isinstance(selector, dict) or len(selector) > 32 or not all(isinstance(v, str) for v in selector.values()):
         raise ValueError(f"the nodeSelector of {quote(name)} must map up to 32 labels to strings")
     request = request_for({resource[:317]: str(amount) for resource, amount in resources.items()})
+    if huge := [resource for resource, amount in request if amount > MAX_AMOUNT]:
+        raise ValueError(f"the minResource of {quote(name)} asks for more {quote(huge[0])} than any node has")
     return TaskGroup(name, count, request, node_selector(selector), _placement(name, raw))
 
 

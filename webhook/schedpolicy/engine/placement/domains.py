@@ -148,6 +148,12 @@ class DomainSearch:
         return Scope(Check(inside, f"outside {domain}, since it must stay in one {division.keys[0]}"), division.pods)
 
 
+def topology_keys(pods: Sequence[Pod]) -> set[str]:
+    """The labels of nodes by which these pods must or would rather stay together."""
+    topology = topology_of(pods[0])
+    return set(filter(None, (topology.required, *topology.preferred)))
+
+
 def topology_of(pod: Pod) -> Topology:
     if pod.gang:
         return pod.gang.spec.topology
