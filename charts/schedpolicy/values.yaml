@@ -57,6 +57,9 @@ webhook:
   # The API server calls only for pods that a policy may change, deny or remark on. The rest start while no replica
   # answers. A change to a policy then holds once it is Ready. See docs/gates.md.
   gates: false
+  # With gates, where the cluster serves MutatingAdmissionPolicy, the API server gives plain pods their defaults, so
+  # these need no call either. It does that before other mutating webhooks, and ours would come after them.
+  nativeDefaults: true
   # Only the pods of these namespaces reach the webhook, as in {matchLabels: {schedpolicy: pilot}}. Empty selects all.
   namespaceSelector: {}
   templateWarnings: true

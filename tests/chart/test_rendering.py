@@ -10,10 +10,13 @@ import pytest
 import yaml
 
 from schedpolicy.api.gates import Purpose
+from schedpolicy.controller.gate_owners import defaults_owner, gate_owners, unwanted_owners
 from schedpolicy.controller.gate_writer import SHARDS
 from schedpolicy.crds.definitions import definitions
+from schedpolicy.kube.paths import plural
 from schedpolicy.sandbox import programs
 from schedpolicy.sandbox.release import CHART, COMPONENTS
+from schedpolicy.workloads.registry import OPERATORS
 from tests.cluster.harness import VERSION
 
 ROOT = Path(__file__).parents[2]
@@ -199,7 +202,10 @@ def test_with_cert_manager_the_controller_may_read_no_secret_and_write_no_config
     )
     rules = [rule for kind in ("Role", "ClusterRole") for rule in rendered[kind, "schedpolicy-controller"]["rules"]]
     assert not any("secrets" in rule["resources"] for rule in rules)
-    assert [rule["verbs"] for rule in rules if "webhook" in rule["resources"][0]] == [["get", "list", "watch"]]
+    assert [rule["verbs"] for rule in rules if "webhook" in rule["resources"][0]] == [
+        ["get", "list", "watch"],
+        ["get", "delete"],  # of the gates' empty owners
+    ]
 
 
 def test_with_gates_the_entries_for_new_objects_have_other_names_and_the_controller_may_write_only_its_own():
@@ -210,7 +216,22 @@ def test_with_gates_the_entries_for_new_objects_have_other_names_and_the_control
         assert hooks(on)[f"ungated-{name}"] | {"name": name} == hooks(off)[name]
     rules = on["ClusterRole", "schedpolicy-controller"]["rules"]
     [writing] = (rule for rule in rules if "webhook" in rule["resources"][0] and "create" in rule["verbs"])
-    assert writing["resourceNames"] == ["zz-schedpolicy-gates", *(f"zz-schedpolicy-gates-{n}" for n in range(SHARDS))]
+    assert writing["resourceNames"] == [f"zz-schedpolicy-gates-{number}" for number in range(SHARDS)]
+
+
+@pytest.mark.parametrize(("gates", "native"), [(False, True), (True, False), (True, True)])
+def test_the_controller_removes_exactly_the_owners_that_the_chart_does_not_render(gates, native):
+    rendered = render({"webhook": {"gates": gates, "nativeDefaults": native}})
+    owners = {*gate_owners("zz-schedpolicy"), defaults_owner("zz-schedpolicy")}
+    for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
+        absent = {name for name in owners if (kind, name) not in rendered}
+        assert set(unwanted_owners(rendered[kind, "zz-schedpolicy"])) == absent
+
+
+def test_every_operators_kind_that_eval_knows_gets_template_warnings():
+    rules = hooks(render({}))["templates.schedpolicy.dev"]["rules"]
+    covered = {(group, resource) for rule in rules for group in rule["apiGroups"] for resource in rule["resources"]}
+    assert covered == {(each.group, plural(each.kind)) for each in OPERATORS if each.plan and each.group}
 
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="needs promtool, which conda-forge's prometheus lacks")

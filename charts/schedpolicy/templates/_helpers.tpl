@@ -36,6 +36,11 @@ metadata:
 zz-schedpolicy
 {{- end }}
 
+{{/* Not empty if the controller should write native defaults, where the cluster serves their API. */}}
+{{- define "schedpolicy.nativeDefaults" -}}
+{{ if and .Values.webhook.gates (dig "nativeDefaults" true .Values.webhook) }}true{{ end }}
+{{- end }}
+
 {{- define "schedpolicy.exempt" -}}
 {{ append .Values.exemptNamespaces .Release.Namespace | uniq | sortAlpha | join "," }}
 {{- end }}

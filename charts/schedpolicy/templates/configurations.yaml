@@ -73,7 +73,7 @@ matchConditions:
 
 {{- /*
 Status reports, finalizers and other annotations never wait for the webhook. Task groups count as requests. An annotation
-that blocks evictions calls when it is added or changed, and never when it is removed.
+that blocks evictions calls when it gets a blocking value, and never when it is removed.
 */}}
 {{- define "schedpolicy.podUpdateConditions" -}}
 - name: changes-what-policies-read
@@ -84,11 +84,14 @@ that blocks evictions calls when it is added or changed, and never when it is re
     object.spec.?affinity != oldObject.spec.?affinity ||
     object.metadata.?annotations[?'yunikorn.apache.org/task-groups'] !=
     oldObject.metadata.?annotations[?'yunikorn.apache.org/task-groups'] ||
-    has(object.metadata.annotations) && (
-    ['karpenter.sh/do-not-disrupt', 'karpenter.sh/do-not-evict', 'descheduler.alpha.kubernetes.io/prefer-no-eviction']
-    .exists(k, k in object.metadata.annotations && object.metadata.annotations[?k] != oldObject.metadata.?annotations[?k]) ||
-    object.metadata.annotations[?'cluster-autoscaler.kubernetes.io/safe-to-evict'] == optional.of('false') &&
-    oldObject.metadata.?annotations[?'cluster-autoscaler.kubernetes.io/safe-to-evict'] != optional.of('false'))
+    has(object.metadata.annotations) && [
+    ['karpenter.sh/do-not-disrupt', '^(true|[+0.a-zµμ]*[1-9][0-9.a-zµμ]*[smh])$'],
+    ['karpenter.sh/do-not-evict', '^(true)$'],
+    ['cluster-autoscaler.kubernetes.io/safe-to-evict', '^(false|on-completion)$'],
+    ['descheduler.alpha.kubernetes.io/prefer-no-eviction', '']
+    ].exists(b, b[0] in object.metadata.annotations &&
+    object.metadata.annotations[?b[0]] != oldObject.metadata.?annotations[?b[0]] &&
+    object.metadata.annotations[b[0]].matches(b[1]))
 {{- end }}
 
 {{- /* Takes the name of a PodDisruptionBudget in CEL: whether it could never allow an eviction. */}}
@@ -101,8 +104,7 @@ that blocks evictions calls when it is added or changed, and never when it is re
 - name: newly-blocks-evictions
   expression: >-
     {{ include "schedpolicy.allowsNoEviction" "object" }} &&
-    (oldObject == null || object.spec.?selector != oldObject.?spec.?selector ||
-    !{{ include "schedpolicy.allowsNoEviction" "oldObject" }})
+    (oldObject == null || !{{ include "schedpolicy.allowsNoEviction" "oldObject" }})
 {{- end }}
 
 {{- define "schedpolicy.podGroupConditions" -}}
@@ -119,9 +121,9 @@ that blocks evictions calls when it is added or changed, and never when it is re
     request.userInfo.username != 'system:kube-controller-manager'
 - name: changes-the-template
   expression: >-
-    request.operation == 'CREATE' ||
-    object.spec.?template != oldObject.spec.?template ||
-    object.spec.?jobTemplate != oldObject.spec.?jobTemplate
+    request.operation == 'CREATE' || (request.kind.group in ['apps', 'batch'] ?
+    object.spec.?template != oldObject.spec.?template || object.spec.?jobTemplate != oldObject.spec.?jobTemplate :
+    object.metadata.generation != oldObject.metadata.generation)
 {{- end }}
 
 {{- $failurePolicy := .Values.webhook.failurePolicy | default "Fail" }}
@@ -133,6 +135,9 @@ that blocks evictions calls when it is added or changed, and never when it is re
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 {{ include "schedpolicy.configurationMetadata" . }}
+  {{- if include "schedpolicy.nativeDefaults" . }}
+    schedpolicy.dev/native-defaults: "true"
+  {{- end }}
 webhooks:
   - name: {{ $ungated }}defaults.schedpolicy.dev
     {{- include "schedpolicy.call" (list $ "mutate") | nindent 4 }}
@@ -235,6 +240,17 @@ webhooks:
         operations: [CREATE, UPDATE]
         scope: Namespaced
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE], scope: Namespaced}
+      {{- $operators := dict
+        "argoproj.io" "rollouts"
+        "batch.volcano.sh" "jobs"
+        "jobset.x-k8s.io" "jobsets"
+        "kubeflow.org" "jaxjobs, mpijobs, mxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs"
+        "leaderworkerset.x-k8s.io" "leaderworkersets"
+        "ray.io" "rayclusters, rayjobs, rayservices"
+      }}
+      {{- range $group, $resources := $operators }}
+      - {apiGroups: [{{ $group }}], apiVersions: ["*"], resources: [{{ $resources }}], operations: [CREATE, UPDATE], scope: Namespaced}
+      {{- end }}
     failurePolicy: Ignore
     sideEffects: None
     timeoutSeconds: 2

@@ -6,6 +6,8 @@ from schedpolicy.api.names import GROUP, Json
 
 LABEL = f"{GROUP}/gates"  # of each configuration that the controller writes
 ANNOTATIONS = f"{GROUP}/gate-annotations"  # on the chart's empty configuration: those that the gates' get, as JSON
+NATIVE = f"{GROUP}/native-defaults"  # on the chart's mutating configuration, while its values ask for them
+NATIVE_IN_USE = f"{NATIVE}-in-use"  # the controller's answer, on the validating configuration that owns the gates
 LEASE = "schedpolicy-controller"
 # The API server caches a configuration's entries by its name. If a write arrives while it is filling that cache from
 # the write before, it keeps the older entries until the next write. It has long finished after this many seconds.
@@ -32,6 +34,10 @@ def templates_of(configuration: Json) -> dict[Purpose, Json]:
     """The chart's entries that call for every object until gates take their place. None while gates are off."""
     purposes = {f"ungated-{purpose}.{GROUP}": purpose for purpose in Purpose}
     return {purposes[entry["name"]]: entry for entry in configuration.get("webhooks", ()) if entry["name"] in purposes}
+
+
+def wants_native_defaults(configuration: Json) -> bool:
+    return NATIVE in configuration["metadata"].get("annotations", ())
 
 
 def is_muted(entry: Json) -> bool:

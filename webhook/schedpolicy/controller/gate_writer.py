@@ -1,11 +1,4 @@
-"""Writes the gates of one kind of webhook configuration, in an order that never leaves a pod without an entry.
-
-    zz-schedpolicy               the chart's, with the ungated entries; these are muted while gates stand in for them
-      zz-schedpolicy-gates       the chart's, empty, and only there while gates are on
-        zz-schedpolicy-gates-N   the gates
-
-Each owns those below it, so Kubernetes removes the gates after the off switch or a rollback, even with no controller.
-"""
+"""Writes the gates of one kind of webhook configuration, in an order that never leaves a pod without an entry."""
 
 import json
 import logging
@@ -16,8 +9,19 @@ from hashlib import sha256
 
 import orjson
 
-from schedpolicy.api.gates import ANNOTATIONS, CACHE_FILL_SECONDS, LABEL, Purpose, is_muted, templates_of, with_muting
+from schedpolicy.api.gates import (
+    ANNOTATIONS,
+    CACHE_FILL_SECONDS,
+    LABEL,
+    NATIVE_IN_USE,
+    Purpose,
+    is_muted,
+    templates_of,
+    wants_native_defaults,
+    with_muting,
+)
 from schedpolicy.api.names import GROUP, Json
+from schedpolicy.controller.gate_owners import defaults_owner, gate_owners, references
 from schedpolicy.kube.client import STRATEGIC, ApiError, Client
 from schedpolicy.kube.informer import Key
 from schedpolicy.kube.paths import API_VERSIONS, path
@@ -35,16 +39,26 @@ class TooManyGates(Exception):
     pass
 
 
+def require_lease(leading: Callable[[], bool]) -> None:
+    """Raises a conflict unless this replica may still write."""
+    if not leading():
+        raise ApiError(409, "this replica no longer holds the Lease")
+
+
 class GateWriter:
-    """Also the handler of its kind's watch, which tells it when someone else has written. Methods raise ApiError."""
+    """Owns the shards of one kind, and the muting of the chart's entries of that kind. Methods raise ApiError.
+
+    An entry of the chart's is muted only while all the gates that stand in for it are stored. The writer also handles
+    its kind's watch, which tells it when someone else has written.
+    """
 
     def __init__(
         self, client: Client, kind: str, name: str, leading: Callable[[], bool], changed: Callable[[], object]
     ) -> None:
         self.kind = kind
         self._client, self._name, self._leading, self._changed = client, name, leading, changed
-        self._anchor = f"{name}-gates"
-        self._shards = [f"{self._anchor}-{number}" for number in range(SHARDS)]
+        self._owners = gate_owners(name)
+        self._shards = [f"{name}-gates-{number}" for number in range(SHARDS)]
         self._stored: dict[str, Json] | None = None
         self._watched: dict[str, str] = {}  # each resourceVersion
         self._unconfirmed = {name, *self._shards}  # at first all, as an earlier leader may have died before confirming
@@ -59,22 +73,40 @@ class GateWriter:
             self._changed()
 
     def write(self, gates: Sequence[Gate] | None) -> bool:
-        """With None, or if the chart has turned gates off, every pod calls. Returns whether gates are in use."""
+        """Stores the gates, and returns whether they are in use. With None, or with an owner gone, every pod calls."""
         stored, self._stored = self._read(), None  # after a failed write, nothing is known
         templates = templates_of(stored.get(self._name, {}))
-        in_use = gates is not None and bool(templates) and self._anchor in stored
+        in_use = gates is not None and bool(templates) and all(owner in stored for owner in self._owners)
         if not in_use or self._has_orphans(stored):
             self._mute(stored, muted=False)
             self._write_shards(stored, {})
         if in_use:
-            self._adopt_anchor(stored)
+            for owner in self._owners:
+                self._adopt(stored, owner)
             self._write_shards(stored, self._entries(gates or (), templates))
             self._mute(stored, muted=True)
         self._stored = stored
         return in_use
 
+    def place_for_defaults(self) -> tuple[Json, list[Json]] | None:
+        """The chart's entry that native defaults stand in for, and their `ownerReferences`, if the chart wants them."""
+        self._stored = stored = self._read()
+        chart, owner = stored.get(self._name), defaults_owner(self._name)
+        if not (chart and wants_native_defaults(chart) and owner in stored):
+            return None
+        self._adopt(stored, owner)
+        return templates_of(chart)[Purpose.DEFAULTS], references(self.kind, stored[owner])
+
+    def announce_defaults(self, in_use: bool) -> None:
+        """Records whether native defaults are in use, for `explain`."""
+        self._stored = stored = self._read()
+        name = self._owners[0]
+        if name in stored and (NATIVE_IN_USE in stored[name]["metadata"].get("annotations", ())) != in_use:
+            annotations = {NATIVE_IN_USE: "true" if in_use else None}
+            stored[name] = self._client.patch(self._url(name), {"metadata": {"annotations": annotations}})
+
     def _is_ours(self, name: str) -> bool:
-        return name in (self._name, self._anchor) or name in self._shards
+        return name in (self._name, *self._owners, defaults_owner(self._name)) or name in self._shards
 
     def _read(self) -> dict[str, Json]:
         if self._stored is not None and self._watched == {n: _version(each) for n, each in self._stored.items()}:
@@ -83,12 +115,12 @@ class GateWriter:
         return {name: found for name, found in listed.items() if self._is_ours(name)}
 
     def _has_orphans(self, stored: dict[str, Json]) -> bool:
-        """Gates from before they were turned off and on again. The garbage collector may take those at any moment."""
-        owners = self._owned_by(stored[self._anchor])
+        """Whether some gates have former owners, so that the garbage collector may take them at any moment."""
+        owners = self._references(stored)
         return any(stored[name]["metadata"].get("ownerReferences") != owners for name in self._shards if name in stored)
 
     def _entries(self, gates: Sequence[Gate], templates: dict[Purpose, Json]) -> dict[str, list[Json]]:
-        """By shard. A gate whose condition changes stays in its shard, so one write replaces it."""
+        """The entries, by shard. A gate whose condition changes stays in its shard, so one write replaces it."""
         shards = defaultdict(list)
         for gate in (gate for gate in gates if gate.purpose in templates):
             shards[self._shards[int(_digest(gate[:-1]), 16) % SHARDS]].append(_entry(gate, templates[gate.purpose]))
@@ -97,7 +129,7 @@ class GateWriter:
         return shards
 
     def _write_shards(self, stored: dict[str, Json], wanted: dict[str, list[Json]]) -> None:
-        """No old entry goes before the last new one is there."""
+        """Makes the shards as wanted. No old entry goes before the last new one is there."""
         had = {name: {e["name"]: e for e in stored.get(name, {}).get("webhooks", ())} for name in self._shards}
         growing = [name for name, entries in wanted.items() if any(e["name"] not in had[name] for e in entries)]
         for name in growing[:-1]:
@@ -125,10 +157,9 @@ class GateWriter:
                 self._client.delete(self._url(name), {"preconditions": {"resourceVersion": _version(old)}})
                 del stored[name]
             return
-        anchor = stored[self._anchor]
-        annotations = json.loads(anchor["metadata"].get("annotations", {}).get(ANNOTATIONS, "{}"))
+        annotations = json.loads(stored[self._owners[0]]["metadata"].get("annotations", {}).get(ANNOTATIONS, "{}"))
         labels = {"app.kubernetes.io/name": "schedpolicy", LABEL: "true"}
-        metadata = {"labels": labels, "annotations": annotations, "ownerReferences": self._owned_by(anchor)}
+        metadata = {"labels": labels, "annotations": annotations, "ownerReferences": self._references(stored)}
         annotated = old and annotations.items() <= old["metadata"].get("annotations", {}).items()
         if old and annotated and old.get("webhooks") == entries:
             return
@@ -141,14 +172,18 @@ class GateWriter:
         metadata |= {"name": name, "resourceVersion": _version(old), "managedFields": [{}]}
         stored[name] = self._client.replace(self._url(name), head | {"metadata": metadata, "webhooks": entries})
 
-    def _adopt_anchor(self, stored: dict[str, Json]) -> None:
-        owners = self._owned_by(stored[self._name])
-        if stored[self._anchor]["metadata"].get("ownerReferences") != owners:
-            patch = {"metadata": {"resourceVersion": _version(stored[self._anchor]), "ownerReferences": owners}}
-            stored[self._anchor] = self._client.patch(self._url(self._anchor), patch)
+    def _adopt(self, stored: dict[str, Json], name: str) -> None:
+        """Makes the chart's configuration the owner of one of its empty ones."""
+        owners = references(self.kind, stored[self._name])
+        if stored[name]["metadata"].get("ownerReferences") != owners:
+            patch = {"metadata": {"resourceVersion": _version(stored[name]), "ownerReferences": owners}}
+            stored[name] = self._client.patch(self._url(name), patch)
 
     def _mute(self, stored: dict[str, Json], *, muted: bool) -> None:
-        """Names the version that the gates were made from. After an apply, Helm could no longer remove the entries."""
+        """Turns the chart's catch-all entries off or on, unless they have changed since the gates were made from them.
+
+        It uses a patch, because after a server-side apply Helm could not remove them.
+        """
         entries = templates_of(stored.get(self._name, {})).values()
         if changed := [with_muting(entry, muted) for entry in entries if is_muted(entry) != muted]:
             patch = {
@@ -163,19 +198,17 @@ class GateWriter:
             log.info("gates are in use" if muted else "every pod calls the webhook", extra={"kind": self.kind})
         self._confirm(stored)
 
-    def _owned_by(self, owner: Json) -> list[Json]:
-        identity = {field: owner["metadata"][field] for field in ("name", "uid")}
-        return [{"apiVersion": API_VERSIONS[self.kind], "kind": self.kind, **identity}]
+    def _references(self, stored: dict[str, Json]) -> list[Json]:
+        return references(self.kind, *(stored[owner] for owner in self._owners))
 
     def _url(self, name: str) -> str:
-        """For a write."""
-        if not self._leading():
-            raise ApiError(409, "this replica no longer holds the Lease")
+        """The URL for a write, which only the leader may make."""
+        require_lease(self._leading)
         return path(self.kind, None, name)
 
 
 def _entry(gate: Gate, template: Json) -> Json:
-    """The chart's entry, narrowed. So a gate has its exemptions, its address, its authorities and its timeout."""
+    """Narrows the chart's entry to one gate, which so has its exemptions, address, authorities and timeout."""
     entry = with_muting(template, muted=False) | {"name": f"{_digest(gate)}.{gate.purpose}.{GROUP}"}
     if gate.selector:
         # The gate's own requirements come first: they are the ones that most namespaces fail.
