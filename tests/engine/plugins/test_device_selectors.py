@@ -1,7 +1,7 @@
 import pytest
 
 from schedpolicy.engine.objects.resource_slices import ResourceSlice
-from schedpolicy.engine.plugins.dynamic_resources.selectors import Selector, SelectorError
+from schedpolicy.engine.plugins.dynamic_resources.selectors import DeviceSelector, SelectorError
 from tests.engine.devices import DRIVER, resource_slice
 
 ATTRIBUTES = {"model": "h100", "cores": 132, "mig": True, "firmware": "1.10.0-rc.2+build", "acme.io/rack": "a"}
@@ -10,7 +10,9 @@ FIRST, SECOND = ResourceSlice.parse(resource_slice("n1", [ATTRIBUTES, ATTRIBUTES
 
 def selector(text):
     """`$A` and `$C` stand for the attributes and the capacity in the driver's domain."""
-    return Selector(text.replace("$A", f'device.attributes["{DRIVER}"]').replace("$C", f'device.capacity["{DRIVER}"]'))
+    return DeviceSelector(
+        text.replace("$A", f'device.attributes["{DRIVER}"]').replace("$C", f'device.capacity["{DRIVER}"]')
+    )
 
 
 @pytest.mark.parametrize(
@@ -38,6 +40,12 @@ def selector(text):
         "[1, 2, 2].isSorted() && [1, 2].sum() == 3 && [3, 4].max() == 4 && [5, 6].indexOf(6) == 1",
         '"a-b".indexOf("b") == 2 && "a-b".split("-") == ["a", "b"] && sets.contains([1, 2], [1])',
         "$A.missing == 1 || true",
+        "!device.allowMultipleAllocations && lists.range(size($A)).all(n, n < 4) && [[1], [2]].flatten() == [1, 2]",
+        'device.attributes.all(d, device.attributes[d].all(k, k.matches("^[a-z]{1,9}$")))',
+        "$A.?mig.optMap(m, m).value()",
+        '$A.model.replace("h", "a").split("1").join("-") == "a-00" && "%s".format([$A.model]) == "h100"',
+        '[2, 1].sortBy(n, n)[0] == 1 && {"a": 1}.transformList(k, v, v) == [1] && [$A.?mig].all(m, m.hasValue())',
+        f"$A.model in {[f'model-{index}' for index in range(500)] + ['h100']}",
     ],
 )
 def test_what_is_true(text):
@@ -63,6 +71,61 @@ def test_what_is_true(text):
 )
 def test_what_gives_no_verdict(text, cause):
     with pytest.raises(SelectorError, match=cause):
+        selector(text).passes(FIRST)
+
+
+def bound_again(first, step, times=25, last="a == a"):
+    return f"cel.bind(a, {first}, " + f"cel.bind(a, {step}, " * times + last + ")" * (times + 1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        bound_again("[1]", "[a, a]"),
+        bound_again("[1]", "a + a"),
+        bound_again("$A.model", "a + a"),
+        bound_again("device", '{"x": a, "y": a}'),
+        bound_again('b"x"', "a + a"),
+        bound_again('"xx"', 'a.replace("x", a)', 5),
+        bound_again("[1, 2]", "a.map(b, a).flatten()", 5),
+        bound_again("[1, 2]", "[a.transformMap(i, v, a)[0], a]", 22),
+        bound_again("2", "a * a", 5, "size(lists.range(a)) > 0"),
+        bound_again("lists.range(3000)", "a + a", 3, "size(a.distinct()) > 0"),
+        bound_again("lists.range(9000)", "a", 1, "sets.equivalent(a, a)"),
+        'size(["x"]' + ".map(a, a + a + a + a)" * 12 + ") > 0",
+        'optional.of("x")' + ".optMap(a, a + a + a + a + a + a + a + a)" * 8 + ".hasValue()",
+        '"xx"' + '.replace("x", "xxxxxxxxxxxxxxxx")' * 8 + ' == ""',
+        '"xx"' + '.split("").join("xxxxxxxxxxxxxxxx")' * 8 + ' == ""',
+        "strings.quote(" * 28 + '"x"' + ")" * 28 + ' == ""',
+        '"%x".format([' * 12 + '"x"' + "])" * 12 + ' == ""',
+        r'lists.range(50).all(n, "x".matches("\\pL{200}"))',
+    ],
+)
+def test_a_selector_whose_values_could_grow_is_never_run(text):
+    with pytest.raises(SelectorError, match="it is too costly"):
+        selector(text).passes(FIRST)
+
+
+def test_a_selector_that_is_costly_on_each_device_runs_out_of_its_allowance():
+    costly = selector(
+        "device.attributes.all(d, lists.range(40).all(a, lists.range(100).all(b, b > -1 || b in lists.range(20))))"
+    )
+    assert costly.passes(FIRST)
+    with pytest.raises(SelectorError, match="it is too costly"):
+        [costly.passes(FIRST) for _ in range(20)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[1].indexOf($A.?mig) == 0",
+        "[$A.?mig].indexOf(1) == 0",
+        '[{"a": [$A.?mig]}].max() == 0',
+        "[[1]].indexOf([$A.?mig]) == 0",
+    ],
+)
+def test_an_optional_in_one_of_kubernetes_functions_does_not_crash_the_process(text):
+    with pytest.raises(SelectorError):
         selector(text).passes(FIRST)
 
 

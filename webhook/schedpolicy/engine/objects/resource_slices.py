@@ -40,6 +40,7 @@ class Device:
     attributes: dict[str, Value]
     capacity: dict[str, Value]
     needs: str  # a feature without which it cannot be allocated, and that the scheduler lacks
+    shared: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)

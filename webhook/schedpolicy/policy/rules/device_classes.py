@@ -1,6 +1,6 @@
 """`deviceClasses`: the DeviceClasses that a namespace may claim. It judges claims, templates and the pods with them."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.pacing.checkpoints import paced
@@ -50,7 +50,3 @@ class DeviceClasses(Names):
     @classmethod
     def repairs(cls, draft: Draft, rules: Sequence[Rule]) -> Iterable[Step]:
         return ()  # a pod without its devices, or with others, would not do the same work
-
-    @classmethod
-    def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
-        return pod

@@ -7,7 +7,7 @@ makes `==` compare values.
 import re
 from collections.abc import Callable
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -21,6 +21,7 @@ _SEMVER = re.compile(
 )
 _LOOSE_SEMVER = re.compile(r"v?([0-9]+)(?:\.([0-9]+)(?:\.([0-9]+)([-+].*)?)?)?")
 _LONGEST_SEMVER = 256
+_COMPARABLE = ("bool", "bytes", "double", "int", "string", "uint", "list", "map")
 
 Version = tuple[int, int, int, bool, list[tuple[bool, int, str]]]  # sorts by precedence
 
@@ -127,6 +128,7 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
     "list.sum()": sum,
     "list.min()": min,
     "list.max()": max,
-    "list.indexOf(dyn)": _index,
-    "list.lastIndexOf(dyn)": lambda items, wanted: _index(items, wanted, last=True),
+    # Never `dyn` for an argument: the library crashes the process when it hands Python an optional.
+    **{f"list.indexOf({each})": _index for each in _COMPARABLE},
+    **{f"list.lastIndexOf({each})": partial(_index, last=True) for each in _COMPARABLE},
 }

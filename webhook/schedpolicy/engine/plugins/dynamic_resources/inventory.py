@@ -13,7 +13,7 @@ from schedpolicy.api.names import Json
 from schedpolicy.engine.cache.counters import adjust
 from schedpolicy.engine.cache.nodes import Memo, Nodes
 from schedpolicy.engine.objects.resource_slices import Device, DeviceClass, DeviceID, ResourceSlice
-from schedpolicy.engine.plugins.dynamic_resources.selectors import Selector, SelectorError
+from schedpolicy.engine.plugins.dynamic_resources.selectors import DeviceSelector, SelectorError
 
 MAX_SELECTORS = 256  # whose results are kept
 
@@ -47,7 +47,9 @@ class Inventory:
         self._slices: dict[str, ResourceSlice] = {}
         self._published: dict[tuple[str, str], dict[str, ResourceSlice]] = {}  # by pool, of every generation
         self._layout: Memo[None, Layout] = nodes.memo(1)
-        self._selectors: LRUCache[str, tuple[Selector, WeakKeyDictionary[ResourceSlice, dict[Device, bool | str]]]]
+        self._selectors: LRUCache[
+            str, tuple[DeviceSelector, WeakKeyDictionary[ResourceSlice, dict[Device, bool | str]]]
+        ]
         self._selectors = LRUCache(MAX_SELECTORS)
         self._counts: dict[str, Counter[tuple[str, str]]] = {}  # by class: how many devices each pool has
 
@@ -89,7 +91,7 @@ class Inventory:
         devices, errors = of.devices, dict[Device, str]()
         for expression in expressions:
             if expression not in self._selectors:
-                self._selectors[expression] = Selector(expression), WeakKeyDictionary()
+                self._selectors[expression] = DeviceSelector(expression), WeakKeyDictionary()
             selector, by_slice = self._selectors[expression]
             verdicts = by_slice.setdefault(of, {})
             devices = tuple(_passing(selector, devices, verdicts, errors))
@@ -127,7 +129,7 @@ class Inventory:
 
 
 def _passing(
-    selector: Selector, devices: tuple[Device, ...], verdicts: dict[Device, bool | str], errors: dict[Device, str]
+    selector: DeviceSelector, devices: tuple[Device, ...], verdicts: dict[Device, bool | str], errors: dict[Device, str]
 ) -> Iterator[Device]:
     for device in devices:
         if device not in errors and device not in verdicts:

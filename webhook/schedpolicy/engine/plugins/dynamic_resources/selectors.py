@@ -1,21 +1,23 @@
 """Evaluates a CEL selector on devices, as Kubernetes does, and within a bound on its cost."""
 
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from functools import cache
+from sys import intern
 from typing import Any
 
 from schedpolicy.api.names import Json
 from schedpolicy.engine.objects.resource_slices import Device, Value
 from schedpolicy.engine.plugins.dynamic_resources.functions import FUNCTIONS, quantity, semver
+from schedpolicy.engine.plugins.dynamic_resources.selector_cost import TooCostly, cost_of, syntax_tree
 
-# One turn of a loop costs the length of its body. A selector may spend this much, and this much more for each device.
+# A selector may spend this much in the units of `selector_cost`, and regains this and its length each time.
 FIRST_ALLOWANCE, ALLOWANCE_PER_DEVICE = 1_000_000, 5_000
 MAX_LENGTH = 10 * 1024  # the API server's limit
-_MAX_VERDICTS = 4096
+_MAX_VERDICT_VALUES = 1024  # in the keys of the verdicts that one selector keeps
+_TOO_COSTLY = "it is too costly"
 
 _EXTENSIONS = ("bindings", "lists", "optional", "sets", "strings", "two-var-comprehensions")
-_LOOPS = "all|exists|exists_one|existsOne|filter|map|sortBy|transformList|transformMap|transformMapEntry"
 _TEXT = (
     r"//[^\n]*|(?<!\w)(?:[bB]?[rR]|[rR][bB])(?P<raw>'''|\"\"\"|'|\").*?(?P=raw)"
     r"|(?P<quote>'''|\"\"\"|'|\")(?:\\.|[^\\])*?(?P=quote)"
@@ -29,16 +31,22 @@ _READ = re.compile(
 
 
 class SelectorError(Exception):
-    """It gives no verdict on a device."""
+    """A selector gives no verdict on a device."""
 
 
-class Selector:
+class DeviceSelector:
+    """One CEL expression, compiled. It keeps its latest verdicts, and what is left of its allowance.
+
+    Once it is found too costly, or if it does not compile, it fails on every device.
+    """
+
     def __init__(self, expression: str) -> None:
-        self._allowance = FIRST_ALLOWANCE
+        self._allowance: float = FIRST_ALLOWANCE
+        self._income = ALLOWANCE_PER_DEVICE + len(expression)
         self._reads = _reads(expression)
         self._verdicts: dict[Hashable, bool | str] = {}
+        self._costs: dict[tuple[int, int], float] = {}  # by a device's numbers of domains and values, rounded up
         self._fault = "" if len(expression) <= MAX_LENGTH else f"it is longer than {MAX_LENGTH} characters"
-        self._meters = _meters(self._spend)
         try:
             # The API server has checked the types, with those of its own that the library cannot be told of.
             self._program: Any = (
@@ -48,13 +56,16 @@ class Selector:
             self._fault = f"it does not compile: {_plain(str(error))}"
 
     def passes(self, device: Device) -> bool:
-        """Raises `SelectorError`. Devices that agree on all that the selector reads share one evaluation."""
+        """Whether the device passes. Raises `SelectorError`.
+
+        Devices that agree on all that the selector reads share one evaluation.
+        """
         if self._reads is None:
             verdict = self._evaluate(device)
         else:
             key = (device.id.driver, *[getattr(device, table).get(name) for table, name in self._reads])
             if key not in self._verdicts:
-                if len(self._verdicts) >= _MAX_VERDICTS:
+                if len(self._verdicts) * len(key) >= _MAX_VERDICT_VALUES:
                     self._verdicts.clear()
                 self._verdicts[key] = self._evaluate(device)
             verdict = self._verdicts[key]
@@ -65,30 +76,31 @@ class Selector:
     def _evaluate(self, device: Device) -> bool | str:
         if self._fault:
             return self._fault
-        self._allowance = min(self._allowance + ALLOWANCE_PER_DEVICE, FIRST_ALLOWANCE)
         try:
-            data = {
-                "driver": device.id.driver,
-                "attributes": _table(device.attributes),
-                "capacity": _table(device.capacity),
-            }
-            result = self._program.eval(data={"device": data}, functions=self._meters)
+            attributes, capacity = _table(device.attributes), _table(device.capacity)
+            self._pay(max(len(attributes), len(capacity)), max(len(device.attributes), len(device.capacity)))
+            data = {"driver": device.id.driver, "attributes": attributes, "capacity": capacity}
+            result = self._program.eval(data={"device": data | {"allowMultipleAllocations": device.shared}})
             kind = result.type().name()
-            verdict: bool | str = result.value() if kind == "BOOL" else f"it gives no boolean, but {kind.lower()}"
             if kind == "ERROR":
-                verdict = _plain(result.value())
-        except (RuntimeError, ValueError) as error:
-            verdict = _plain(str(error))
-            if "Iteration budget" in verdict:
-                self._allowance = -1
-        if self._allowance < 0:
-            self._fault = "it is too costly"
-        return self._fault or verdict
+                return _plain(result.value())
+            return bool(result.value()) if kind == "BOOL" else f"it gives no boolean, but {kind.lower()}"
+        except TooCostly:
+            self._fault = _TOO_COSTLY
+            return self._fault
+        except (RuntimeError, ValueError, SystemError) as error:  # the last, for a value that Python cannot be given
+            if "Iteration budget" in str(error):  # the library's own limit, of 10,000 turns
+                self._fault = _TOO_COSTLY
+            return self._fault or _plain(str(error))
 
-    def _spend(self, cost: int) -> None:
-        self._allowance -= cost
+    def _pay(self, domains: int, values: int) -> None:
+        """Takes the cost of one evaluation from the allowance. Raises `TooCostly`."""
+        shape = 1 << max(domains - 1, 0).bit_length(), 1 << max(values - 1, 7).bit_length()
+        if shape not in self._costs:
+            self._costs[shape] = cost_of(syntax_tree(self._program.serialize()), *shape, FIRST_ALLOWANCE)
+        self._allowance = min(self._allowance + self._income, FIRST_ALLOWANCE) - self._costs[shape]
         if self._allowance < 0:
-            raise ValueError("too costly")
+            raise TooCostly
 
 
 def _reads(expression: str) -> list[tuple[str, str]] | None:
@@ -100,30 +112,18 @@ def _reads(expression: str) -> list[tuple[str, str]] | None:
 
 
 def _rewritten(expression: str) -> str:
-    """Adds what the library lacks: an unknown domain is an empty map, and each loop first pays for its turns."""
+    """Makes an unknown domain an empty map, as it is in Kubernetes: `x[domain]` becomes `x[?domain].orValue({})`."""
     tables = "|".join([r"\.\s*(?:attributes|capacity)", *(rf"(?<![\w.]){name}" for name in _ALIAS.findall(expression))])
-    tokens = re.compile(
-        rf"{_TEXT}|(?P<domain>(?:{tables})\s*\[(?!\s*\?))|(?P<loop>\.\s*(?:{_LOOPS})\s*\()"
-        r"|(?P<range>\blists\s*\.\s*range\s*\()|(?P<open>[(\[])|(?P<close>[)\]])",
-        re.DOTALL,
-    )
-    edits: list[tuple[int, int, str]] = []
-    opened: list[re.Match[str]] = []
-    for token in tokens.finditer(expression):
-        if token.lastgroup in ("domain", "loop", "range", "open"):
-            opened.append(token)
-        elif token.lastgroup == "close" and opened:
-            start = opened.pop()
-            if start.lastgroup == "domain":
-                edits += [(start.end(), start.end(), "?"), (token.end(), token.end(), ".orValue({})")]
-            elif start.lastgroup == "loop":
-                edits.append((start.start(), start.start(), f".metered({token.end() - start.start()})"))
-            elif start.lastgroup == "range":
-                edits.append((start.start(), start.end(), "meteredRange("))
-    # Of two edits at one place, the one that was found first comes first.
-    for start_at, end_at, text in sorted(edits, key=lambda edit: edit[0])[::-1]:
-        expression = expression[:start_at] + text + expression[end_at:]
-    return expression
+    tokens = re.compile(rf"{_TEXT}|(?P<domain>(?:{tables})\s*\[(?!\s*\?))|(?P<open>\[)|(?P<close>\])", re.DOTALL)
+    opened: list[bool] = []  # for each open bracket, whether it holds a domain
+
+    def edited(token: re.Match[str]) -> str:
+        if token.lastgroup in ("domain", "open"):
+            opened.append(token.lastgroup == "domain")
+            return token[0] + "?" * opened[-1]
+        return "].orValue({})" if token.lastgroup == "close" and opened and opened.pop() else token[0]
+
+    return tokens.sub(edited, expression)
 
 
 def _table(values: dict[str, Value]) -> Json:
@@ -137,40 +137,20 @@ def _table(values: dict[str, Value]) -> Json:
 
 def _plain(error: str) -> str:
     """The library's message without its status codes, and without the excerpt of the rewritten text."""
-    return re.sub(r"^(?:[A-Z_]+: |<input>:\d+:\d+: )+| \[[A-Z_]+\]$", "", error.partition("\n")[0])[:200]
-
-
-def _meters(spend: Callable[[int], None]) -> list[Any]:
-    from cel_expr_python.cel import Function, Type
-
-    def metered(items: Any, cost: int) -> Any:
-        spend(len(items) * cost)
-        return items
-
-    def metered_range(count: int) -> list[int]:
-        spend(max(count, 0) * 100)
-        return list(range(count))
-
-    return [
-        *(Function("metered", [each, Type.INT], True, metered) for each in (Type.LIST, Type.MAP)),
-        Function("meteredRange", [Type.INT], False, metered_range),
-    ]
+    return intern(re.sub(r"^(?:[A-Z_]+: |<input>:\d+:\d+: )+| \[[A-Z_]+\]$", "", error.partition("\n")[0])[:200])
 
 
 @cache
 def _environment() -> Any:
-    """The library is imported here since it takes 20 MiB, which a cluster without claims should not pay."""
+    """Builds the CEL environment. It imports the library, whose 20 MiB a cluster without claims should not pay."""
     from cel_expr_python import cel
 
     overloads: dict[str, list[Any]] = {}
-    meters = dict.fromkeys(["list.metered(int)", "map.metered(int)", "meteredRange(int)"])  # each selector has its own
-    for signature, function in (FUNCTIONS | meters).items():
+    for signature, function in FUNCTIONS.items():
         receiver, name, *arguments = re.split(r"[.(,]", f"{'.' * ('.' not in signature)}{signature[:-1]}")
         types = [getattr(cel.Type, each.upper()) for each in (receiver, *arguments) if each]
-        implementation = {"impl": function} if function else {}
-        overloads.setdefault(name, []).append(
-            cel.Overload(signature, cel.Type.DYN, types, bool(receiver), **implementation)
-        )
+        overload = cel.Overload(signature, cel.Type.DYN, types, bool(receiver), impl=function)
+        overloads.setdefault(name, []).append(overload)
     kubernetes = cel.CelExtension("kubernetes", [cel.FunctionDecl(*each) for each in overloads.items()])
     config = cel.NewEnvConfigFromYaml("extensions:\n" + "".join(f"- name: {name}\n" for name in _EXTENSIONS))
     return cel.NewEnv(config=config, variables={"device": cel.Type.DYN}, extensions=[kubernetes])
