@@ -1,17 +1,20 @@
-"""What is legal in a tree of SchedulingQueues, but keeps a guarantee from meaning what it seems to."""
+"""Finds what is legal in a tree of SchedulingQueues, but keeps a guarantee from meaning what it seems to."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import NamedTuple
 
+from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.api.names import ROOT_QUEUE, Json
 from schedpolicy.api.queue_tree import QueueTree
+from schedpolicy.api.syntax import quote
 from schedpolicy.crds.validation import Path
 from schedpolicy.engine.cache.quota import guarantees
 from schedpolicy.engine.objects.queue_spec import PLAIN, QueueSpec
-from schedpolicy.engine.objects.requests import quantity
+from schedpolicy.engine.objects.requests import Amounts, quantity
 from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.objects.patterns import listing
 
@@ -24,9 +27,15 @@ class QueueAdvice(NamedTuple):
     causes: frozenset[str]  # the other queues whose specs lead to it
 
 
-def advise_on_queues(raw: Mapping[str, Json]) -> list[QueueAdvice]:
-    """`raw` has each queue's `spec`, by name. An invalid one is left out."""
-    tree, found = _Tree(raw), list[QueueAdvice]()
+def advise_on_queues(
+    raw: Mapping[str, Json], offered: Amounts | None = None, served: Container[str] = ()
+) -> list[QueueAdvice]:
+    """Advises on the queues whose `spec` is given, by name. An invalid one is left out.
+
+    With what the nodes have `offered`, it includes `advise_on_capacity`.
+    """
+    tree = _Tree(raw)
+    found = advise_on_capacity(tree.specs, offered or {}, served)
     for name, spec in tree.specs.items():
         checkpoint()
         found += _guarantees_past_max(tree, name)
@@ -39,6 +48,46 @@ def advise_on_queues(raw: Mapping[str, Json]) -> list[QueueAdvice]:
             for resource in spec.max:
                 found += _max_blocks_reclaim(tree, name, resource)
     return found
+
+
+def advise_on_capacity(specs: Mapping[str, QueueSpec], offered: Amounts, served: Container[str]) -> list[QueueAdvice]:
+    """Finds guarantees past what the nodes have in all, and resources that no node has. Without nodes, it finds none.
+
+    Devices that come from claims are in no node's `allocatable`, so it leaves out DeviceClasses, and the extended
+    resources that are `served` by one.
+    """
+
+    def judged(resource: str) -> bool:
+        return resource not in served and not resource.startswith(CLASS_RESOURCE)
+
+    if not any(offered.values()):
+        return []
+    found = [
+        _unknown_resource(name, field, resource, offered)
+        for name, spec in specs.items()
+        for field, listed in (("guaranteed", spec.guaranteed), ("max", spec.max))
+        for resource, amount in listed.items()
+        if amount and judged(resource) and not offered.get(resource)
+    ]
+    tree = QueueTree({name: spec.parent for name, spec in specs.items()})
+    totals = guarantees(tree, specs)
+    for resource, total in totals[ROOT_QUEUE].items():
+        if judged(resource) and 0 < offered.get(resource, 0) < total:
+            message = (
+                f"the queues are guaranteed {quantity(resource, total)} {resource} in all, but the nodes have "
+                f"{quantity(resource, offered[resource])}, so they cannot all get their guarantees at once"
+            )
+            promised = frozenset(name for name, spec in specs.items() if spec.guaranteed.get(resource))
+            path = "spec", "resources", "guaranteed", resource
+            found += (QueueAdvice(name, path, "guarantees-past-nodes", message, promised) for name in sorted(promised))
+    return found
+
+
+def _unknown_resource(name: str, field: str, resource: str, offered: Amounts) -> QueueAdvice:
+    effect = "nothing can be guaranteed of it" if field == "guaranteed" else "this max limits nothing"
+    similar = get_close_matches(resource, [each for each, amount in offered.items() if amount], 1, 0.8)
+    message = f"no node offers {quote(resource)}, so {effect}" + "".join(f"; did you mean {each}?" for each in similar)
+    return QueueAdvice(name, ("spec", "resources", field, resource), "unknown-resource", message, frozenset())
 
 
 class _Tree:
