@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from schedpolicy.api.decoding import loads
 from schedpolicy.api.names import Json
 
 _HEAD = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
@@ -38,7 +39,7 @@ class Request(NamedTuple):
     @classmethod
     def parse(cls, body: bytes, from_api_server: bool = False, gate: str = "") -> "Request":
         try:
-            review = orjson.loads(body)
+            review = loads(body)
         except orjson.JSONDecodeError as error:
             raise Malformed(f"the body is not JSON: {error}") from None
         if not isinstance(review, dict) or any(review.get(name) != value for name, value in _HEAD.items()):

@@ -16,6 +16,7 @@ from schedpolicy.scheduler.config import read_endpoints
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_process(parser)
     options.add_monitoring(parser)
+    options.add_exempt(parser)
     parser.add_argument(
         "--scheduler-name",
         type=_name,
@@ -56,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     logs.configure(args.log_level)
     endpoints = read_endpoints(args.config) if args.config else []
     extenders = tuple(endpoint.extender for endpoint in endpoints)
-    config = Config(args.scheduler_name, args.node_order, tuple(args.plugin), extenders)
+    config = Config(args.scheduler_name, args.node_order, tuple(args.plugin), extenders, args.exempt_namespaces.entries)
     Engine(config)  # an unknown plugin should stop a standby now, not at its takeover
     client = Client.connect(args.kubeconfig, args.context)
     namespace = args.lease_namespace or client.namespace

@@ -9,6 +9,7 @@ import aiohttp
 import orjson
 from yarl import URL
 
+from schedpolicy.api.decoding import loads
 from schedpolicy.api.names import Json
 from schedpolicy.kube.client import MERGE, ApiError, Client
 
@@ -29,7 +30,7 @@ def backoff(failures: int) -> float:
 
 
 async def retried(call: Callable[[], Awaitable[T]], attempts: int = 4) -> T:
-    """For a call that is safe to repeat."""
+    """Makes a call that is safe to repeat, and makes it again while its outcome is in doubt."""
     for failures in range(1, attempts):
         try:
             return await call()
@@ -56,7 +57,7 @@ class LeaderConnector(aiohttp.TCPConnector):
 
 
 class Api:
-    """Every method raises ApiError, or LeadershipLost."""
+    """Sends one term's requests, over connections of its own. Every method raises ApiError, or LeadershipLost."""
 
     def __init__(self, client: Client, leading: Callable[[], bool]) -> None:
         settings = client.configuration
@@ -76,26 +77,25 @@ class Api:
     async def find(self, path: str) -> Json | None:
         """The object, or None if it does not exist."""
         try:
-            return await self._request("GET", path)
+            return await self.request("GET", path)
         except ApiError as error:
             if error.status == 404:
                 return None
             raise
 
     async def create(self, path: str, body: Json) -> Json:
-        return await self._request("POST", path, body)
+        return await self.request("POST", path, body)
 
     async def patch(self, path: str, body: Json, content_type: str = MERGE) -> Json:
-        return await self._request("PATCH", path, body, content_type)
+        return await self.request("PATCH", path, body, content_type)
 
     async def delete(self, path: str, options: Json) -> Json:
-        return await self._request("DELETE", path, options)
+        return await self.request("DELETE", path, options)
 
-    async def _request(
-        self, method: str, path: str, body: Json | None = None, content_type: str = "application/json"
-    ) -> Json:
-        """One that is throttled is sent again when the API server says, for up to TIMEOUT_SECONDS."""
+    async def request(self, method: str, path: str, body: Json | None = None, patch_type: str = MERGE) -> Json:
+        """Sends a request. One that is throttled is sent again when the API server says, for up to TIMEOUT_SECONDS."""
         deadline = time.monotonic() + TIMEOUT_SECONDS
+        content_type = patch_type if method == "PATCH" else "application/json"
         while True:
             try:
                 return await self._send(method, path, body, content_type)
@@ -118,7 +118,7 @@ class Api:
                 content = await response.read()
             if response.status >= 300:
                 raise self._client.refusal(response.status, response.headers, content)
-            answer: Json = orjson.loads(content)
+            answer: Json = loads(content)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise ApiError(0, f"no answer from the API server: {str(error) or 'timed out'}") from None
         return answer

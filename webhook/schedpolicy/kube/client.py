@@ -1,9 +1,8 @@
 """Talks to the API server in raw JSON: the `kubernetes` package's models take several times as long to decode."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -11,6 +10,7 @@ import msgspec
 import orjson
 import urllib3
 
+from schedpolicy.api.decoding import loads, readable
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import Json
 from schedpolicy.kube.kubeconfig import Configuration, load
@@ -43,7 +43,7 @@ class ApiError(UserError):
     @classmethod
     def from_response(cls, code: int, headers: Mapping[str, str], body: bytes) -> "ApiError":
         try:
-            error = cls.from_status(code, orjson.loads(body))
+            error = cls.from_status(code, loads(body))
         except (ValueError, LookupError, TypeError, AttributeError):
             error = cls(code, f"the API server answered {code}: {body[:200].decode(errors='replace').strip()}")
         with suppress(KeyError, ValueError):
@@ -76,18 +76,25 @@ class Page(msgspec.Struct, rename="camel"):
     metadata: Json
     items: list[msgspec.Raw]
 
+    @classmethod
+    def decode(cls, content: bytes) -> "Page":
+        try:
+            return msgspec.json.decode(content, type=cls)
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            return msgspec.json.decode(readable(content), type=cls)
+
     def __iter__(self) -> Iterator[Json]:
-        """Each object has its `kind` and `apiVersion`."""
+        """Yields the objects, each with its `kind` and `apiVersion`."""
         kind = self.kind.removesuffix("List")
         for item in self.items:
-            found = orjson.loads(memoryview(item))
+            found = loads(memoryview(item))
             found.setdefault("kind", kind)
             found.setdefault("apiVersion", self.api_version)
             yield found
 
 
 class Client:
-    """Safe to share between threads. Every method raises ApiError, and keyword arguments are the URL's query."""
+    """Sends blocking requests, from any thread. Every method raises ApiError, and keyword arguments are the query."""
 
     def __init__(self, configuration: Configuration) -> None:
         self.configuration, self.namespace = configuration, configuration.namespace
@@ -96,12 +103,18 @@ class Client:
         self._impersonation = [(name, value.encode().decode("latin-1")) for name, value in configuration.impersonation]
 
     @classmethod
-    def connect(cls, kubeconfig: str | None = None, context: str | None = None) -> "Client":
-        """To the cluster that kubectl would reach with these flags. Raises UserError."""
-        return cls(load(kubeconfig, context))
+    def connect(
+        cls,
+        kubeconfig: str | None = None,
+        context: str | None = None,
+        as_user: str | None = None,
+        as_groups: Sequence[str] = (),
+    ) -> "Client":
+        """Connects to the cluster that kubectl would reach with these flags, as the same user. Raises UserError."""
+        return cls(load(kubeconfig, context, {"as": as_user, "as-groups": as_groups}))
 
     def headers(self) -> dict[str, str]:
-        """Those of every request, less the impersonation's. A token that has expired is renewed."""
+        """Returns the headers of every request, less the impersonation's. A token that has expired is renewed."""
         try:
             credentials = self.configuration.credentials.headers()
         except UserError as error:
@@ -124,7 +137,7 @@ class Client:
         timeout: float = TIMEOUT_SECONDS,
         **query: str | int,
     ) -> Json:
-        answer: Json = self._fetch(orjson.loads, method, path, body, headers or {}, timeout, query)
+        answer: Json = self._fetch(loads, method, path, body, headers or {}, timeout, query)
         return answer
 
     def get(self, path: str, timeout: float = TIMEOUT_SECONDS) -> Json:
@@ -161,9 +174,9 @@ class Client:
         self, path: str, limit: int | None = None, timeout: float = TIMEOUT_SECONDS, **query: Any
     ) -> Iterator[Page]:
         """The pages of one consistent list. `timeout` is for each."""
-        decode, query["limit"] = partial(msgspec.json.decode, type=Page), limit or PAGE_SIZE
+        query["limit"] = limit or PAGE_SIZE
         while True:
-            yield (page := self._fetch(decode, "GET", path, None, {}, timeout, query))
+            yield (page := self._fetch(Page.decode, "GET", path, None, {}, timeout, query))
             if not page.metadata.get("continue"):
                 return
             query["continue"] = page.metadata["continue"]
@@ -195,7 +208,7 @@ class Client:
             rest = b""
             for chunk in response.stream(None):
                 *lines, rest = (rest + chunk).split(b"\n")
-                yield list(map(orjson.loads, lines))
+                yield list(map(loads, lines))
 
     def _fetch(
         self,

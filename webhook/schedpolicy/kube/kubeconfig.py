@@ -36,8 +36,12 @@ class Configuration(NamedTuple):
     impersonation: list[tuple[str, str]]  # headers, whose names may repeat
 
 
-def load(kubeconfig: str | None = None, context: str | None = None) -> Configuration:
-    """Takes the first of: `kubeconfig`, $KUBECONFIG, ~/.kube/config, the pod's ServiceAccount. Raises UserError."""
+def load(kubeconfig: str | None = None, context: str | None = None, flags: Json | None = None) -> Configuration:
+    """Takes the first of: `kubeconfig`, $KUBECONFIG, ~/.kube/config, the pod's ServiceAccount. Raises UserError.
+
+    `flags` are fields of the user's entry, such as `as`. Each that is not empty replaces the entry's own.
+    """
+    overrides = {field: value for field, value in (flags or {}).items() if value}
     named = kubeconfig or os.environ.get("KUBECONFIG")
     source = named or "~/.kube/config"
     try:
@@ -45,12 +49,12 @@ def load(kubeconfig: str | None = None, context: str | None = None) -> Configura
         current, entries = _merge(files)
         if not (named or context or current) and os.environ.get("KUBERNETES_SERVICE_HOST"):
             source = "the pod's ServiceAccount"
-            return _from_pod()
+            return _from_pod(overrides)
         if not files:
             raise UserError("there is no such file" + (f', and so no context named "{context}"' if context else ""))
         if not (context or current):
             raise UserError("no current-context is set, so pass --context")
-        return _from_context(entries, context or current)
+        return _from_context(entries, context or current, overrides)
     except (UserError, OSError, ValueError, RuntimeError, yaml.YAMLError) as error:
         problem = str(error)
     except (LookupError, TypeError, AttributeError) as error:
@@ -59,7 +63,7 @@ def load(kubeconfig: str | None = None, context: str | None = None) -> Configura
 
 
 def _usual_files() -> list[Path]:
-    """Those that exist. A container's user may have no home, or no right to enter it."""
+    """Returns those that exist. A container's user may have no home, or no right to enter it."""
     if listed := os.environ.get("KUBECONFIG"):
         return [file for name in listed.split(os.pathsep) if name and (file := Path(name).expanduser()).exists()]
     with suppress(OSError, RuntimeError):
@@ -87,32 +91,32 @@ def _merge(files: list[Path]) -> tuple[str, dict[tuple[str, str], Json]]:
 
 
 def _anchored(entry: Json, folder: Path) -> Json:
-    """Without its empty fields, and with its paths taken from the folder of its own file."""
+    """Returns the entry without its empty fields, and with its paths taken from its own file's folder."""
     entry = {field: str(folder / value) if field in _FILE_FIELDS else value for field, value in entry.items() if value}
     if "exec" in entry and os.sep in entry["exec"]["command"]:
         entry["exec"] = entry["exec"] | {"command": str(folder / entry["exec"]["command"])}
     return entry
 
 
-def _from_context(entries: dict[tuple[str, str], Json], name: str) -> Configuration:
+def _from_context(entries: dict[tuple[str, str], Json], name: str, overrides: Json) -> Configuration:
     def find(kind: str, name: object) -> Json:
         if (kind, str(name)) not in entries:
             raise UserError(f'there is no {kind} named "{name}"')
         return entries[kind, str(name)]
 
     context = find("context", name)
-    user = find("user", context["user"]) if "user" in context else {}
+    user = (find("user", context["user"]) if "user" in context else {}) | overrides
     return _configure(find("cluster", context.get("cluster", "")), user, str(context.get("namespace", "default")))
 
 
-def _from_pod() -> Configuration:
+def _from_pod(overrides: Json) -> Configuration:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"])
     cluster = {
         "server": str(URL.build(scheme="https", host=host, port=port)),
         "certificate-authority": SERVICE_ACCOUNT / "ca.crt",
     }
     namespace = (SERVICE_ACCOUNT / "namespace").read_text().strip()
-    return _configure(cluster, {"tokenFile": SERVICE_ACCOUNT / "token"}, namespace)
+    return _configure(cluster, {"tokenFile": SERVICE_ACCOUNT / "token"} | overrides, namespace)
 
 
 def _configure(cluster: Json, user: Json, namespace: str) -> Configuration:
@@ -149,14 +153,14 @@ def _impersonation(user: Json) -> list[tuple[str, str]]:
     if "as" in user:
         headers.append(("Impersonate-User", user["as"]))
     elif headers:
-        raise UserError("as-groups, as-uid and as-user-extra need a user in `as`")
+        raise UserError("as-groups, as-uid and as-user-extra need a user in `as`, and --as-group needs --as")
     if not all(isinstance(value, str) and value.isprintable() for _, value in headers):
         raise UserError("`as` and its groups, uid and extras must each be one line of text")
     return headers
 
 
 def _proxy(cluster: Json, server: URL) -> URL | None:
-    """The cluster's `proxy-url` always applies, and the environment's proxy only to some hosts."""
+    """Chooses the proxy. The cluster's `proxy-url` always applies, and the environment's only to some hosts."""
     text = cluster.get("proxy-url") or ("" if _direct(server) else _variable(f"{server.scheme}_proxy"))
     if not text:
         return None

@@ -1,14 +1,20 @@
 """Structured logs: one JSON object a line, with whatever a call passes as `extra`."""
 
+import json
 import logging
 from collections.abc import Callable
+from functools import partial
 
-from pythonjsonlogger.orjson import OrjsonFormatter
+from pythonjsonlogger.json import JsonFormatter
+
+# In ASCII, so that no user's text can steer the terminal of whoever reads the log.
+_encode = partial(json.dumps, separators=(",", ":"))
 
 
 def formatter() -> logging.Formatter:
     names = {"levelname": "level", "name": "logger"}
-    return OrjsonFormatter(["levelname", "message", "name", "process"], rename_fields=names, timestamp="time")
+    fields = ["levelname", "message", "name", "process"]
+    return JsonFormatter(fields, rename_fields=names, timestamp="time", json_serializer=_encode, json_ensure_ascii=True)
 
 
 def configure(level: str = "info") -> None:

@@ -18,6 +18,7 @@ _BUILT_IN = {
     "node.k8s.io/v1": "RuntimeClass",
     "policy/v1": "PodDisruptionBudget",
     "resource.k8s.io/v1": "DeviceClass ResourceClaim ResourceClaimTemplate ResourceSlice",
+    "resource.k8s.io/v1alpha3": "DeviceTaintRule",
     "scheduling.k8s.io/v1": "PriorityClass",
     "scheduling.x-k8s.io/v1alpha1": "PodGroup",
     "storage.k8s.io/v1": "CSIDriver CSINode CSIStorageCapacity StorageClass VolumeAttachment",

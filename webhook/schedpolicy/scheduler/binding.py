@@ -65,7 +65,9 @@ class Binder:
                     "resourceVersion": str(pod.version),
                     "annotations": dict(decision.annotations),
                 }
-                body = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": decision.node}}
+                # Only a target of this kind gets the node's zone and region copied to the pod's labels.
+                target = {"apiVersion": "v1", "kind": "Node", "name": decision.node}
+                body = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
                 await self._api.create(pod.url("binding"), body)
         finally:
             self.requests -= 1

@@ -155,4 +155,6 @@ class Extenders:
 
 
 def _encoded(found: Json) -> orjson.Fragment:
+    """Encodes an object as kube-scheduler sends it, without its managedFields."""
+    found = found | {"metadata": {key: value for key, value in found["metadata"].items() if key != "managedFields"}}
     return orjson.Fragment(bytes(memoryview(orjson.dumps(found))))  # the copy drops the encoder's spare capacity

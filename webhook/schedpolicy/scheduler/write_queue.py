@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, NamedTuple, TypeVar
 
+from schedpolicy.kube.async_client import LeadershipLost
 from schedpolicy.kube.client import ApiError
 from schedpolicy.scheduler import metrics
 
@@ -24,6 +25,8 @@ class WriteLimits(NamedTuple):
 
 
 class WriteQueue(Generic[T]):
+    """Holds the latest write for each key, and sends them in rounds. No write's failure reaches its caller."""
+
     def __init__(
         self, name: str, limits: WriteLimits, write: Callable[[T], Awaitable[object]], busy: Callable[[], bool]
     ) -> None:
@@ -76,5 +79,10 @@ class WriteQueue(Generic[T]):
                 await asyncio.sleep(error.retry_after or RETRY_SECONDS)
             else:
                 metrics.DROPPED_WRITES.labels(self.name).inc()
+        except LeadershipLost:
+            raise
+        except Exception:  # a write that can wait never ends the term
+            log.exception("a write failed", extra={"backlog": self.name})
+            metrics.DROPPED_WRITES.labels(self.name).inc()
         finally:
             self._writing -= 1
