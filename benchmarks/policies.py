@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from statistics import median
 
 from schedpolicy.api.names import Json
-from schedpolicy.policy.analysis.status import PolicyStatus, StatusTracker
 from schedpolicy.policy.dryrun import apiserver
-from schedpolicy.policy.model import PolicyId, compile_policy
+from schedpolicy.policy.model import PolicyId
+from schedpolicy.policy.objects.patterns import Patterns
 from schedpolicy.policy.objects.priority_classes import Classes
+from schedpolicy.policy.objects.scope import Scope
+from schedpolicy.policy.status import PolicyStatus, StatusTracker
+from schedpolicy.policy.store import PolicyStore
 from schedpolicy.policy.variables import Namespace
 from tests.policy import crowds, kit
 
@@ -64,16 +67,14 @@ def report_ordinary() -> None:
 
 
 def tracking(namespaces: Iterable[Namespace]) -> StatusTracker:
-    tracker = StatusTracker()
-    tracker.set_classes(Classes(kit.CLASSES))
-    for namespace in namespaces:
-        tracker.set_namespace(namespace.name, namespace)
-    return tracker
+    classes = {each.name: each for each in kit.CLASSES}
+    store = PolicyStore(namespaces={each.name: each for each in namespaces}, priority_classes=classes)
+    return StatusTracker(store, Scope(Patterns(())))
 
 
 def apply(tracker: StatusTracker, manifests: Iterable[Json]) -> None:
     for manifest in manifests:
-        tracker.set_policy(PolicyId.of(manifest), compile_policy(manifest))
+        tracker.note(tracker.store.add(manifest))
 
 
 def settled(tracker: StatusTracker) -> dict[PolicyId, PolicyStatus]:

@@ -3,7 +3,7 @@ import base64
 import orjson
 
 from schedpolicy.admission.review import MAX_WARNINGS, Decision
-from schedpolicy.kube.events import MAX_MESSAGE_BYTES, shortened
+from schedpolicy.kube.event_writer import MAX_MESSAGE_BYTES, one_line
 
 
 def response(decision):
@@ -26,4 +26,4 @@ def test_warnings_are_single_lines_and_few():
 
 
 def test_an_events_message_is_cut_between_characters():
-    assert shortened("é" * 2000) == "é" * ((MAX_MESSAGE_BYTES - 3) // 2) + "..."
+    assert one_line("é" * 2000) == "é" * ((MAX_MESSAGE_BYTES - 3) // 2) + "..."

@@ -5,10 +5,10 @@ import time
 import pytest
 
 from schedpolicy.kube.client import ApiError, Client
-from schedpolicy.kube.informer import Informer, Key, Store
+from schedpolicy.kube.handlers import ByKey, ObjectKey, Objects
 from schedpolicy.kube.leader_election import Lease
 from schedpolicy.kube.paths import path
-from schedpolicy.kube.steady_informer import SteadyInformer
+from schedpolicy.kube.reflector import Reflector
 from tests.cluster.harness import Cluster, eventually
 from tests.cluster.scheduler.servers import Proxy, throttle
 
@@ -21,23 +21,23 @@ def proxied(plane):
         yield proxy, Client.connect(str(plane.write_kubeconfig("proxied", token, port=proxy.port)))
 
 
-def test_an_informer_whose_version_has_expired_lists_again(plane):
+def test_a_reflector_whose_version_has_expired_lists_again(plane):
     """A restarted API server has no history, so it answers a watch from before with a real 410."""
-    kube, store, errors = Cluster(plane), Store(), []
+    kube, store, errors = Cluster(plane), Objects(), []
     kube.create({"kind": "ConfigMap", "metadata": {"name": "old"}})
-    informer = Informer(plane.client, "ConfigMap", store, kube.namespace)
-    listing, broken = informer._list, informer._broken
+    reflector = Reflector(plane.client, "ConfigMap", ByKey(store), kube.namespace)
+    listing, broken = reflector._list, reflector._broken
     listing()
     kube.client.delete(kube.url("ConfigMap", "old"))
     kube.create({"kind": "ConfigMap", "metadata": {"name": "new"}})
     plane.api_server.kill()
     plane.api_server.start()
     plane.wait()
-    informer._list = lambda: errors and listing()
-    informer._broken = lambda error: (errors.append(error), broken(error))
-    informer.start()
-    eventually(lambda: set(store.objects) == {Key(kube.namespace, "new")})
-    informer.stop()
+    reflector._list = lambda: not errors or listing()
+    reflector._broken = lambda error: (errors.append(error), broken(error))
+    reflector.start()
+    eventually(lambda: set(store.objects) == {ObjectKey(kube.namespace, "new")})
+    reflector.stop()
     assert [error.status for error in errors] == [410]
 
 
@@ -55,26 +55,26 @@ def test_a_throttled_request_is_sent_again_when_it_is_told_to_if_it_has_the_time
 
 def test_a_spare_watch_stands_in_while_new_ones_are_throttled_and_only_while_it_is_open(plane, proxied):
     (proxy, client), kube, changes, refused = proxied, Cluster(plane), [], []
-    store = Store(lambda: changes.append(len(store.objects)))
-    informer = SteadyInformer(client, "ConfigMap", store, kube.namespace, period=1).start()
+    store = Objects(lambda: changes.append(len(store.objects)))
+    reflector = Reflector(client, "ConfigMap", ByKey(store), kube.namespace, period=1, spares=True).start()
 
     def add(name):
         kube.create({"kind": "ConfigMap", "metadata": {"name": name}})
-        eventually(lambda: Key(kube.namespace, name) in store.objects)
+        eventually(lambda: ObjectKey(kube.namespace, name) in store.objects)
 
-    eventually(lambda: informer._spares)
+    eventually(lambda: reflector._spares.open)
     add("seen-by-both")
     proxy.on_watch = lambda request: refused.append(time.monotonic()) or throttle()
     eventually(lambda: len(refused) >= 2)
     add("seen-by-the-spare")
-    assert (informer.connected.is_set(), informer.age) == (True, 0)
+    assert (reflector.connected.is_set(), reflector.age) == (True, 0)
     assert refused[1] - refused[0] >= 1
     proxy.end_watches()
-    eventually(lambda: not informer.connected.is_set() and informer.age > 0)
+    eventually(lambda: not reflector.connected.is_set() and reflector.age > 0)
     proxy.on_watch = lambda request: None
     add("missed")
-    eventually(informer.connected.is_set)
-    informer.stop()
+    eventually(reflector.connected.is_set)
+    reflector.stop()
     assert changes == [1, 2, 3]
 
 

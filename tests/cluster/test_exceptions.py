@@ -5,9 +5,9 @@ import time
 from schedpolicy.api.names import EXCEPTION
 from schedpolicy.api.times import format_timestamp
 from schedpolicy.crds.definitions import RESOURCES
-from schedpolicy.kube.informer import Store
+from schedpolicy.kube.handlers import ByKey, Objects
 from schedpolicy.kube.paths import path
-from schedpolicy.kube.steady_informer import SteadyInformer
+from schedpolicy.kube.reflector import Reflector
 from tests.cluster.harness import Cluster, eventually, pod, unique
 from tests.cluster.test_warnings import BANS_Q, NEEDS_Q, await_conflicted, conditions, pool
 
@@ -62,10 +62,10 @@ def test_a_clash_that_a_team_causes_is_told_apart(kube):
 
 
 def test_a_watch_of_exceptions_is_healthy_without_the_kind_and_finds_it_later(plane):
-    store, definition = Store(), RESOURCES[EXCEPTION].definition()
-    informer = SteadyInformer(plane.client, EXCEPTION, store, optional=True).start()
+    store, definition = Objects(), RESOURCES[EXCEPTION].definition()
+    reflector = Reflector(plane.client, EXCEPTION, ByKey(store), spares=True, optional=True).start()
     try:
-        assert informer.connected.wait(30)
+        assert reflector.connected.wait(30)
         plane.client.create(path("CustomResourceDefinition"), definition)
         kube = Cluster(plane)
         eventually(lambda: kube.add_exception({"metadata": {"name": "a"}}, lifted=["nodes"]))
@@ -73,6 +73,8 @@ def test_a_watch_of_exceptions_is_healthy_without_the_kind_and_finds_it_later(pl
         plane.client.delete(path("CustomResourceDefinition", None, definition["metadata"]["name"]))
         eventually(lambda: not plane.client.find(path(EXCEPTION)))
         gone = time.monotonic()
-        eventually(lambda: not store.objects and informer.connected.is_set() and informer.age < time.monotonic() - gone)
+        eventually(
+            lambda: not store.objects and reflector.connected.is_set() and reflector.age < time.monotonic() - gone
+        )
     finally:
-        informer.stop()
+        reflector.stop()

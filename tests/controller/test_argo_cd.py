@@ -9,9 +9,9 @@ from lupa.lua51 import LuaRuntime
 
 from schedpolicy.controller import conditions
 from schedpolicy.crds.validation import Problem
-from schedpolicy.policy.analysis.status import StatusTracker
-from schedpolicy.policy.model import PolicyId, compile_policy
-from tests.policy.kit import HOME, policy
+from schedpolicy.policy.model import PolicyId
+from tests.policy.kit import policy
+from tests.policy.test_status import tracking
 
 PAGE = (Path(__file__).parents[2] / "docs/status.md").read_text()
 CHECKS = yaml.safe_load(re.search(r"```yaml\n(data:.*?)```", PAGE, re.DOTALL)[1])["data"]
@@ -19,10 +19,10 @@ NEEDS, BANS = "queues: {required: [q]}", "queues: {denied: [q]}"
 
 
 def health(manifest, others=(), problem=None, generation=1):
-    tracker, policy_id = StatusTracker(), PolicyId.of(manifest)
-    tracker.set_namespace(HOME.name, HOME)
-    for each in (manifest, *others):
-        tracker.set_policy(PolicyId.of(each), compile_policy(each))
+    tracker, policy_id = (
+        tracking([manifest, *others, {"kind": "Namespace", "metadata": {"name": "team-a"}}]),
+        PolicyId.of(manifest),
+    )
     clash = conditions.conflicted(
         tracker.statuses()[policy_id].conflicts, complete=True, of_team=bool(policy_id.namespace)
     )

@@ -6,7 +6,7 @@ from schedpolicy.engine.cache.nodes import Nodes
 from schedpolicy.engine.config import Config
 from schedpolicy.engine.decisions import Invalid
 from schedpolicy.scheduler.follower import Follower
-from schedpolicy.scheduler.watches import Change
+from schedpolicy.scheduler.watches import WatchEvent
 from tests.engine.world import node
 
 
@@ -23,7 +23,7 @@ def test_an_object_that_breaks_one_engine_is_rejected_by_the_next(monkeypatch):
         for name in ("poison", "fine"):
             found = node(name, labels={name: ""})
             found["metadata"]["uid"] = name
-            follower.watches.post(Change("Node", found, False))
+            follower.watches.post(WatchEvent("Node", found, False))
         follower.catch_up()
         return follower.engine
 

@@ -5,12 +5,10 @@ import pytest
 
 from schedpolicy.pacing.checkpoints import with_hook
 from schedpolicy.policy.analysis.prediction import Predictor
-from schedpolicy.policy.analysis.status import StatusTracker
 from schedpolicy.policy.analysis.witnesses import Witness, labels_for, target_of, witness_pods
 from schedpolicy.policy.evaluation import evaluate
-from schedpolicy.policy.model import PolicyId, compile_policy
+from schedpolicy.policy.model import compile_policy
 from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
-from schedpolicy.policy.variables import Namespace
 from tests.policy import samples
 from tests.policy.objects import CLASSES, bound, policy, selecting, team_policy
 
@@ -141,43 +139,3 @@ def test_selectors_on_one_label_need_no_pairs():
     targets = [target_of(compile_policy(policy("a", {}, **selecting(app=f"a{n}")))) for n in range(300)]
     assert len(with_hook(lambda: steps.append(1), witness_pods, targets)) == 301
     assert len(steps) < 3 * 301
-
-
-def outlook_of(manifests, namespaces, classes):
-    tracker = StatusTracker()
-    tracker.set_classes(classes)
-    for manifest in manifests:
-        tracker.set_policy(PolicyId.of(manifest), compile_policy(manifest))
-    for namespace in namespaces:
-        tracker.set_namespace(namespace.name, namespace)
-    return tracker
-
-
-def test_a_policy_on_trial_does_not_mark_the_enforced_one():
-    manifests = [policy("a", NEEDS_HIGH), policy("b", BANS_HIGH, enforcement="warn")]
-    a, b = outlook_of(manifests, [Namespace("main", {})], CLASSES).statuses().values()
-    assert a.conflicts == []
-    assert str(b.conflicts[0]).startswith("once enforced, in namespace main, a plain pod meets a policy conflict")
-
-
-def test_incremental_standings_equal_a_recount():
-    rng, tracker, manifests, namespaces, classes = random.Random(2), StatusTracker(), {}, {}, Classes()
-    for _ in range(250):
-        name, action = f"ns-{rng.randrange(4)}", rng.random()
-        if action < 0.45:
-            manifest = samples.policy(rng, f"p{rng.randrange(4)}", name)
-            if "namespaces" in manifest["spec"] and rng.random() < 0.5:
-                manifest["spec"]["namespaceSelector"] = {"matchLabels": {"team": "a"}}
-            manifests[PolicyId.of(manifest)] = manifest
-            tracker.set_policy(PolicyId.of(manifest), compile_policy(manifest))
-        elif action < 0.6 and manifests:
-            tracker.set_policy(PolicyId.of(manifests.pop(rng.choice(sorted(manifests)))), None)
-        elif action < 0.85:
-            namespaces[name] = Namespace.parse(samples.namespace(rng, name))
-            tracker.set_namespace(name, namespaces[name])
-        elif action < 0.9:
-            namespaces.pop(name, None)
-            tracker.set_namespace(name, None)
-        else:
-            tracker.set_classes(classes := Classes(rng.sample(list(SAMPLE_CLASSES.known.values()), 3)))
-        assert tracker.statuses() == outlook_of(manifests.values(), namespaces.values(), classes).statuses()

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from schedpolicy.kube.client import ApiError, Client
-from schedpolicy.kube.informer import Informer
+from schedpolicy.kube.reflector import Reflector
 
 # A review waits this long for a broken watch to catch up. Without that, it is answered from a cache up to this old.
 CATCH_UP_SECONDS = 3
@@ -18,28 +18,28 @@ class Stale(Exception):
 
 
 class Freshness:
-    def __init__(self, client: Client, informers: Sequence[Informer]) -> None:
-        self._client, self._informers = client, informers
+    def __init__(self, client: Client, reflectors: Sequence[Reflector]) -> None:
+        self._client, self._reflectors = client, reflectors
         self._answering_since: float | None = None
         self._refused = False
 
     def ensure(self) -> None:
         """Called before each verdict for an API server, which is evidently not away. Raises Stale."""
-        broken = [informer for informer in self._informers if not informer.connected.is_set()]
+        broken = [reflector for reflector in self._reflectors if not reflector.connected.is_set()]
         if not broken:
             return
         deadline = time.monotonic() + CATCH_UP_SECONDS
-        for informer in broken:
-            informer.hurry()
-        for informer in broken:
-            if not informer.connected.wait(max(0, deadline - time.monotonic())) and informer.age > MAX_AGE_SECONDS:
+        for reflector in broken:
+            reflector.hurry()
+        for reflector in broken:
+            if not reflector.connected.wait(max(0, deadline - time.monotonic())) and reflector.age > MAX_AGE_SECONDS:
                 self._refused = True
-                raise Stale(f"its watch of {informer.kind} objects is broken, so it may not know today's policies")
+                raise Stale(f"its watch of {reflector.kind} objects is broken, so it may not know today's policies")
 
     def stuck(self) -> list[str]:
         """Called every second: the kinds whose watch has been silent for a while, though the API server was there."""
-        silent = [informer.kind for informer in self._informers if informer.silence > SILENCE_SECONDS]
-        self._refused = self._refused and not all(informer.connected.is_set() for informer in self._informers)
+        silent = [reflector.kind for reflector in self._reflectors if reflector.silence > SILENCE_SECONDS]
+        self._refused = self._refused and not all(reflector.connected.is_set() for reflector in self._reflectors)
         if silent and self._answers():
             self._answering_since = self._answering_since or time.monotonic()
         else:

@@ -21,8 +21,9 @@ from schedpolicy.admission.warnings import Warnings
 from schedpolicy.api.gates import LEASE
 from schedpolicy.kube import health
 from schedpolicy.kube.client import Client
-from schedpolicy.kube.events import Recorder
-from schedpolicy.kube.informer import Informer
+from schedpolicy.kube.event_writer import Recorder
+from schedpolicy.kube.handlers import ByKey
+from schedpolicy.kube.reflector import Reflector
 from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.scope import Scope
 from schedpolicy.tls.serving import ServingCertificate
@@ -57,9 +58,9 @@ class Webhook:
         self._settings = settings
         self._cpu_limit = CpuLimit()
         self._cache = cache = Cache(client, self._cpu_limit)
-        self._freshness = Freshness(client, cache.informers)
-        self._secret = Informer(
-            client, "Secret", self.certificate, settings.namespace, fields=f"metadata.name={settings.secret}"
+        self._freshness = Freshness(client, cache.reflectors)
+        self._secret = Reflector(
+            client, "Secret", ByKey(self.certificate), settings.namespace, fields=f"metadata.name={settings.secret}"
         )
         self._lease = GateLease(client, settings.namespace) if settings.gates else None
         pods = Pods(cache, settings.platform, self.recorder)
@@ -75,14 +76,14 @@ class Webhook:
         self.app.register_blueprint(health.routes(client, self.unready, metrics.registry()))
 
     def start(self) -> None:
-        for informer in (self._secret, *self._cache.informers):
-            informer.start()
+        for reflector in (self._secret, *self._cache.reflectors):
+            reflector.start()
         if self._lease:
             self._lease.informer.start()
 
     def awaited(self) -> list[str]:
         """What must still arrive before the first request can be answered."""
-        kinds = [informer.kind for informer in self._cache.informers if not informer.synced.is_set()]
+        kinds = [reflector.kind for reflector in self._cache.reflectors if not reflector.synced.is_set()]
         secret = f"a certificate in the Secret {self._settings.namespace}/{self._settings.secret}"
         return kinds + ([] if self.certificate.expires else [secret])
 
@@ -93,8 +94,8 @@ class Webhook:
 
     def check(self) -> None:
         """Called every second."""
-        for informer in (self._secret, *self._cache.informers):
-            metrics.CACHE_AGE.labels(informer.kind).set(informer.age)
+        for reflector in (self._secret, *self._cache.reflectors):
+            metrics.CACHE_AGE.labels(reflector.kind).set(reflector.age)
         metrics.CERTIFICATE_EXPIRY.labels(self._settings.secret).set(self._expiry)
         if self._lease:
             metrics.GATE_LEASE_AGE.labels(LEASE).set(self._lease.age)

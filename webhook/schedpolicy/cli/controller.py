@@ -4,18 +4,13 @@ import argparse
 import signal
 import threading
 from datetime import timedelta
-from functools import partial
 
 from schedpolicy.api.errors import UserError
 from schedpolicy.cli import options
-from schedpolicy.controller import metrics
-from schedpolicy.controller.certificates import CertificateReconciler
+from schedpolicy.controller import process
 from schedpolicy.controller.gates import GateSettings
-from schedpolicy.controller.reports import keep_reports
-from schedpolicy.controller.status import keep_status
-from schedpolicy.kube import health, logs
+from schedpolicy.kube import logs
 from schedpolicy.kube.client import Client
-from schedpolicy.kube.informer import Informer, Key
 from schedpolicy.tls.rotation import Plan
 
 MIN_LIFETIME = timedelta(seconds=10)
@@ -66,25 +61,19 @@ def run(args: argparse.Namespace) -> int:
     if not args.report_interval:
         raise UserError("--report-interval must be at least 1s; --no-reports turns reports off")
     logs.configure(args.log_level)
-    logs.count_tracebacks(metrics.INTERNAL_ERRORS.inc)
     client = Client.connect(args.kubeconfig, args.context)
     namespace = args.namespace or client.namespace
     stopped = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopped.set())
-    informers: list[Informer] = []
-    if args.certificates != "off":
-        hosts = args.host or [f"schedpolicy-webhook.{namespace}.svc"]
-        plan = Plan(hosts, args.certificate_lifetime, args.ca_lifetime) if args.certificates == "issue" else None
-        reconciler = CertificateReconciler(client, Key(namespace, args.tls_secret), args.webhook_configuration, plan)
-        reconciler.start()
-        informers += reconciler.informers
-    if args.listen:
-        health.serve(
-            args.listen, client, lambda: ", ".join(f"{i.kind} not listed" for i in informers if not i.synced.is_set())
-        )
-    scope, platform = options.scope(args), options.platform(args)
-    gates = GateSettings(args.webhook_configuration, args.max_gates, scope, platform)
-    reports = partial(keep_reports, client, scope, platform, args.report_interval.total_seconds())
-    keep_status(client, namespace, scope, platform, gates, stopped, None if args.no_reports else reports)
+    hosts = args.host or [f"schedpolicy-webhook.{namespace}.svc"]
+    settings = process.Settings(
+        namespace=namespace,
+        secret=None if args.certificates == "off" else args.tls_secret,
+        plan=Plan(hosts, args.certificate_lifetime, args.ca_lifetime) if args.certificates == "issue" else None,
+        gates=GateSettings(args.webhook_configuration, args.max_gates, options.scope(args), options.platform(args)),
+        report_seconds=None if args.no_reports else args.report_interval.total_seconds(),
+        listen=args.listen,
+    )
+    process.run(client, settings, stopped)
     return 0

@@ -15,34 +15,33 @@ from cryptography.x509 import Certificate
 from schedpolicy.api.gates import CACHE_FILL_SECONDS
 from schedpolicy.api.names import Json
 from schedpolicy.controller import metrics
+from schedpolicy.controller.watches import CONFIGURATIONS as CONFIGURATIONS
+from schedpolicy.controller.watches import Configurations
 from schedpolicy.kube.client import STRATEGIC, ApiError, Client
-from schedpolicy.kube.informer import Informer, Key, Store
+from schedpolicy.kube.handlers import ByKey, ObjectKey, Objects
 from schedpolicy.kube.paths import path
+from schedpolicy.kube.reflector import Reflector
 from schedpolicy.tls import certificates
 from schedpolicy.tls.rotation import Plan, next_secret
 from schedpolicy.tls.serving import secret_data
 
 log = logging.getLogger(__name__)
 
-CONFIGURATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
-
 
 class CertificateReconciler:
-    """Without a plan it issues nothing, and only publishes the Secret's `ca.crt`."""
+    """Owns the thread that keeps the Secret. Without a plan it issues nothing, and only publishes its `ca.crt`."""
 
-    def __init__(self, client: Client, secret: Key, configuration: str, plan: Plan | None) -> None:
-        self._client, self._secret, self._configuration, self._plan = client, secret, configuration, plan
+    def __init__(self, client: Client, secret: ObjectKey, configurations: Configurations, plan: Plan | None) -> None:
+        self._client, self._secret, self._configuration, self._plan = client, secret, configurations.name, plan
         self._published: dict[Certificate, datetime] = {}
         self._wake = threading.Event()
-        self.informers = [
-            Informer(client, kind, Store(self._wake.set), key.namespace, fields=f"metadata.name={key.name}", period=30)
-            for kind, key in (("Secret", secret), *((kind, Key("", configuration)) for kind in CONFIGURATIONS))
-        ]
+        configurations.listeners.append(self._wake.set)
 
-    def start(self) -> None:
-        for informer in self.informers:
-            informer.start()
+    def start(self) -> Reflector:
+        """Starts the thread, and the Secret's reflector, which it returns."""
         threading.Thread(target=self._run, name="certificates", daemon=True).start()
+        (namespace, name), sink = self._secret, ByKey(Objects(self._wake.set))
+        return Reflector(self._client, "Secret", sink, namespace, fields=f"metadata.name={name}", period=30).start()
 
     def _run(self) -> None:
         reported = ""

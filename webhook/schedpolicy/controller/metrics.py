@@ -26,6 +26,7 @@ class Snapshot(Collector):
 EXCEPTION_EXPIRY = Snapshot(
     "schedpolicy_exception_expiry_timestamp_seconds", "When an active exception ends.", ["exception", "policy"]
 )
+ENFORCING = Snapshot("schedpolicy_enforcing", "0 while a webhook configuration is gone, as after the off switch.", [])
 GATES = Snapshot("schedpolicy_gates", "Webhook entries that were compiled from the policies.", [])
 GATES_IN_USE = Snapshot("schedpolicy_gates_in_use", "0 if gates are on, but every pod calls the webhook.", [])
 VIOLATIONS = Snapshot("schedpolicy_policy_violations", "The workloads that break a policy.", ["policy"])

@@ -1,10 +1,24 @@
-"""Keeps background work from delaying the process's other threads, or loading the API server."""
+"""Slices the controller's long work, so that it holds up no change, no other thread and no other namespace.
+
+A long job is a plain function with checkpoints, which a `Pausable` runs a slice at a time. `work_for` gives slices out
+for a while, and then the thread looks at what has changed. A thread whose work can wait also installs a `Pacer`.
+"""
 
 import time
+from collections.abc import Callable
+
+from schedpolicy.pacing.checkpoints import checkpoint
 
 SLICE_SECONDS = 0.02
 MAX_REST_SECONDS = 0.5
 BUSY_SHARE = 0.2  # of a core
+
+
+def work_for(seconds: float, next_slice: Callable[[], bool]) -> None:
+    """Runs slices for about this long, or until `next_slice` says that it had none to run."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and next_slice():
+        checkpoint()
 
 
 class Pacer:

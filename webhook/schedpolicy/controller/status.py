@@ -2,175 +2,121 @@
 
 import logging
 import math
-import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from schedpolicy.api.gates import LEASE
-from schedpolicy.api.names import CLUSTER_POLICY, EXCEPTION, TEAM_POLICY, Json
+from schedpolicy.api.names import EXCEPTION, Json
 from schedpolicy.controller import conditions, metrics
-from schedpolicy.controller.conditions import Condition
+from schedpolicy.controller.conditions import Assessment, Condition
 from schedpolicy.controller.gates import PENDING, Gates, GateSettings
-from schedpolicy.controller.inbox import Changes, Inbox, InboxHandler
+from schedpolicy.controller.pacing import work_for
+from schedpolicy.controller.watches import Configurations, Watches
 from schedpolicy.crds.validation import Problem
 from schedpolicy.kube.client import ApiError, Client
-from schedpolicy.kube.events import Event, Recorder
-from schedpolicy.kube.informer import Informer, Key
-from schedpolicy.kube.leader_election import Lease
+from schedpolicy.kube.event_writer import Event, ObjectRef, Recorder
+from schedpolicy.kube.handlers import ObjectKey
 from schedpolicy.kube.paths import path
-from schedpolicy.policy.analysis.status import StatusTracker
-from schedpolicy.policy.analysis.validation import compile_exception, policy_problems
-from schedpolicy.policy.model import PolicyId, compile_policy
-from schedpolicy.policy.objects.parse import Platform
-from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
-from schedpolicy.policy.objects.scope import Scope
-from schedpolicy.policy.variables import Namespace
+from schedpolicy.policy.analysis.validation import policy_problems
+from schedpolicy.policy.model import PolicyId
+from schedpolicy.policy.status import StatusTracker
+from schedpolicy.policy.store import RULE_KINDS, ObjectId, PolicyStore, StoreChange, Version
 
 log = logging.getLogger(__name__)
 
-KINDS = (CLUSTER_POLICY, TEAM_POLICY, EXCEPTION, "Namespace", "PriorityClass")
-LEASE_SECONDS = 9
 PAUSE_SECONDS = 0.25
 DEBOUNCE_SECONDS = 0.1  # changes come in bursts, and one pass serves a whole burst
 PREDICT_SECONDS = 0.2  # for costly namespaces, between two looks at what has changed
 RETRY_SECONDS = 1.0
 WRITERS = 4
 
-Subject = tuple[str, Key]  # a policy or an exception, by its kind
-
 
 class _Stored(NamedTuple):
-    uid: str
-    generation: int
-    problem: Problem | None
-    version: str
+    """A policy or an exception as it was last seen or written."""
+
+    version: Version
+    problem: Problem | None  # why the webhook would refuse it; it may have been stored before the webhook was there
+    resource_version: str
     status: Json
 
 
-def keep_status(
-    client: Client,
-    namespace: str,
-    scope: Scope,
-    platform: Platform,
-    gates: GateSettings,
-    stop: threading.Event,
-    reports: Callable[[Callable[[], bool]], None] | None,
-) -> None:
-    """Runs until `stop` is set. Of the replicas, the one that holds the Lease in `namespace` does the work."""
-    lease = Lease(client, namespace, LEASE, lambda: None, LEASE_SECONDS).start()
-    recorder = Recorder(client, "schedpolicy-controller")
+class StatusReconciler:
+    """Is the only writer of the status of policies and exceptions, for one term of the Lease.
 
-    def leading() -> bool:
-        return lease.held and not stop.is_set()
+    Each pass works out every status anew, and writes those that differ from the stored ones. So a failed write or a
+    missed pass loses nothing.
+    """
 
-    if reports:
-        threading.Thread(target=reports, args=(leading,), name="reports", daemon=True).start()
-    while not stop.wait(PAUSE_SECONDS):
-        try:
-            if leading():
-                _StatusReconciler(client, scope, platform, leading, recorder, gates).run()
-        except Exception:  # this process also renews the certificate, which must go on
-            log.exception("cannot keep the policies' status")
-            stop.wait(LEASE_SECONDS)
-    lease.release()
-
-
-class _StatusReconciler:
     def __init__(
         self,
         client: Client,
-        scope: Scope,
-        platform: Platform,
-        leading: Callable[[], bool],
+        watches: Watches,
+        configurations: Configurations,
+        settings: GateSettings,
         recorder: Recorder,
-        gates: GateSettings,
+        leading: Callable[[], bool],
+        *,
+        reports: bool,
     ) -> None:
-        self._client, self._scope, self._platform, self._leading = client, scope, platform, leading
-        self._recorder = recorder
-        self._inbox = Inbox()
-        self._gates = Gates(client, gates, leading, self._inbox.filled.set)
-        self._tracker = StatusTracker()
+        self._client, self._configurations, self._platform = client, configurations, settings.platform
+        self._recorder, self._leading, self._reports = recorder, leading, reports
+        self._feed = watches.subscribe(PolicyStore())
+        self._gates = Gates(client, settings, leading, self._feed.filled.set)
+        self._tracker = StatusTracker(self._feed.store, settings.scope)
         self._due = math.inf  # when an exception next comes within a week of its end, or reaches it
-        self._classes: dict[str, PriorityClass] = {}
-        self._stored: dict[Subject, _Stored] = {}
+        self._stored: dict[ObjectId, _Stored] = {}
+        self._turned_off: list[str] = []
+        self._assessments: Mapping[PolicyId, Assessment] = {}
+        self._risks: dict[ObjectId, str] = {}  # of the enforced policies, as their Events have them
+
+    def assess(self, assessments: Mapping[PolicyId, Assessment]) -> None:
+        """Takes all that the reports have finished, in the place of what they last gave. Any thread may call it."""
+        if assessments != self._assessments:
+            self._assessments = dict(assessments)
+            self._feed.filled.set()
 
     def run(self) -> None:
-        inbox = self._inbox
-        informers = [
-            Informer(self._client, kind, InboxHandler(inbox, kind), optional=kind == EXCEPTION).start()
-            for kind in KINDS
-        ]
-        informers += (informer.start() for informer in self._gates.informers)
+        """Returns when this replica no longer leads."""
+        filled = self._feed.filled
+        self._configurations.listeners.append(filled.set)
+        for informer in self._gates.informers:
+            informer.start()
         try:
             while self._leading():
-                if self._predict():
-                    inbox.filled.set()
-                if not inbox.filled.wait(0 if self._tracker.busy else PAUSE_SECONDS) and time.time() < self._due:
+                work_for(PREDICT_SECONDS, self._predict)
+                if not filled.wait(0 if self._tracker.busy else PAUSE_SECONDS) and time.time() < self._due:
                     continue
                 time.sleep(DEBOUNCE_SECONDS)
                 # A status drawn from half a list would call a conflict cured, or a class missing.
-                if all(informer.connected.is_set() for informer in informers):
-                    self._observe(inbox.take())
-                    self._gates.follow_chart()
-                    self._predict()
-                    if not self._publish():
-                        time.sleep(RETRY_SECONDS)
-                        inbox.filled.set()
+                gates = all(informer.connected.is_set() for informer in self._gates.informers)
+                if self._feed.connected and self._configurations.connected and gates and not self._reconcile():
+                    time.sleep(RETRY_SECONDS)
+                    filled.set()
         finally:
+            self._configurations.listeners.remove(filled.set)
             self._gates.stop()
-            for informer in informers:
+            for informer in self._gates.informers:
                 informer.stop()
             self._tracker.close()
-            metrics.EXCEPTION_EXPIRY.values = {}
+            metrics.EXCEPTION_EXPIRY.values = metrics.ENFORCING.values = {}
 
     def _predict(self) -> bool:
-        """Works on the costly namespaces for a while. True if one is finished."""
-        finished, deadline = False, time.monotonic() + PREDICT_SECONDS
-        while self._tracker.busy and time.monotonic() < deadline:
-            finished |= self._tracker.advance()
-        return finished
+        """Gives a costly namespace a slice, if there is one. Returns whether there was."""
+        if (busy := self._tracker.busy) and self._tracker.advance():
+            self._feed.filled.set()
+        return busy
 
-    def _observe(self, changes: Changes) -> None:
-        classes = dict(self._classes)
-        for (kind, key), found in changes.items():
-            if kind == "Namespace":
-                namespace = Namespace.parse(found) if found else None
-                seen = namespace and not self._scope.excludes_namespace(*namespace)
-                self._tracker.set_namespace(key.name, namespace if seen else None)
-            elif kind != "PriorityClass":
-                self._observe_subject((kind, key), found)
-            elif found:
-                classes[key.name] = PriorityClass.parse(found)
-            else:
-                classes.pop(key.name, None)
-        if classes != self._classes:
-            self._classes = classes
-            self._tracker.set_classes(Classes(classes.values()))
-
-    def _observe_subject(self, subject: Subject, found: Json | None) -> None:
-        known = self._stored.pop(subject, None)
-        if not found:
-            self._track(subject, None)
-            return
-        metadata = found["metadata"]
-        identity = metadata["uid"], metadata["generation"]
-        problem = known.problem if known and known[:2] == identity else self._track(subject, found)
-        self._stored[subject] = _Stored(*identity, problem, metadata["resourceVersion"], _own_part(found))
-
-    def _track(self, subject: Subject, found: Json | None) -> Problem | None:
-        """Returns why the webhook would refuse the object, which may have been stored before the webhook was there."""
-        kind, key = subject
-        if kind == EXCEPTION:
-            exception = compile_exception(found) if found else None
-            self._tracker.set_exception(key.name, exception)
-            return exception.invalid if exception else None
-        self._tracker.set_policy(PolicyId(*key), compile_policy(found) if found else None)
-        return next(iter(policy_problems(found, self._platform)), None) if found else None
-
-    def _publish(self) -> bool:
-        """Writes the statuses that differ from what is stored. False if some must be tried again."""
+    def _reconcile(self) -> bool:
+        """Takes in the changes, and writes the statuses that differ. Returns False if some must be tried again."""
+        for change in self._feed.take():
+            self._tracker.note(change)
+            if change.id.kind in RULE_KINDS:
+                self._observe(change)
+        self._gates.follow_chart()
+        self._turned_off = self._configurations.turned_off()
+        metrics.ENFORCING.values = {(): not self._turned_off}
+        work_for(PREDICT_SECONDS, self._predict)
         now = time.time()
         self._tracker.set_time(now)
         wanted = self._policy_statuses(now) | self._exception_statuses(now)
@@ -181,24 +127,43 @@ class _StatusReconciler:
             log.warning("cannot write policy status", extra={"policies": len(errors), "error": str(errors[0])})
         return not errors
 
-    def _policy_statuses(self, now: float) -> dict[Subject, Json]:
+    def _observe(self, change: StoreChange) -> None:
+        known = self._stored.pop(change.id, None)
+        if not (record := self._feed.store.records.get(change.id)):
+            self._risks.pop(change.id, None)
+            return
+        if known and not change.matters:
+            problem = known.problem
+        elif change.id.kind == EXCEPTION:
+            problem = record.value.invalid
+        else:
+            problem = next(iter(policy_problems(record.manifest, self._platform)), None)
+        resource_version, status = record.manifest["metadata"]["resourceVersion"], record.manifest.get("status")
+        self._stored[change.id] = _Stored(record.version, problem, resource_version, status or {})
+
+    def _policy_statuses(self, now: float) -> dict[ObjectId, Json]:
         wanted = {}
         for policy_id, observed in self._tracker.statuses().items():
-            subject = policy_id.kind, Key(*policy_id)
-            clash = conditions.conflicted(
-                observed.conflicts, complete=observed.complete, of_team=bool(policy_id.namespace)
-            )
-            wanted[subject] = self._status(
-                subject, now, {"Conflicted": clash}, boundNamespaces=observed.bound_namespaces
-            )
+            subject, of_team = ObjectId(policy_id.kind, *policy_id), bool(policy_id.namespace)
+            stored, assessed = self._stored[subject], self._assessments.get(policy_id)
+            assessed = assessed if assessed and assessed.version == stored.version else None
+            own = {"Conflicted": conditions.conflicted(observed.conflicts, complete=observed.complete, of_team=of_team)}
+            if self._feed.store.index.policies[policy_id].enforcement == "enforce":
+                self._warn_of_risks(subject, assessed)
+            elif self._reports:
+                own["SafeToEnforce"] = conditions.safe_to_enforce(assessed, stored.problem, own["Conflicted"])
+            wanted[subject] = self._status(subject, now, own) | {"boundNamespaces": observed.bound_namespaces}
+            # Until the reports have judged this version, the last count stands.
+            if (violations := assessed.violations if assessed else stored.status.get("violations")) is not None:
+                wanted[subject]["violations"] = violations
         return wanted
 
-    def _exception_statuses(self, now: float) -> dict[Subject, Json]:
+    def _exception_statuses(self, now: float) -> dict[ObjectId, Json]:
         wanted, ends, moments = {}, {}, [math.inf]
         for exception, has_policy, conflicts, complete in self._tracker.exception_statuses():
-            subject, active = (EXCEPTION, Key("", exception.name)), conditions.active(exception, has_policy, now)
+            subject, active = ObjectId(EXCEPTION, "", exception.name), conditions.active(exception, has_policy, now)
             own = {"Conflicted": conditions.conflicted(conflicts, complete=complete), "Active": active}
-            wanted[subject] = self._status(subject, now, own, state="Active" if active.holds else active.reason)
+            wanted[subject] = self._status(subject, now, own) | {"state": "Active" if active.holds else active.reason}
             if exception.expires is not None:
                 moments += (exception.expires - conditions.NOTICE_SECONDS, exception.expires)
                 if active.holds:
@@ -207,37 +172,50 @@ class _StatusReconciler:
         metrics.EXCEPTION_EXPIRY.values = ends
         return wanted
 
-    def _status(self, subject: Subject, now: float, own: dict[str, Condition], **fields: object) -> Json:
+    def _status(self, subject: ObjectId, now: float, own: dict[str, Condition]) -> Json:
         stored = self._stored[subject]
-        ready = conditions.ready("exception" if subject[0] == EXCEPTION else "policy", stored.problem)
-        if ready.holds and self._gates.pending(subject, (stored.uid, stored.generation), stored.status):
+        ready = conditions.ready("exception" if subject.kind == EXCEPTION else "policy", stored.problem)
+        if ready.holds and self._turned_off:
+            ready = conditions.not_enforced(self._turned_off, self._configurations.name)
+        elif ready.holds and self._gates.pending(
+            (subject.kind, ObjectKey(subject.namespace, subject.name)), stored.version, stored.status
+        ):
             ready = PENDING
-        listed = conditions.written({"Ready": ready, **own}, stored.status, stored.generation, now)
-        return {"observedGeneration": stored.generation, **fields, "conditions": listed}
+        listed = conditions.written({"Ready": ready, **own}, stored.status, stored.version[1], now)
+        return {"observedGeneration": stored.version[1], "conditions": listed}
 
-    def _write(self, subject: Subject, status: Json) -> ApiError | None:
+    def _warn_of_risks(self, subject: ObjectId, assessed: Assessment | None) -> None:
+        """Writes an Event on an enforced policy whenever its risks become other ones."""
+        if assessed and (risks := conditions.listed(assessed.risks)) != self._risks.get(subject, ""):
+            self._risks[subject] = risks
+            if risks:
+                self._record(subject, "WorkloadsAtRisk", risks)
+
+    def _write(self, subject: ObjectId, status: Json) -> ApiError | None:
         if not self._leading():
             return None
-        (kind, key), stored = subject, self._stored[subject]
-        body = {"metadata": {"resourceVersion": stored.version}, "status": status}
+        stored = self._stored[subject]
+        body = {"metadata": {"resourceVersion": stored.resource_version}, "status": status}
         try:
-            written = self._client.patch(path(kind, *key, "status"), body, timeout=5)
+            written = self._client.patch(path(*subject, "status"), body, timeout=5)
         except ApiError as error:
             # If the object has changed or gone, the watch is about to say so.
             return None if error.status in (404, 409) else error
-        self._stored[subject] = stored._replace(version=written["metadata"]["resourceVersion"], status=status)
+        self._stored[subject] = stored._replace(resource_version=written["metadata"]["resourceVersion"], status=status)
         if (notice := _notice(status)) and notice != _notice(stored.status):
-            self._recorder.record(Event(kind, *key, stored.uid, *notice), key.name)
+            self._record(subject, *notice)
         return None
 
-
-def _own_part(found: Json) -> Json:
-    """The reports keep `violations`."""
-    return {field: value for field, value in (found.get("status") or {}).items() if field != "violations"}
+    def _record(self, subject: ObjectId, reason: str, message: str) -> None:
+        about = ObjectRef.of(*subject, self._stored[subject].version[0])
+        self._recorder.record(Event(about, reason, message), subject.namespace or f"/{subject.name}")
 
 
 def _notice(status: Json) -> tuple[str, str] | None:
-    """The reason and message of an Event about an exception's end. As the status has them, a restart repeats none."""
+    """Returns the reason and message of an Event about an exception's end.
+
+    They are taken from the status, so that a restart repeats none.
+    """
     for condition in status.get("conditions", ()):
         if condition.get("reason") in (conditions.EXPIRES_SOON, conditions.EXPIRED):
             return f"Exception{condition['reason']}", condition.get("message", "")

@@ -1,94 +1,68 @@
-"""A reflector that can show that it has delivered everything up to some moment, without listing it all again."""
+"""The part of a reflector that proves that everything up to some moment has come, without listing it all again.
+
+An open watch may be late, or cut without a sign. So at a barrier:
+
+1. The watch is closed, and the kind's version is read. That read is consistent: from Kubernetes 1.31 it also brings
+   the API server's watch cache up to that version.
+2. A new watch begins with all that was missed, and passes the barrier on reaching that version.
+3. A kind's version also rises with writes to other kinds, so there may be no such event. A short watch that ends idle
+   passes too.
+"""
 
 import math
 import time
-from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from schedpolicy.kube.client import ApiError
-from schedpolicy.kube.informer import CATCH_UP_SECONDS, Reflector
+from schedpolicy.kube.cursor import CATCH_UP_SECONDS, Cursor
 
 IDLE_SECONDS = CATCH_UP_SECONDS / 2
 
 
-class BarrierReflector(Reflector):
-    """An open watch may be late, or cut without a sign. So at a barrier it is closed, and the kind's version is read.
-
-    That read is consistent: from Kubernetes 1.31 it also brings the API server's watch cache up to that version. A new
-    watch, which begins with all that was missed, then passes the barrier on reaching the version. A kind's version
-    also rises with writes to other kinds, so there may be no such event, and a short watch that ends idle passes too.
-    """
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self._barrier = self._passed = -math.inf  # monotonic times
-        self._closable = False  # the watch is an ordinary one, and not on its way to a barrier
+class Barrier:
+    def __init__(self, cursor: Cursor) -> None:
+        self.passed = self._wanted = -math.inf  # monotonic times
+        self._cursor = cursor
         self._close_watch: Callable[[], None] = lambda: None
 
-    def catch_up_to(self, moment: float) -> None:
-        """Has `_complete_up_to` called with this moment or a later one. Any thread may call it."""
-        self._barrier = moment
+    @property
+    def due(self) -> bool:
+        return self.passed < self._wanted
+
+    def set(self, moment: float) -> None:
+        """Asks for a proof up to this moment, and closes the open watch. Any thread may call it."""
+        self._wanted = moment
         with suppress(OSError, RuntimeError, ValueError):  # it has just ended
             self._close_watch()
-        self.hurry()
 
-    @abstractmethod
-    def _complete_up_to(self, moment: float) -> None:
-        """Every change that was stored before this moment has been delivered."""
+    def watching(self, close: Callable[[], None] | None) -> None:
+        """Takes the function that closes the ordinary watch, or None once that has ended."""
+        self._close_watch = close or (lambda: None)
+        if self.due:
+            self._close_watch()
 
-    def _list(self) -> None:
-        began = time.monotonic()
-        super()._list()
-        self._pass(began)
-
-    def _watch(self) -> None:
-        if self._passed < self._barrier:
-            self._reach_barrier()
-            return
-        try:
-            self._closable = True
-            super()._watch()
-        except Exception:
-            if self._passed >= self._barrier:
-                raise
-        finally:
-            self._closable, self._close_watch = False, lambda: None
-
-    def _on_open(self, close: Callable[[], None]) -> None:
-        if self._closable:
-            self._close_watch = close
-            if self._passed < self._barrier:
-                close()
-
-    def _reach_barrier(self) -> None:
-        began = time.monotonic()
-        latest = self._client.request("GET", self._path, limit=1, **self._query)["metadata"]["resourceVersion"]
-        if not (latest + self._version).isdecimal():
+    def reach(self) -> None:
+        """Moves the cursor up to now. Raises ApiError."""
+        began, cursor = time.monotonic(), self._cursor
+        latest = cursor.latest()
+        if not (latest + cursor.version).isdecimal():
             raise ApiError(410, "the versions of this kind have no order")  # so it is listed again
-        while int(self._version) < int(latest) and self._replay(int(latest)):
+        while int(cursor.version) < int(latest) and self._replay(int(latest)):
             pass
-        self._heard = time.monotonic()
-        if not self.connected.is_set():
-            self._caught_up()
-        self._pass(began)
+        self.passed = began
 
     def _replay(self, latest: int) -> bool:
-        """One short watch, or less if it reaches that version. Returns whether the API server may have more."""
-        busy_at, before = time.monotonic(), self._version
-        for events in self._events(CATCH_UP_SECONDS):
-            for event in events:
-                self._apply(event)
+        """Reads one short watch, or less if it reaches that version. Returns whether the API server may have more."""
+        cursor, busy_at, before = self._cursor, time.monotonic(), self._cursor.version
+        for events in cursor.watch(CATCH_UP_SECONDS):
+            if events:
+                cursor.apply(events)
                 busy_at = time.monotonic()
-            if int(self._version) >= latest:
+            if int(cursor.version) >= latest:
                 return False
         if time.monotonic() - busy_at >= IDLE_SECONDS:
             return False
-        if self._version == before:
+        if cursor.version == before:
             raise ApiError(0, "the API server closed the watch at once")
         return True
-
-    def _pass(self, moment: float) -> None:
-        self._passed = moment
-        self._complete_up_to(moment)

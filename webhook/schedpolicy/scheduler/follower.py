@@ -4,7 +4,9 @@ import asyncio
 import gc
 import logging
 from collections.abc import MutableMapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
+
+import orjson
 
 from schedpolicy.api.names import Json
 from schedpolicy.engine.config import Config
@@ -14,13 +16,20 @@ from schedpolicy.kube.client import Client
 from schedpolicy.scheduler.extenders import Endpoint, ExtenderObjects
 from schedpolicy.scheduler.pod_status import UnboundPods
 from schedpolicy.scheduler.stored_queues import StoredQueues
-from schedpolicy.scheduler.watches import Availability, Change, Listed, Watches
+from schedpolicy.scheduler.watches import Availability, Listed, Watches, WatchEvent
 
 log = logging.getLogger(__name__)
 
 
-# By uid: the error that the engine raised on an object. It outlives that engine.
-Rejected = MutableMapping[str, str]
+class Rejection(NamedTuple):
+    """The error that an engine raised on an object. It outlives that engine, until the object changes or goes."""
+
+    kind: str
+    content: int  # a hash of the object as it was
+    fault: str
+
+
+Rejected = MutableMapping[str, Rejection]  # by uid
 
 
 class View(Protocol):
@@ -35,10 +44,12 @@ class View(Protocol):
 
 
 class Follower:
+    """Owns one engine, its watches and the local views, and gives all of them the same events in the same order."""
+
     def __init__(self, client: Client, config: Config, endpoints: Sequence[Endpoint], rejected: Rejected) -> None:
         self._rejected = rejected
         self.wake = asyncio.Event()  # set when there is something for `catch_up`
-        self.engine = Engine(config)
+        self.engine = Engine(config, periodic_retry=True)
         self.watches = Watches(client, self.engine.kinds, self.wake)
         self.pods = UnboundPods(config.scheduler_name)
         self.queues = StoredQueues()
@@ -56,11 +67,12 @@ class Follower:
                 for view in self._views:
                     _apply(view, event)
             except Exception:  # one bad object never stops the rest
-                name = event.found["metadata"]["name"] if isinstance(event, Change) else None
+                name = event.found["metadata"]["name"] if isinstance(event, WatchEvent) else None
                 log.exception("cannot handle an object", extra={"kind": event.kind, "object": name})
-            if isinstance(event, Change) and not event.deleted:
+            if isinstance(event, WatchEvent) and not event.deleted:
                 self._update_engine(event.kind, event.found)
             else:
+                self._forget_rejected(event)
                 _apply(self.engine, event)
 
     async def stand_by(self) -> None:
@@ -90,20 +102,37 @@ class Follower:
         self.engine.set_availability(event.kind, event.fault)
 
     def _update_engine(self, kind: str, found: Json) -> None:
-        """An update that raises may be half applied. The next engine takes that object as one it cannot read."""
+        """Gives the engine an object. If that raises, it may be half applied, and the next engine rejects it."""
         meta = found["metadata"]
-        if fault := self._rejected.get(meta["uid"]):
-            self.engine.reject(kind, found, fault)
+        if (rejection := self._rejected.get(meta["uid"])) and rejection.content == _content(found):
+            self.engine.reject(kind, found, rejection.fault)
             return
         try:
             self.engine.update(kind, found)
         except Exception as error:
-            self._rejected[meta["uid"]] = f"internal error: {error!r}"
+            self._rejected[meta["uid"]] = Rejection(kind, _content(found), f"internal error: {error!r:.200}")
             error.add_note(f"on {kind} {meta.get('namespace', '')}/{meta['name']}")
             raise
+        if rejection:
+            del self._rejected[meta["uid"]]
+
+    def _forget_rejected(self, event: WatchEvent | Listed) -> None:
+        if isinstance(event, WatchEvent):
+            self._rejected.pop(event.found["metadata"]["uid"], None)
+            return
+        for uid in [uid for uid, each in self._rejected.items() if each.kind == event.kind and uid not in event.uids]:
+            del self._rejected[uid]
 
 
-def _apply(view: View, event: Change | Listed) -> None:
+def _content(found: Json) -> int:
+    """Hashes what a repair could change. A pod's conditions are left out, as the scheduler's answer changes those."""
+    meta = {key: value for key, value in found["metadata"].items() if key not in ("resourceVersion", "managedFields")}
+    status = {key: value for key, value in (found.get("status") or {}).items() if key != "conditions"}
+    rest = {key: value for key, value in found.items() if key not in ("kind", "apiVersion")}
+    return hash(orjson.dumps(rest | {"metadata": meta, "status": status}, option=orjson.OPT_SORT_KEYS))
+
+
+def _apply(view: View, event: WatchEvent | Listed) -> None:
     if isinstance(event, Listed):
         view.retain(event.kind, event.uids)
     elif event.deleted:

@@ -19,15 +19,16 @@ from schedpolicy.engine.decisions import (
     Prepare,
     Unschedulable,
 )
-from schedpolicy.kube.async_client import Api, retried
-from schedpolicy.kube.client import ApiError, Client
+from schedpolicy.kube.async_client import Api, LeadershipLost, retried
+from schedpolicy.kube.client import Client
+from schedpolicy.kube.event_writer import one_line
 from schedpolicy.scheduler import binding, metrics
 from schedpolicy.scheduler.eviction import Evictor
 from schedpolicy.scheduler.extenders import Endpoint, ExtenderError, Extenders
 from schedpolicy.scheduler.follower import Follower
 from schedpolicy.scheduler.patches import apply_patches
 from schedpolicy.scheduler.pod_status import Condition, Pod, PodWriter
-from schedpolicy.scheduler.reports import ConditionWriter, EventWriter, QueueStatusWriter
+from schedpolicy.scheduler.reports import ConditionWriter, QueueStatusWriter, SchedulerEvents
 from schedpolicy.scheduler.write_queue import WriteQueue
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ MAX_BINDS_AHEAD = 2 * binding.CONNECTIONS
 OTHER_CONNECTIONS = 16
 FINISH_SECONDS = 10
 REPORT_SECONDS = 3
+MAX_CONDITION_BYTES = 8192
 
 
 class LeaderSession:
@@ -50,7 +52,7 @@ class LeaderSession:
         self.follower, self._engine, self._wake = follower, follower.engine, follower.wake
         self._api = Api(client, leading)
         self._extenders = Extenders(self._api, endpoints, follower.extender_objects, leading)
-        self._events = EventWriter(self._api, name, self._busy)
+        self._events = SchedulerEvents(self._api, name, self._busy)
         self._pods = PodWriter(self._api, self._events.failed)
         self._conditions = ConditionWriter(self._pods, self._busy)
         follower.pods.on_delete = self._conditions.forget
@@ -121,8 +123,11 @@ class LeaderSession:
             log.info("scheduling", extra={"load_seconds": round(time.monotonic() - self._loading_since, 2)})
             self._loading_since = None
             gc.freeze()  # or each full collection walks the whole cluster
+        retried_before = self._engine.placed_by_retry
         for decision in self._engine.schedule(time.time(), ATTEMPTS_AT_ONCE):
             self._carry_out(decision)
+        if placed := self._engine.placed_by_retry - retried_before:
+            metrics.PLACED_BY_RETRY.inc(placed)
         self._queues.sync_soon()
         self.follower.watches.start()  # the engine may have asked for another kind
         return self._engine.next_deadline()
@@ -135,8 +140,9 @@ class LeaderSession:
                 self._conditions.forget(pod.ref.uid)
                 self._start(self._bind(pod, decision), self._in_flight)
             case Unschedulable():
-                log.debug("cannot place a pod", extra={"pod": str(decision.pod), "cause": decision.message})
-                self._conditions.want(self._pod(decision.pod), Condition(decision.reason, decision.message))
+                message = one_line(decision.message, MAX_CONDITION_BYTES)
+                log.debug("cannot place a pod", extra={"pod": str(decision.pod), "cause": message})
+                self._conditions.want(self._pod(decision.pod), Condition(decision.reason, message))
             case Nominate():
                 pod = self._pod(decision.pod)
                 pod.wanted_nominated = decision.node or ""
@@ -151,7 +157,8 @@ class LeaderSession:
                 log.warning(
                     "invalid object", extra={"object": f"{decision.kind}/{decision.name}", "cause": decision.message}
                 )
-                self._events.invalid(decision)
+                if kind := self._engine.kinds.get(decision.kind):
+                    self._events.invalid(decision, kind)
             case InternalError():
                 log.error("internal error", exc_info=decision.error)
             case _:
@@ -184,7 +191,9 @@ class LeaderSession:
         try:
             async with self._connections:
                 await retried(lambda: self._pods.write_status(pod))
-        except ApiError:
+        except LeadershipLost:
+            raise
+        except Exception:  # the queue of conditions logs it, if it happens again
             self._conditions.retry(pod)
 
     async def _evict(self, plan: Evict, nominations: set[asyncio.Task[None]]) -> None:

@@ -29,6 +29,7 @@ BOUND, NOT_BOUND = BINDS.labels("bound"), BINDS.labels("failed")
 PREEMPTIONS = Counter(f"{_PREFIX}_preemptions", "Preemption plans carried out, and those given up.", ["result"])
 PREEMPTED, NOT_PREEMPTED = PREEMPTIONS.labels("done"), PREEMPTIONS.labels("abandoned")
 EVICTIONS = Counter(f"{_PREFIX}_evictions", "Pods evicted.", ["reason"])
+PLACED_BY_RETRY = Counter(f"{_PREFIX}_placed_by_retry", "Pods that only the periodic retry placed: no event woke them.")
 DROPPED_WRITES = Counter(f"{_PREFIX}_dropped_writes", "Events and status changes that were given up.", ["backlog"])
 INTERNAL_ERRORS = Counter(f"{_PREFIX}_internal_errors", "Unexpected exceptions. Each is logged with its traceback.")
 POD_SECONDS = Histogram(

@@ -19,7 +19,7 @@ from schedpolicy.kube.client import Client
 from schedpolicy.kube.leader_election import Lease
 from schedpolicy.scheduler import metrics
 from schedpolicy.scheduler.extenders import Endpoint
-from schedpolicy.scheduler.follower import Follower
+from schedpolicy.scheduler.follower import Follower, Rejected
 from schedpolicy.scheduler.leader import LeaderSession
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class _Process:
         self._client, self._settings, self._loop = client, settings, asyncio.get_running_loop()
         self._changed = asyncio.Event()
         self._stopping = False
-        self._rejected: dict[str, str] = {}
+        self._rejected: Rejected = {}
         self._follower: Follower | None = None
         self._session: LeaderSession | None = None
         self._lease = Lease(

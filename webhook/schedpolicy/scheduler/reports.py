@@ -6,9 +6,11 @@ from typing import Any
 
 from schedpolicy.api.names import QUEUE, Json
 from schedpolicy.engine.decisions import Evict, Invalid, PodRef, QueueStatus, Reason
+from schedpolicy.engine.kinds import Kind
+from schedpolicy.kube import event_writer
 from schedpolicy.kube.async_client import Api
 from schedpolicy.kube.client import ApiError
-from schedpolicy.kube.events import Event
+from schedpolicy.kube.event_writer import Event, ObjectRef
 from schedpolicy.kube.paths import path
 from schedpolicy.scheduler.pod_status import Condition, Pod, PodWriter
 from schedpolicy.scheduler.stored_queues import StoredQueues
@@ -20,8 +22,8 @@ RENEW_SECONDS = 20 * 60
 FIRST_RENEWAL_SECONDS = 60  # soon, as nothing tells how old an earlier leader's Events are
 
 
-class EventWriter:
-    """An object has one Event for each topic, which is rewritten when there is more to say."""
+class SchedulerEvents:
+    """Words the scheduler's Events, and queues them behind the binds. An object has one Event for each topic."""
 
     def __init__(self, api: Api, component: str, busy: Callable[[], bool]) -> None:
         self._api, self._component = api, component
@@ -41,55 +43,34 @@ class EventWriter:
             await asyncio.sleep(RENEW_SECONDS)
 
     def scheduled(self, pod: PodRef, node: str) -> None:
-        event = Event("Pod", *pod, "Scheduled", f"Successfully assigned {pod} to {node}", "Normal")
-        self._add(self._routine, event, event.reason)
+        message = f"Successfully assigned {pod} to {node}"
+        _add(self._routine, Event(ObjectRef.of("Pod", *pod), "Scheduled", message, "Normal", "Scheduled"))
 
     def failed(self, pod: PodRef, condition: Condition) -> None:
-        self._add(self._routine, _failure(pod, condition), condition.reason)
+        _add(self._routine, _failure(pod, condition))
 
     def evicted(self, victim: PodRef, plan: Evict) -> None:
-        event = Event("Pod", *victim, plan.reason, plan.message, "Normal" if plan.preemptor else "Warning")
-        self._add(self._rare, event, event.reason)
+        severity = "Normal" if plan.preemptor else "Warning"
+        _add(self._rare, Event(ObjectRef.of("Pod", *victim), plan.reason, plan.message, severity, plan.reason))
 
-    def invalid(self, found: Invalid) -> None:
-        event = Event(found.kind, found.namespace or "", found.name, found.uid, "Invalid", found.message)
-        self._add(self._rare, event, event.reason)
-
-    def _add(self, writes: WriteQueue[tuple[str, Event]], event: Event, topic: str) -> None:
-        name = _name(event, topic)
-        writes.add(name, (name, event))
+    def invalid(self, found: Invalid, kind: Kind) -> None:
+        about = ObjectRef(kind.api_version, kind.kind, found.namespace or "", found.name, found.uid)
+        _add(self._rare, Event(about, "Invalid", found.message, topic="Invalid"))
 
     async def _renew(self, pod: Pod) -> None:
-        if not (pod.waiting and pod.condition):
-            return
-        event = _failure(pod.ref, pod.condition)
-        name, body = _name(event, pod.condition.reason), event.json(self._component)
-        try:
-            await self._api.patch(path("Event", event.namespace, name), {"lastTimestamp": body["lastTimestamp"]})
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            await self._write((name, event))
+        if pod.waiting and pod.condition:
+            await self._write(_failure(pod.ref, pod.condition))
 
-    async def _write(self, named: tuple[str, Event]) -> None:
-        name, event = named
-        body = event.json(self._component)
-        body["metadata"]["name"], namespace = name, body["metadata"]["namespace"]
-        try:
-            await self._api.create(path("Event", namespace), body)
-        except ApiError as error:
-            if error.status == 409:
-                await self._api.patch(path("Event", namespace, name), body)
-            elif error.status != 404 and "NamespaceTerminating" not in error.causes:
-                raise
+    async def _write(self, event: Event) -> None:
+        await event_writer.write(self._api.request, event, self._component)
+
+
+def _add(writes: WriteQueue[Event], event: Event) -> None:
+    writes.add((event.about.uid, event.topic), event)
 
 
 def _failure(pod: PodRef, condition: Condition) -> Event:
-    return Event("Pod", *pod, "FailedScheduling", condition.message)
-
-
-def _name(event: Event, topic: str) -> str:
-    return f"{event.uid}.{topic.lower()}"
+    return Event(ObjectRef.of("Pod", *pod), "FailedScheduling", condition.message, topic=condition.reason)
 
 
 class ConditionWriter:

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from schedpolicy.api.names import QUEUE, Json
 from schedpolicy.engine.kinds import BUILT_IN, Kind, Unavailable
-from schedpolicy.kube.barrier import BarrierReflector
 from schedpolicy.kube.client import ApiError, Client, Page
-from schedpolicy.kube.paths import path
+from schedpolicy.kube.reflector import Reflector
 
 PERIOD_SECONDS = 30
 INBOX_SIZE = 1000  # a full inbox holds the watches up
@@ -21,7 +20,9 @@ INBOX_SIZE = 1000  # a full inbox holds the watches up
 PAGE_SIZE = 2000
 
 
-class Change(NamedTuple):
+class WatchEvent(NamedTuple):
+    """An object is new, has changed, or is deleted."""
+
     kind: str
     found: Json
     deleted: bool
@@ -63,21 +64,26 @@ class _Complete(NamedTuple):
     moment: float
 
 
-_Item = Change | Listed | Availability | _Part | _Stale | _Complete
+_Item = WatchEvent | Listed | Availability | _Part | _Stale | _Complete
 
 
 class Watches:
+    """Owns a reflector for each of the engine's kinds, and the inbox that they fill.
+
+    Only the loop drains it, so `stale` and `current` always describe what has been drained, not what has arrived.
+    """
+
     def __init__(self, client: Client, kinds: Mapping[str, Kind], wake: asyncio.Event) -> None:
         """`kinds` may grow while an event is being applied."""
         self._kinds = kinds
         self.stale: set[str] = set()  # the kinds of which changes may have been missed
         self._client, self._wake, self._loop = client, wake, asyncio.get_running_loop()
         self._inbox: queue.Queue[_Item] = queue.Queue(INBOX_SIZE)
-        self._watches: dict[str, _Watch] = {}
+        self._watches: dict[str, Reflector] = {}
         self._barrier = -math.inf
         self._behind: set[str] = set()  # the kinds that have not passed it
         self._unavailable: set[str] = set()
-        self._woken = self._stopped = False
+        self._woken = self.stopped = False
 
     @property
     def current(self) -> bool:
@@ -85,21 +91,32 @@ class Watches:
         return not (self.stale or self._behind)
 
     def set_barrier(self) -> None:
-        """They are not `current` until each kind that is available has shown every change up to now."""
+        """Makes `current` false until each kind that is available has shown every change up to now."""
         self._barrier, self._behind = time.monotonic(), self._watches.keys() - self._unavailable
         for watch in self._watches.values():
             watch.catch_up_to(self._barrier)
 
     def start(self) -> None:
         """Starts the watches that are not running yet."""
-        for name, kind in self._kinds.items() if len(self._kinds) > len(self._watches) else ():
+        if len(self._kinds) == len(self._watches):
+            return
+        for name, kind in self._kinds.items():
             if name not in self._watches:
                 self.stale.add(name)
                 self._behind.add(name)
-                self._watches[name] = _Watch(self._client, kind, self).start()
+                group = kind.api_version.rpartition("/")[0]
+                versions = [kind.api_version, *(f"{group}/{version}" for version in kind.other_versions)]
+                self._watches[name] = Reflector(
+                    self._client,
+                    kind.kind,
+                    _Sink(kind, self),
+                    period=PERIOD_SECONDS,
+                    api_versions=versions,
+                    page_size=PAGE_SIZE,
+                ).start()
 
     def stop(self) -> None:
-        self._stopped = True
+        self.stopped = True
         for watch in self._watches.values():
             watch.stop()
         while not self._inbox.empty():
@@ -108,17 +125,17 @@ class Watches:
     def ages(self) -> dict[str, float]:
         return {kind: watch.age for kind, watch in self._watches.copy().items() if watch.synced.is_set()}
 
-    def drain(self) -> Iterator[Change | Listed | Availability]:
+    def drain(self) -> Iterator[WatchEvent | Listed | Availability]:
         """Takes what has arrived so far."""
         self._woken = False
         for _ in range(self._inbox.qsize()):
             item = self._inbox.get()
-            if isinstance(item, Change):
+            if isinstance(item, WatchEvent):
                 yield item
             elif isinstance(item, _Part):
                 for found in item.page:
                     item.uids.add(found["metadata"]["uid"])
-                    yield Change(item.kind, found, False)
+                    yield WatchEvent(item.kind, found, False)
                 item.drained.set()
             else:
                 self._note(item)
@@ -142,60 +159,54 @@ class Watches:
                 self._unavailable.discard(item.kind)
 
     def post(self, item: _Item) -> None:
-        """For the watches' threads."""
-        if self._stopped:
+        """Puts an item in the inbox, from a reflector's thread, and wakes the loop."""
+        if self.stopped:
             return
         self._inbox.put(item)
-        if not (self._woken or self._stopped):
+        if not (self._woken or self.stopped):
             self._woken = True
             self._loop.call_soon_threadsafe(self._wake.set)
 
 
-class _Watch(BarrierReflector):
-    page_size = PAGE_SIZE
+class _Sink:
+    """Posts what one kind's reflector finds, and decides what a broken watch means for scheduling."""
 
-    def __init__(self, client: Client, kind: Kind, watches: Watches) -> None:
-        super().__init__(client, kind.kind, period=PERIOD_SECONDS, api_version=kind.api_version)
-        self.kind, self._optional, self._post = kind.name, kind.optional, watches.post
-        group = kind.api_version.rpartition("/")[0]
-        self._paths = [self._path, *(path(kind.kind, api_version=f"{group}/{each}") for each in kind.other_versions)]
+    def __init__(self, kind: Kind, watches: Watches) -> None:
+        self._kind, self._optional, self._watches, self._post = kind.name, kind.optional, watches, watches.post
+        self._broken = True  # until the first list
+        self._proven = -math.inf
 
-    def _replace(self, pages: Iterator[Page]) -> None:
-        """It fetches one page ahead of the loop, so a long list is never in memory as a whole."""
+    def replace(self, pages: Iterator[Page]) -> None:
+        """Fetches one page ahead of the loop, so a long list is never in memory as a whole."""
         uids: set[str] = set()
         last = None
         for page in pages:
-            while last and not self._stopped and not last.wait(1):
+            while last and not self._watches.stopped and not last.wait(1):
                 pass
-            if self._stopped:
+            if self._watches.stopped:
                 return
             last = threading.Event()
-            self._post(_Part(self.kind, page, uids, last))
-        self._post(Listed(self.kind, uids))
+            self._post(_Part(self._kind, page, uids, last))
+        self._post(Listed(self._kind, uids))
+        self._broken = False
 
-    def _deliver(self, change: str, found: Json) -> None:
-        self._post(Change(self.kind, found, change == "DELETED"))
+    def deliver(self, change: str, found: Json) -> None:
+        self._post(WatchEvent(self._kind, found, change == "DELETED"))
 
-    def _broken(self, error: Exception) -> None:
-        again = not self.connected.is_set()
-        super()._broken(error)
+    def broken(self, error: Exception) -> None:
+        again, self._broken = self._broken, True
         status = error.status if isinstance(error, ApiError) else 0
-        if status == 404:
-            self._path = self._paths[(self._paths.index(self._path) + 1) % len(self._paths)]
-            if self._path != self._paths[0]:
-                return
-        if status == 404 and (self._optional or self.kind == QUEUE or self.kind not in BUILT_IN):
-            fault = Unavailable.NOT_INSTALLED
+        if status == 404 and (self._optional or self._kind == QUEUE or self._kind not in BUILT_IN):
+            self._post(Availability(self._kind, Unavailable.NOT_INSTALLED))
         elif self._optional and (status == 403 or (again and status != 410)):
-            fault = Unavailable.FORBIDDEN if status == 403 else Unavailable.FAILING
+            self._post(Availability(self._kind, Unavailable.FORBIDDEN if status == 403 else Unavailable.FAILING))
         else:
-            self._post(_Stale(self.kind))
-            return
-        self._post(Availability(self.kind, fault))
+            self._post(_Stale(self._kind))
 
-    def _complete_up_to(self, moment: float) -> None:
-        self._post(_Complete(self.kind, moment))
-
-    def _caught_up(self) -> None:
-        super()._caught_up()
-        self._post(Availability(self.kind, None))
+    def current(self, proven: float) -> None:
+        if self._broken:
+            self._broken = False
+            self._post(Availability(self._kind, None))
+        if proven > self._proven:
+            self._proven = proven
+            self._post(_Complete(self._kind, proven))

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import orjson
 
-from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, EXCEPTION, TEAM_POLICY, Json
+from schedpolicy.api.names import API_VERSION, Json
 from schedpolicy.api.taints import Toleration
 from schedpolicy.engine.cache.cluster import Cluster
 from schedpolicy.engine.cache.nodes import Memo
@@ -19,46 +19,36 @@ from schedpolicy.engine.objects.constraints import Constraints, NodeRules, const
 from schedpolicy.engine.objects.pod_groups import TaskGroup
 from schedpolicy.engine.objects.pod_info import PodInfo
 from schedpolicy.engine.objects.requests import Request, quantities
-from schedpolicy.policy.analysis.validation import compile_exception
 from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.evaluation.evaluate import admit
 from schedpolicy.policy.evaluation.messages import reasons
 from schedpolicy.policy.evaluation.patch import edited
-from schedpolicy.policy.index import PolicyIndex
-from schedpolicy.policy.model import PolicyId, compile_policy
 from schedpolicy.policy.objects import pod as policy_pod
 from schedpolicy.policy.objects.parse import Platform, read_new
-from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
+from schedpolicy.policy.store import RULE_KINDS, PolicyStore
 from schedpolicy.policy.variables import Namespace
 
-_POLICY_KINDS = {
-    Kind(API_VERSION, kind, optional=True).name: Kind(API_VERSION, kind, optional=True)
-    for kind in (CLUSTER_POLICY, TEAM_POLICY)
-}
-_PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", optional=True)
-_EXCEPTION = Kind(API_VERSION, EXCEPTION, optional=True)
-HOLD_KINDS = _POLICY_KINDS | {kind.name: kind for kind in (_EXCEPTION, _PRIORITY_CLASS)}
+_KINDS = [Kind(API_VERSION, kind, optional=True) for kind in RULE_KINDS]
+HOLD_KINDS = {kind.name: kind for kind in (*_KINDS, Kind("scheduling.k8s.io/v1", "PriorityClass", optional=True))}
 _NOWHERE = Constraints(NodeRules(terms=()))
 
 
 class HoldPolicies:
+    """Owns the scheduler's store of policies, and remembers each verdict until the store or a namespace changes."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._index = PolicyIndex()
-        self._classes: dict[str, PriorityClass] = {}
+        self._store = PolicyStore()
+        self._index = self._store.index
         self._unknown: set[str] = set()  # the kinds that cannot be listed
         self._judged: Memo[Hashable, tuple[Constraints, str]] = Memo(1024)
 
     def update(self, kind: str, namespace: str, name: str, raw: Json | None) -> None:
-        if kind == _PRIORITY_CLASS.name:
-            self._classes.pop(name, None)
-            self._classes |= {name: PriorityClass.parse(raw)} if raw else {}
-        elif kind == _EXCEPTION.name:
-            self._index.put_exception(compile_exception(raw)) if raw else self._index.remove_exception(name)
-        elif raw is None:
-            self._index.remove(PolicyId(namespace, name))
+        known = HOLD_KINDS[kind]
+        if raw is None:
+            self._store.remove(known.kind, namespace, name)
         else:
-            self._index.put(compile_policy(raw | {"apiVersion": API_VERSION, "kind": HOLD_KINDS[kind].kind}))
+            self._store.add(raw | {"apiVersion": known.api_version, "kind": known.kind})
         self.forget()
 
     def next_expiry(self) -> float | None:
@@ -84,14 +74,14 @@ class HoldPolicies:
         self._index.forget(namespace)
 
     def constraints(self, owner: PodInfo, group: TaskGroup) -> tuple[Constraints, str]:
-        """With the reason, if they allow no node."""
+        """Returns where the group's pods could run and, if that is nowhere, why."""
         key = (owner.namespace, owner.grouping.declarer, owner.request, group)
         return self._judged.get(key) or self._judged.keep(key, self._judge(owner, group))
 
     def _judge(self, owner: PodInfo, group: TaskGroup) -> tuple[Constraints, str]:
         declarer: Json = orjson.loads(owner.grouping.declarer)
         namespace = Namespace(owner.namespace, self._cluster.topology.namespaces.get(owner.namespace, {}))
-        policies, classes = enforced(self._index.bound(namespace)), Classes(self._classes.values())
+        policies, classes = enforced(self._index.bound(namespace)), self._store.classes
         # The owner was admitted with these, which admission plugins add by themselves.
         added = (each for each in owner.constraints.node.tolerations if _is_automatic(each, owner))
         platform = Platform(frozenset(added))

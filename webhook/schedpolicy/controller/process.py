@@ -1,0 +1,90 @@
+"""The controller's life: every replica keeps the certificate, and the one that holds the Lease does the rest.
+
+watches --> status   (this thread)   each policy's conditions and counts
+        --> gates    (a thread)      the webhooks' selectors and conditions
+        --> reports  (a thread)      violations and risks, which it hands to the status
+"""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+from schedpolicy.api.gates import LEASE
+from schedpolicy.controller import metrics
+from schedpolicy.controller.certificates import CertificateReconciler
+from schedpolicy.controller.gates import GateSettings
+from schedpolicy.controller.reports import keep_reports
+from schedpolicy.controller.status import StatusReconciler
+from schedpolicy.controller.watches import Configurations, Watches
+from schedpolicy.kube import health, logs
+from schedpolicy.kube.client import Client
+from schedpolicy.kube.event_writer import Recorder
+from schedpolicy.kube.handlers import ObjectKey
+from schedpolicy.kube.leader_election import Lease
+from schedpolicy.tls.rotation import Plan
+
+log = logging.getLogger(__name__)
+
+LEASE_SECONDS = 9
+PAUSE_SECONDS = 0.25
+
+
+class Settings(NamedTuple):
+    namespace: str  # of the Lease and the Secret
+    secret: str | None  # None leaves the certificate to someone else
+    plan: Plan | None  # None only publishes the Secret's authority
+    gates: GateSettings  # with the scope, the platform and the configurations' name
+    report_seconds: float | None  # None turns reports off
+    listen: tuple[str, int] | None
+
+
+def run(client: Client, settings: Settings, stop: threading.Event) -> None:
+    """Runs until `stop` is set."""
+    logs.count_tracebacks(metrics.INTERNAL_ERRORS.inc)
+    configurations = Configurations(client, settings.gates.configuration)
+    reflectors = [reflector.start() for reflector in configurations.reflectors]
+    if settings.secret:
+        secret = ObjectKey(settings.namespace, settings.secret)
+        reflectors.append(CertificateReconciler(client, secret, configurations, settings.plan).start())
+
+    def unready() -> str:
+        return ", ".join(f"{each.kind} not listed" for each in reflectors if not each.synced.is_set())
+
+    if settings.listen:
+        health.serve(settings.listen, client, unready)
+    lease = Lease(client, settings.namespace, LEASE, lambda: None, LEASE_SECONDS).start()
+    recorder = Recorder(client, "schedpolicy-controller")
+
+    def leading() -> bool:
+        return lease.held and not stop.is_set()
+
+    if settings.report_seconds:
+        arguments = client, settings.gates.scope, settings.gates.platform, settings.report_seconds, leading
+        threading.Thread(target=keep_reports, args=arguments, name="reports", daemon=True).start()
+    while not stop.wait(PAUSE_SECONDS):
+        try:
+            if leading():
+                _lead(client, settings, configurations, recorder, leading)
+        except Exception:  # this process also renews the certificate, which must go on
+            log.exception("cannot keep the policies' status")
+            stop.wait(LEASE_SECONDS)
+    lease.release()
+
+
+def _lead(
+    client: Client, settings: Settings, configurations: Configurations, recorder: Recorder, held: Callable[[], bool]
+) -> None:
+    """Works for one term. After an error, the next term starts again from the cluster's state."""
+    watches, ended = Watches(client), threading.Event()
+
+    def leading() -> bool:
+        return held() and not ended.is_set()
+
+    try:
+        reports = bool(settings.report_seconds)
+        status = StatusReconciler(client, watches, configurations, settings.gates, recorder, leading, reports=reports)
+        status.run()
+    finally:
+        ended.set()
+        watches.stop()
