@@ -1,7 +1,6 @@
 import random
 
 from schedpolicy.policy.analysis.impact import Running, consequences
-from schedpolicy.policy.analysis.reachable_nodes import Node, reach
 from schedpolicy.policy.dryrun.apiserver import Cluster, Refused, create
 from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.objects.parse import Platform
@@ -48,29 +47,3 @@ def test_the_replacement_is_what_admission_would_make_of_the_original():
                 assert outcomes == ["changed"]
             compared += 1
     assert compared > 200
-
-
-def node(name, taint=None, **labels):
-    taints = [{"key": taint, "effect": "NoSchedule"}] if taint else []
-    return Node.parse({"metadata": {"name": name, "labels": labels}, "spec": {"taints": taints}})
-
-
-def test_reach():
-    rules = POOL_A | {
-        "tolerations": {"allowed": [{"key": "spot"}]},
-        "nodeSelectors": {"default": {"disk": "hdd"}, "denied": {"disk": ["nvme"]}},
-    }
-    nodes = [
-        *(node(disk, pool="a", disk=disk) for disk in ("hdd", "ssd", "nvme")),
-        *(node(taint, taint, pool="a", disk="hdd") for taint in ("spot", "db")),
-        node("elsewhere", pool="b"),
-    ]
-    found = reach(Pod("main"), nodes, bound(policy("a", rules)), CLASSES)
-    assert {names[0]: tuple(how) for how, names in found.items()} == {
-        "hdd": ("by default", ""),
-        "ssd": ("on request", "with the selector disk=ssd"),
-        "spot": ("on request", 'with the toleration "spot=:NoSchedule"'),
-        "nvme": ("never", 'SchedulingPolicy/a denies a pod whose spec.nodeSelector asks for "disk=nvme"'),
-        "db": ("never", 'SchedulingPolicy/a denies a pod whose spec.tolerations has "db=:NoSchedule"'),
-        "elsewhere": ("never", "SchedulingPolicy/a keeps pods to pool In [a]"),
-    }

@@ -18,6 +18,7 @@ QUEUE_LABEL = f"{GROUP}/queue"
 DEFAULTED_ANNOTATION = f"{GROUP}/defaulted"
 PLACED_IN_ANNOTATION = f"{GROUP}/placed-in"
 TASK_GROUPS = "yunikorn.apache.org/task-groups"
+NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 ARRIVE_SECONDS_ANNOTATION = f"sandbox.{GROUP}/arrive-seconds"
 RUN_SECONDS_ANNOTATION = f"sandbox.{GROUP}/run-seconds"
 

@@ -17,6 +17,7 @@ COMMANDS = {
     "eval": ("evaluate", "Show what policies would do to pods and workloads, with no cluster"),
     "test": ("test", "Compare what policies do to workloads with the verdicts that these state"),
     "simulate": ("simulate", "Run workloads through admission and the scheduler, with no cluster"),
+    "prove": ("prove", "Prove which namespaces can get a pod onto some nodes, or show a way in"),
     "explain": ("explain", "Explain a namespace's rules, a pod's story or the queue tree"),
     "audit": ("audit", "List the running workloads that break policies, or that new ones would change"),
     "import": ("importer", "Write the policies and queues that match another tool's configuration"),

@@ -60,6 +60,11 @@ class PodWebhook(NamedTuple):
         name = self.entry["name"]
         if requirements := self.scope().object_selector.requirements:
             yield f"the webhook {name} sees only pods with {listing(requirements)}"
+        yield from self.unknown_conditions()
+
+    def unknown_conditions(self) -> Iterator[str]:
+        """Describes each match condition that is not the chart's own."""
+        name = self.entry["name"]
         for condition in self._conditions:
             if _exempt_prefixes(condition) is None:
                 yield (

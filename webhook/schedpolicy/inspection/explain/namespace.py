@@ -8,10 +8,11 @@ from schedpolicy.crds.policy_schema import RULES
 from schedpolicy.inspection import live
 from schedpolicy.inspection.audit import exception_facts
 from schedpolicy.inspection.explain import gates
+from schedpolicy.inspection.explain.reach import Reach
+from schedpolicy.inspection.isolation.live import read_webhooks
 from schedpolicy.inspection.world import World
 from schedpolicy.policy import variables
 from schedpolicy.policy.analysis.prediction import Predictor
-from schedpolicy.policy.analysis.reachable_nodes import Node, reach
 from schedpolicy.policy.analysis.witnesses import Witness, exception_targets, labels_for, target_of
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.evaluation.candidate import candidates
@@ -29,10 +30,9 @@ _KEY_ORDER = ("", "min", "max", "required", "allowed", "denied", "default")
 def gather(cluster: live.LiveCluster, name: str) -> Json:
     world = live.read_world(cluster, live.ADMISSION_KINDS, name)
     policies, classes = world.bound(name), world.cluster().classes
-    listed = live.items_if_permitted(cluster.client, "Node")
-    nodes = None if listed is None else list(map(Node.parse, listed))
+    reach = None if world.nodes_hidden else Reach(world, read_webhooks(cluster.client), name)
     pods = [
-        _pod_facts(witness, name, enforced(policies), classes, nodes) for witness in _witness_pods(enforced(policies))
+        _pod_facts(witness, name, enforced(policies), classes, reach) for witness in _witness_pods(enforced(policies))
     ]
     return {
         "namespace": name,
@@ -115,7 +115,7 @@ def _outranking(policy: Policy, rule: str, policies: Sequence[Policy], namespace
 
 
 def _pod_facts(
-    witness: Witness, namespace: str, policies: Sequence[Policy], classes: Classes, nodes: list[Node] | None
+    witness: Witness, namespace: str, policies: Sequence[Policy], classes: Classes, reach: Reach | None
 ) -> Json:
     pod = witness.pod(namespace, classes)
     verdict, choices = evaluate.admit(pod, policies, classes), evaluate.options(pod, policies)
@@ -124,7 +124,6 @@ def _pod_facts(
         naming = pod._replace(priority_class=found.name, priority=found.value, class_filled_in=False)
         if any(all(violation.rule not in CLASS_RULES for violation in c.violations(naming)) for c in choices):
             usable.append(found.name)
-    groups = None if nodes is None else reach(pod, nodes, policies, classes).items()
     return {
         "pod": str(witness),
         "admitted": verdict.admitted,
@@ -133,5 +132,5 @@ def _pod_facts(
         "denial": [text for _, text in reasons(verdict)],
         "exceptions": [exception.name for policy in binding(pod, policies) for exception in policy.applied],
         "priorityClasses": usable,
-        "nodes": None if groups is None else [{"reach": r.level, "why": r.why, "nodes": names} for r, names in groups],
+        "nodes": reach and reach.groups(witness, verdict),
     }

@@ -19,7 +19,7 @@ from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import path
 from schedpolicy.policy.analysis.breaches import Standing, of_running
 from schedpolicy.policy.analysis.impact import Running, pool
-from schedpolicy.policy.analysis.reachable_nodes import Node
+from schedpolicy.policy.objects.node import Node
 from schedpolicy.policy.objects.patterns import listing
 
 _MEANINGS = {

@@ -70,6 +70,11 @@ def possible(requirements: Iterable[Requirement]) -> bool:
     return Label(requirements).possible
 
 
+def opposite(requirement: Requirement) -> Requirement:
+    """Returns the requirement of a label selector that holds exactly when this one does not."""
+    return requirement._replace(operator=_OPPOSITE[requirement.operator])
+
+
 def by_key(requirements: Iterable[Requirement]) -> dict[str, list[Requirement]]:
     grouped = defaultdict(list)
     for requirement in requirements:
@@ -99,7 +104,7 @@ class Constraints:
         return all(key in term and term[key].implies(requirement) for term in self._terms)
 
     def contradict(self, requirement: Requirement) -> bool:
-        return self.imply(requirement._replace(operator=_OPPOSITE[requirement.operator]))
+        return self.imply(opposite(requirement))
 
     def _can_have(self, key: str, label: Label) -> bool:
         return label.accepts(self._selector[key]) if key in self._selector else label.possible

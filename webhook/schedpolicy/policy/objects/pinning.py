@@ -38,6 +38,10 @@ LIFECYCLE_TAINTS = Patterns(
 )
 
 
+def is_lifecycle(taint: Taint) -> bool:
+    return LIFECYCLE_TAINTS.covers(taint.key)
+
+
 def unchecked(_: str) -> Sequence[Taint]:
     """Stands in where the nodes are not known: every node exists, and has no taint."""
     return ()
@@ -57,7 +61,7 @@ def pinned(pod: Pod, nodes: NodeTaints, platform: Platform) -> Pod:
         taint
         for taint in taints
         if taint.effect == "NoSchedule"
-        and not LIFECYCLE_TAINTS.covers(taint.key)
+        and not is_lifecycle(taint)
         and not any(toleration.tolerates(taint) for toleration in platform.extra)
     )
     return pod._replace(skipped_taints=tuple(sorted(skipped)))
