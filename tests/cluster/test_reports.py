@@ -6,8 +6,8 @@ import pytest
 
 from schedpolicy.api.names import QUEUE, QUEUE_LABEL
 from schedpolicy.kube import client as kube_client
-from schedpolicy.policy.dryrun.workloads import GENERATED
 from schedpolicy.policy.objects.pod import REQUIRED
+from schedpolicy.workloads.built_in import GENERATED
 from tests.cluster.harness import eventually, pod, unique
 from tests.cluster.test_warnings import deployable, pool
 from tests.policy.objects import policy

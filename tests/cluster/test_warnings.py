@@ -8,7 +8,7 @@ import pytest
 from schedpolicy.api.names import CLUSTER_POLICY, TEAM_POLICY
 from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.kube.paths import path
-from schedpolicy.policy.dryrun.workloads import KINDS
+from schedpolicy.workloads.built_in import KINDS
 from tests.cluster.harness import Cluster, eventually, unique
 from tests.policy.objects import workload
 

@@ -1,6 +1,6 @@
 import pytest
 
-from schedpolicy.policy.dryrun.workloads import KINDS
+from schedpolicy.workloads.built_in import KINDS
 from tests.policy.objects import namespace, policy, priority_classes, queue, selecting, workload
 
 NORMAL = {"priorityClassNames": {"allowed": ["low", "normal"], "default": "normal"}}

@@ -2,11 +2,11 @@
 
 from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, QUEUE, TEAM_POLICY
 from schedpolicy.policy.dryrun.apiserver import Cluster
-from schedpolicy.policy.dryrun.workloads import KINDS
 from schedpolicy.policy.index import PolicyIndex
 from schedpolicy.policy.model import compile_policy
 from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
 from schedpolicy.policy.variables import Namespace
+from schedpolicy.workloads.built_in import KINDS
 
 VALUES = {"low": 10, "normal": 100, "high": 1000}
 CLASSES = Classes(PriorityClass(name, value) for name, value in VALUES.items())

@@ -4,7 +4,6 @@ from schedpolicy.policy.analysis.impact import Running, consequences
 from schedpolicy.policy.dryrun.apiserver import Cluster, Refused, create
 from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.objects.parse import Platform
-from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
 from tests.policy import samples
 from tests.policy.objects import CLASSES, CLUSTER, bound, policy, workload

@@ -12,7 +12,6 @@ from schedpolicy.inspection.isolation.webhooks import Webhooks
 from schedpolicy.inspection.world import World
 from schedpolicy.policy import variables
 from schedpolicy.policy.dryrun.preview import preview
-from schedpolicy.policy.dryrun.workloads import GENERATED
 from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.evaluation.evaluate import validate_update
 from schedpolicy.policy.objects.node import Node
@@ -20,6 +19,7 @@ from schedpolicy.policy.objects.parse import Platform, read_update
 from schedpolicy.policy.objects.patterns import Patterns
 from schedpolicy.policy.objects.scope import Scope
 from schedpolicy.policy.variables import Namespace
+from schedpolicy.workloads.built_in import GENERATED
 from tests.policy.isolation import universe
 
 SHOP = {"kind": "Namespace", "metadata": {"name": "shop", "labels": {"tier": "t", "team": "web"}}}

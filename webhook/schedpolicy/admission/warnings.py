@@ -22,7 +22,6 @@ from schedpolicy.policy.analysis.prediction import Prediction, Predictor
 from schedpolicy.policy.analysis.status import by_conflict
 from schedpolicy.policy.dryrun.apiserver import Cluster, Refused
 from schedpolicy.policy.dryrun.preview import preview_assuming
-from schedpolicy.policy.dryrun.workloads import KINDS, template_of
 from schedpolicy.policy.exceptions import PolicyException, compile_valid
 from schedpolicy.policy.index import PolicyIndex
 from schedpolicy.policy.model import Policy, PolicyId, compile_policy
@@ -30,6 +29,7 @@ from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.objects.scope import Scope
 from schedpolicy.policy.variables import Namespace
+from schedpolicy.workloads.built_in import KINDS, template_of
 
 log = logging.getLogger(__name__)
 

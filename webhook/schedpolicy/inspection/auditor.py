@@ -17,12 +17,12 @@ from schedpolicy.policy.analysis import breaches
 from schedpolicy.policy.analysis.assumed_classes import without_class_rules
 from schedpolicy.policy.analysis.impact import Impact, Running, consequences
 from schedpolicy.policy.dryrun.apiserver import Cluster, Refused, arriving
-from schedpolicy.policy.dryrun.workloads import KINDS, creator_of, pod_of, template_of
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.exceptions import PolicyException
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
+from schedpolicy.workloads.built_in import KINDS, creator_of, pod_of, template_of
 
 _FINISHED = ("Succeeded", "Failed")
 _MIRROR = "kubernetes.io/config.mirror"

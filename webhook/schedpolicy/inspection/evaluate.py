@@ -21,7 +21,6 @@ from schedpolicy.policy.dryrun.apiserver import Refused
 from schedpolicy.policy.dryrun.limit_ranges import limit_faults, with_default_resources
 from schedpolicy.policy.dryrun.preview import Preview, preview_assuming
 from schedpolicy.policy.dryrun.repair import repair
-from schedpolicy.policy.dryrun.workloads import pod_of, template_of, with_template
 from schedpolicy.policy.evaluation.candidate import Edit
 from schedpolicy.policy.evaluation.claims import claim_policies, review_claim
 from schedpolicy.policy.evaluation.enforcement import enforced
@@ -33,6 +32,7 @@ from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.draft import Step
 from schedpolicy.policy.variables import Namespace
+from schedpolicy.workloads.built_in import pod_of, template_of, with_template
 
 
 class Grounds(NamedTuple):

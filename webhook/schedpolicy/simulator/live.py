@@ -8,7 +8,7 @@ from schedpolicy.api.names import QUEUE, SCHEDULER_NAME, Json
 from schedpolicy.engine.config import NODE_ORDERS, Config
 from schedpolicy.engine.core import Engine
 from schedpolicy.engine.kinds import Kind, Unavailable
-from schedpolicy.engine.objects.workloads import JOB
+from schedpolicy.engine.objects.pod_groups import JOB
 from schedpolicy.inspection.live import items_if_permitted
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import path, plural

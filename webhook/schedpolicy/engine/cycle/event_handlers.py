@@ -12,8 +12,8 @@ from schedpolicy.engine.events import Change, arrival, departure
 from schedpolicy.engine.kinds import Unavailable
 from schedpolicy.engine.objects.errors import UNREADABLE, explain
 from schedpolicy.engine.objects.node_spec import ABSENT, NodeSpec
+from schedpolicy.engine.objects.pod_groups import SOURCE_KINDS, SourceKind
 from schedpolicy.engine.objects.volumes import ClaimKey
-from schedpolicy.engine.objects.workloads import RULES, Rule
 from schedpolicy.engine.placement.hold_policies import HOLD_KINDS
 
 Setter = Callable[[str, str, Json | None], None]  # given a namespace, a name, and the object or None if it is gone
@@ -29,7 +29,7 @@ class ObjectEventHandler:
             "Namespace": self._namespace,
             "Node": self._node,
             QUEUE: lambda _, name, raw: self._cluster.queues.update(name, raw),
-            **{rule.kind.name: partial(self._workload, rule) for rule in RULES},
+            **{rule.kind.name: partial(self._workload, rule) for rule in SOURCE_KINDS},
             **{kind: partial(self._policy, kind) for kind in HOLD_KINDS},
             "PodDisruptionBudget": self._budget,
             "StorageClass": self._storage(lambda _, name, raw: storage.update_class(name, raw)),
@@ -108,7 +108,7 @@ class ObjectEventHandler:
         if node := self._cluster.update_node(name, ABSENT if raw is None else NodeSpec.parse(raw)):
             self._state.holds.node_changed(node)
 
-    def _workload(self, rule: Rule, namespace: str, name: str, raw: Json | None) -> None:
+    def _workload(self, rule: SourceKind, namespace: str, name: str, raw: Json | None) -> None:
         for gang in self._cluster.gangs.update(rule, namespace, name, raw):
             self._cluster.announce_gang(gang)
 

@@ -32,7 +32,7 @@ from schedpolicy.engine.kinds import DEVICE_CLASS
 from schedpolicy.engine.objects.errors import UNREADABLE, explain
 from schedpolicy.engine.objects.pod_groups import TASK_GROUPS, UNGROUPED, Grouping, grouping_of
 from schedpolicy.engine.objects.pod_info import CRITICAL, PodInfo, read_pod, unreadable_pod
-from schedpolicy.engine.objects.workloads import PodFields
+from schedpolicy.workloads.gang import PodFields
 
 
 class PodEventHandler:

@@ -18,7 +18,7 @@ from schedpolicy.engine.objects.pod_groups import APP_LABELS, UNGROUPED, Groupin
 from schedpolicy.engine.objects.requests import ONE_POD, Request, combined, effective_request
 from schedpolicy.engine.objects.resource_claims import PodClaim, pod_claims
 from schedpolicy.engine.objects.volumes import NO_VOLUMES, PodVolumes, pod_volumes
-from schedpolicy.engine.objects.workloads import PodFields
+from schedpolicy.workloads.gang import PodFields
 
 SYSTEM_CRITICAL = 2_000_000_000
 CRITICAL = "system-critical"  # the one shield that stops a reclaim

@@ -11,7 +11,6 @@ from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.analysis.assumed_classes import class_names, without_class_rules
 from schedpolicy.policy.analysis.prediction import stages
 from schedpolicy.policy.dryrun.apiserver import Cluster, Creation, arriving, create
-from schedpolicy.policy.dryrun.workloads import creator_of, pod_of, template_of
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.evaluation.conflicts import Conflict
 from schedpolicy.policy.evaluation.enforcement import enforced
@@ -22,6 +21,7 @@ from schedpolicy.policy.objects.parse import read_new
 from schedpolicy.policy.objects.patterns import listing
 from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
 from schedpolicy.policy.rules.registry import RULE_TYPES
+from schedpolicy.workloads.built_in import creator_of, pod_of, template_of
 
 
 class Preview(NamedTuple):

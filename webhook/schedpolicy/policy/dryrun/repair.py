@@ -11,13 +11,13 @@ from itertools import combinations, islice
 from schedpolicy.api.names import Json
 from schedpolicy.policy.dryrun.apiserver import Refused, arriving
 from schedpolicy.policy.dryrun.preview import Preview
-from schedpolicy.policy.dryrun.workloads import creator_of, pod_of, template_of, with_template
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.evaluation.candidate import Candidate
 from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.rules.admission import Group
 from schedpolicy.policy.rules.draft import RUNTIME_CLASS, Draft, Step, amended
 from schedpolicy.policy.rules.registry import group_of, types_in
+from schedpolicy.workloads.built_in import creator_of, pod_of, template_of, with_template
 
 # The search for the fewest steps is exponential. Past this many tries, any repair without a needless step will do.
 MAX_COMBINATIONS = 2000

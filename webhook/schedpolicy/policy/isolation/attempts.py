@@ -25,7 +25,6 @@ from schedpolicy.policy.analysis.witnesses import Witness
 from schedpolicy.policy.dryrun.apiserver import SYSTEM_CLASSES, Cluster, Refused, arriving
 from schedpolicy.policy.dryrun.preview import preview
 from schedpolicy.policy.dryrun.repair import changed, repair
-from schedpolicy.policy.dryrun.workloads import GENERATED, pod_of, template_of, with_template
 from schedpolicy.policy.evaluation.candidate import Candidate
 from schedpolicy.policy.evaluation.satisfiability import GroupSolver
 from schedpolicy.policy.model import Policy, compile_policy
@@ -38,6 +37,7 @@ from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED, Pod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.node_group import NodeRule, may_state
 from schedpolicy.policy.rules.registry import group_of
+from schedpolicy.workloads.built_in import GENERATED, pod_of, template_of, with_template
 
 NAME = "witness"
 _HOSTNAME = "kubernetes.io/hostname"
