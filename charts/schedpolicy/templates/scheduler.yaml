@@ -1,6 +1,7 @@
 {{- define "schedpolicy.schedulerArgs" }}
 - scheduler
 - --node-order={{ .Values.scheduler.nodeOrder }}
+- --exempt-namespaces={{ include "schedpolicy.exempt" . }}
 - --lease-duration={{ .Values.scheduler.leaseDurationSeconds | default 12 }}s
 {{- if .Values.scheduler.admitVolcanoPodGroups }}
 - --admit-volcano-pod-groups

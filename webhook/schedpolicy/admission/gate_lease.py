@@ -1,4 +1,4 @@
-"""With gates on, a change to a policy waits for the controller. Its Lease tells whether one is at work."""
+"""Tells from the controller's Lease whether one is at work, since with gates on a change to a policy waits for it."""
 
 import math
 import time
@@ -7,22 +7,23 @@ from schedpolicy.api.gates import LEASE
 from schedpolicy.api.names import Json
 from schedpolicy.api.times import parse_timestamp
 from schedpolicy.kube.client import Client
-from schedpolicy.kube.informer import Informer, Key
+from schedpolicy.kube.handlers import ByKey, ObjectKey
+from schedpolicy.kube.reflector import Reflector
 
 STALE_SECONDS = 12  # longer than a standby takes to replace a leader that died
 
 
 class GateLease:
     def __init__(self, client: Client, namespace: str) -> None:
-        self.informer = Informer(client, "Lease", self, namespace, fields=f"metadata.name={LEASE}")
+        self.informer = Reflector(client, "Lease", ByKey(self), namespace, fields=f"metadata.name={LEASE}")
         self._name = f"{namespace}/{LEASE}"
         self._renewed = -math.inf
 
-    def put(self, key: Key, found: Json) -> None:
+    def put(self, key: ObjectKey, found: Json) -> None:
         renewed = found["spec"].get("renewTime")
         self._renewed = parse_timestamp(renewed) if renewed else -math.inf
 
-    def drop(self, key: Key) -> None:
+    def drop(self, key: ObjectKey) -> None:
         self._renewed = -math.inf
 
     @property
@@ -30,7 +31,7 @@ class GateLease:
         return time.time() - self._renewed
 
     def warnings(self) -> list[str]:
-        """For whoever changes a policy or an exception."""
+        """The warning for whoever changes a policy or an exception while no controller runs."""
         if self.age <= STALE_SECONDS or not self.informer.synced.is_set():
             return []
         cause = f"gates are on, but no controller renews the Lease {self._name}"

@@ -23,7 +23,7 @@ from schedpolicy.api.gates import (
 from schedpolicy.api.names import GROUP, Json
 from schedpolicy.controller.gate_owners import defaults_owner, gate_owners, references
 from schedpolicy.kube.client import STRATEGIC, ApiError, Client
-from schedpolicy.kube.informer import Key
+from schedpolicy.kube.handlers import ObjectKey
 from schedpolicy.kube.paths import API_VERSIONS, path
 from schedpolicy.policy.gates.compiler import Gate
 
@@ -63,12 +63,12 @@ class GateWriter:
         self._watched: dict[str, str] = {}  # each resourceVersion
         self._unconfirmed = {name, *self._shards}  # at first all, as an earlier leader may have died before confirming
 
-    def put(self, key: Key, found: Json) -> None:
+    def put(self, key: ObjectKey, found: Json) -> None:
         if self._is_ours(key.name):
             self._watched[key.name] = found["metadata"]["resourceVersion"]
             self._changed()
 
-    def drop(self, key: Key) -> None:
+    def drop(self, key: ObjectKey) -> None:
         if self._watched.pop(key.name, None):
             self._changed()
 

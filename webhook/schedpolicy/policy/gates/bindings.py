@@ -6,6 +6,7 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
+from schedpolicy.api.names import NAMESPACE_NAME_LABEL
 from schedpolicy.api.selectors import Requirement, Selector
 from schedpolicy.api.syntax import NAMESPACE, VARIABLE
 from schedpolicy.policy.gates.proofs import in_namespaces
@@ -14,7 +15,6 @@ from schedpolicy.policy.objects.cel import FALSE, TRUE, Cel, any_of, negated
 from schedpolicy.policy.objects.patterns import Patterns
 from schedpolicy.policy.variables import Namespace
 
-NAME_LABEL = "kubernetes.io/metadata.name"
 NAMED = "named"  # the key of every binding by a namespace's literal name
 MAX_VALUES = 1000  # of one variable in one binding; the namespaces with any other value call
 
@@ -74,10 +74,12 @@ def binding_of(policy: Policy, namespace: str) -> Binding:
 def cells(binding: Binding, policies: Sequence[Policy], namespaces: Mapping[str, Namespace]) -> Iterator[Cell]:
     """A condition cannot read a namespace's labels, so each value of a variable needs a selector of its own."""
     templated = [policy for policy in policies if policy.templates and not policy.id.namespace]
-    keys = {found[1] or NAME_LABEL for policy in templated for found in VARIABLE.finditer(repr(policy.templates))}
-    whole = Cell(binding.selector.requirements, ((NAME_LABEL, binding.name),) if binding.name else ())
+    keys = {
+        found[1] or NAMESPACE_NAME_LABEL for policy in templated for found in VARIABLE.finditer(repr(policy.templates))
+    }
+    whole = Cell(binding.selector.requirements, ((NAMESPACE_NAME_LABEL, binding.name),) if binding.name else ())
     if binding.name:
-        keys.discard(NAME_LABEL)
+        keys.discard(NAMESPACE_NAME_LABEL)
         existing = [namespaces[binding.name]] if binding.name in namespaces else []
     else:
         selected = (each for each in namespaces.values() if binding.selector.matches(each.labels)) if keys else ()

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from schedpolicy.api.gates import Purpose
+from schedpolicy.api.names import NAMESPACE_NAME_LABEL
 from schedpolicy.api.selectors import Requirement
 from schedpolicy.policy.exceptions import PolicyException
-from schedpolicy.policy.gates.bindings import NAME_LABEL, NAMED, Binding, Cell, by_binding, cells
+from schedpolicy.policy.gates.bindings import NAMED, Binding, Cell, by_binding, cells
 from schedpolicy.policy.gates.proofs import is_silent, why_uncompiled
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.cel import FALSE, TRUE, Cel, all_of, any_of
@@ -81,21 +82,21 @@ def _imposed_keys(policies: Sequence[Policy]) -> frozenset[str]:
 
 def _without_name(binding: Binding, cell: Cell) -> tuple[str, tuple[Requirement, ...]]:
     """The name of the cell's only namespace, if it has one, and the rest of its selector."""
-    name = binding.name or dict(cell.values or ()).get(NAME_LABEL, "")
+    name = binding.name or dict(cell.values or ()).get(NAMESPACE_NAME_LABEL, "")
     if binding.key == NAMED or not name:
         return name, cell.selector
     own = cell.selector[len(binding.selector.requirements) :]
-    return name, (*binding.selector.requirements, *(each for each in own if each.key != NAME_LABEL))
+    return name, (*binding.selector.requirements, *(each for each in own if each.key != NAMESPACE_NAME_LABEL))
 
 
 def _for_names(gate: Gate, names: Iterable[str]) -> Gate:
-    return gate._replace(selector=(Requirement(NAME_LABEL, "In", tuple(sorted(names))), *gate.selector))
+    return gate._replace(selector=(Requirement(NAMESPACE_NAME_LABEL, "In", tuple(sorted(names))), *gate.selector))
 
 
 def _proofs(job: _Job, platform: Platform) -> dict[Purpose, tuple[Cel, bool]]:
     """For each purpose: that no policy has anything to say, and whether their rules fit into that."""
     labels = dict(job.values or ())
-    name = job.binding.name or labels.get(NAME_LABEL, "")
+    name = job.binding.name or labels.get(NAMESPACE_NAME_LABEL, "")
     members = [
         (policy if job.values is None or policy.id.namespace else policy.resolve(Namespace(name, labels)), exceptions)
         for policy, exceptions in job.members

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from schedpolicy.api.names import NAMESPACE_NAME_LABEL
 from schedpolicy.api.syntax import VARIABLE
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.evaluation.candidate import Edit, candidates
 from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.evaluation.patch import MAX_ANNOTATION
-from schedpolicy.policy.gates.bindings import NAME_LABEL
 from schedpolicy.policy.gates.proofs import why_uncompiled
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.pod import Pod
@@ -82,7 +82,7 @@ def deciding_labels(policies: Iterable[Policy]) -> frozenset[str]:
         if policy.namespace_selector:
             keys.update(requirement.key for requirement in policy.namespace_selector.requirements)
         keys.update(found[1] for found in VARIABLE.finditer(repr(policy.templates)) if found[1])
-    return frozenset(keys - {NAME_LABEL})
+    return frozenset(keys - {NAMESPACE_NAME_LABEL})
 
 
 def _why_hard(policy: Policy) -> str | None:

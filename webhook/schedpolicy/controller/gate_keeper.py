@@ -1,0 +1,259 @@
+"""Keeps the gates and the native defaults true to the policies, and knows which policies are in force.
+
+It has a thread of its own, so that predicting one tenant's conflicts never delays another's gates. Each pass:
+
+1. Compiles the gates and the native defaults from the whole store.
+2. Writes the native defaults. If that replaced some, it waits until no API server gives the old ones, because the new
+   gates could send a pod with an old default straight to a denial.
+3. Writes the gates: the mutating ones first, as a pod must get a new default before it is denied for lacking it.
+4. Notes from when each policy and exception that it compiled is in force.
+"""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from schedpolicy.api.gates import DELAY_SECONDS, templates_of
+from schedpolicy.api.names import Json
+from schedpolicy.controller import metrics
+from schedpolicy.controller.conditions import Condition
+from schedpolicy.controller.gate_defaults import RECHECK_SECONDS, DefaultsWriter, Wanted
+from schedpolicy.controller.gate_owners import defaults_owner, remove_leftovers
+from schedpolicy.controller.gate_writer import GateWriter, TooManyGates
+from schedpolicy.controller.watches import CONFIGURATIONS, Configurations, Subscription, Watches
+from schedpolicy.kube.client import ApiError, Client
+from schedpolicy.kube.handlers import ByKey
+from schedpolicy.kube.reflector import Reflector
+from schedpolicy.policy.gates.compiler import Compiler, Gate
+from schedpolicy.policy.gates.native_cel import NativeCompiler
+from schedpolicy.policy.objects.parse import Platform
+from schedpolicy.policy.objects.scope import Scope
+from schedpolicy.policy.store import RULE_KINDS, ObjectId, PolicyStore, Version
+from schedpolicy.policy.variables import Namespace
+
+log = logging.getLogger(__name__)
+
+PAUSE_SECONDS = 0.25
+DEBOUNCE_SECONDS = 0.05
+MAX_FAILURES = 3  # in a row; every pod then calls, so that one gate which cannot be written holds up no policy
+FALLBACK_SECONDS = 60  # until the gates are tried again after that
+PENDING = Condition(False, "GatesPending", "the API server may still have the gates from before this change")
+
+
+class GateSettings(NamedTuple):
+    configuration: str
+    limit: int  # on the gates of all kinds
+    scope: Scope
+    platform: Platform
+
+
+class GateKeeper:
+    """Owns the gates' thread for one term of the Lease, and calls `changed` whenever more may have come into force.
+
+    The chart's entries say whether gates are on. A flag would not do: during a rollout, a replica with the old flags
+    could lead, and call a policy Ready that the gates let pods past.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        watches: Watches,
+        configurations: Configurations,
+        settings: GateSettings,
+        leading: Callable[[], bool],
+        changed: Callable[[], object],
+    ) -> None:
+        self._client, self._watches, self._configurations = client, watches, configurations
+        self._settings, self._leading, self._changed = settings, leading, changed
+        self._passes: _Passes | None = None  # while gates are on
+        self._tidy_at = 0.0  # when to look for what the chart has left behind
+
+    def start(self) -> None:
+        """Starts the thread, which ends with the term."""
+        threading.Thread(target=self._run, name="gates", daemon=True).start()
+
+    def pending(self, subject: ObjectId, version: Version, status: Json) -> bool:
+        """Whether a policy or an exception is not in force yet.
+
+        What an earlier leader called Ready stays so, as later gates include it.
+        """
+        if not self._gates_are_on() or ((passes := self._passes) and passes.enforce(subject, version)):
+            return False
+        stated = ((c.get("type"), c.get("status"), c.get("observedGeneration")) for c in status.get("conditions", ()))
+        return ("Ready", "True", version[1]) not in stated
+
+    def _gates_are_on(self) -> bool:
+        return any(templates_of(self._configurations.get(kind)) for kind in CONFIGURATIONS)
+
+    def _run(self) -> None:
+        self._configurations.listeners.append(self._chart_changed)
+        try:
+            while self._leading():
+                if self._configurations.connected:
+                    self._follow_chart()
+                if self._passes:
+                    self._passes.run_one_if_due()
+                else:
+                    time.sleep(PAUSE_SECONDS)
+        finally:
+            self._configurations.listeners.remove(self._chart_changed)
+            self._stop_passes()
+
+    def _chart_changed(self) -> None:
+        self._tidy_at = 0
+
+    def _follow_chart(self) -> None:
+        if not self._gates_are_on():
+            self._stop_passes()
+        elif not self._passes:
+            feed = self._watches.subscribe(PolicyStore())
+            self._passes = _Passes(self._client, feed, self._settings, self._leading, self._changed)
+        if time.monotonic() >= self._tidy_at:
+            self._tidy_at = math.inf
+            try:
+                for kind in CONFIGURATIONS:
+                    remove_leftovers(self._client, kind, self._settings.configuration)
+            except ApiError as error:
+                log.warning("cannot look for gates that were left behind", extra={"error": str(error)})
+                self._tidy_at = time.monotonic() + (PAUSE_SECONDS if error.transient else FALLBACK_SECONDS)
+
+    def _stop_passes(self) -> None:
+        if passes := self._passes:
+            self._passes = None
+            passes.close()
+
+
+class _Passes:
+    """Owns a store, the compilers and the writers while gates are on.
+
+    Each pass starts from the whole store, so one that fails loses nothing.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        feed: Subscription,
+        settings: GateSettings,
+        leading: Callable[[], bool],
+        in_force: Callable[[], object],
+    ) -> None:
+        self._feed, self._store, self._settings, self._in_force = feed, feed.store, settings, in_force
+        self._compiler, self._native_compiler = Compiler(settings.platform), NativeCompiler()
+        name = settings.configuration
+        self._writers = [GateWriter(client, kind, name, leading, feed.filled.set) for kind in CONFIGURATIONS]
+        self._defaults = DefaultsWriter(client, defaults_owner(name), leading)
+        self._reflectors = [Reflector(client, writer.kind, ByKey(writer)).start() for writer in self._writers]
+        self._written: dict[ObjectId, tuple[Version, float]] = {}  # and from when it is in force
+        self._due = math.inf  # when a pass is due without a change
+        self._failures, self._retry = 0, -math.inf
+        self._problem = ""  # why every pod calls, as it was last logged
+        self._past_limit = 0  # the namespaces whose defaults did not fit, as their number was last logged
+
+    def close(self) -> None:
+        self._feed.close()
+        for reflector in self._reflectors:
+            reflector.stop()
+        metrics.GATES_IN_USE.values = metrics.GATES.values = {}
+
+    def enforce(self, subject: ObjectId, version: Version) -> bool:
+        """Whether every API server has what was compiled from this version."""
+        written, since = self._written.get(subject, (None, math.inf))
+        return written == version and since <= time.monotonic()
+
+    def run_one_if_due(self) -> None:
+        """Waits a moment for a change, and makes a pass if there is a reason to."""
+        if not self._feed.filled.wait(PAUSE_SECONDS) and time.time() < self._due:
+            return
+        time.sleep(DEBOUNCE_SECONDS)
+        # Gates that were made from half a list would let pods past the other half.
+        if self._feed.connected and all(each.connected.is_set() for each in self._reflectors) and not self._pass():
+            time.sleep(PAUSE_SECONDS)
+            self._feed.filled.set()
+
+    def _pass(self) -> bool:
+        """Returns False if it must be tried again."""
+        try:
+            self._feed.take()
+            self._write()
+        except ApiError as error:
+            if error.status == 409:  # someone else wrote first, and the next pass reads what
+                return False
+            log.warning("cannot write the gates", extra={"error": str(error)})
+        except Exception:
+            log.exception("cannot keep the gates")
+        else:
+            self._failures = 0
+            self._record()
+            return True
+        self._failures += 1
+        if self._failures == MAX_FAILURES:
+            self._retry = time.time() + FALLBACK_SECONDS
+        return False
+
+    def _write(self) -> None:
+        if self._failures >= MAX_FAILURES or time.time() < self._retry:
+            self._due = self._retry
+            self._fall_back("the gates could not be written")
+            return
+        self._store.index.set_time(time.time())
+        self._due = min(self._store.index.next_expiry, time.time() + RECHECK_SECONDS)
+        namespaces = self._store.seen_namespaces(self._settings.scope)
+        try:
+            gates = self._compile(namespaces)
+            native = self._write_defaults(namespaces)
+            in_use = all([writer.write(gates) for writer in self._writers])  # noqa: C419, as each must write
+        except TooManyGates as error:
+            self._fall_back(str(error))
+        else:
+            self._writers[-1].announce_defaults(native)
+            self._problem = ""
+            metrics.GATES_IN_USE.values, metrics.GATES.values = {(): in_use}, {(): len(gates) * in_use}
+
+    def _compile(self, namespaces: dict[str, Namespace]) -> list[Gate]:
+        index = self._store.index
+        exceptions = [each for each in index.exceptions.values() if not each.expired(index.now)]
+        gates = self._compiler.compile(list(index.policies.values()), exceptions, namespaces)
+        if len(gates) > self._settings.limit:
+            raise TooManyGates(f"the policies need more gates than --max-gates, which is {self._settings.limit:,}")
+        return gates
+
+    def _write_defaults(self, namespaces: dict[str, Namespace]) -> bool:
+        """Returns whether native defaults are in use, once no API server gives an outdated one."""
+        wanted = None
+        if (place := self._writers[0].place_for_defaults()) and self._defaults.served():
+            defaults = self._native_compiler.compile(self._store.index, namespaces.values(), self._store.classes)
+            wanted = Wanted(defaults, *place)
+            if len(defaults.past_limit) > self._past_limit:
+                details = {"namespaces": len(defaults.past_limit), "first": min(defaults.past_limit)}
+                log.warning("some namespaces' defaults do not fit, so the webhook gives them", extra=details)
+            self._past_limit = len(defaults.past_limit)
+        in_use = self._defaults.write(wanted, namespaces)
+        time.sleep(max(self._defaults.outdated_until - time.monotonic(), 0))
+        return in_use
+
+    def _fall_back(self, problem: str) -> None:
+        """Has every pod call. The webhook takes native defaults back, so one that cannot be removed does no harm."""
+        if problem != self._problem:
+            self._problem = problem
+            log.warning("every pod calls the webhook, as if gates were off", extra={"reason": problem})
+        for writer in self._writers:
+            writer.write(None)
+        metrics.GATES_IN_USE.values = metrics.GATES.values = {(): 0}
+        with suppress(ApiError):
+            self._defaults.write(None, self._store.namespaces)
+
+    def _record(self) -> None:
+        since, before = max(time.monotonic() + DELAY_SECONDS, self._defaults.in_force), self._written
+        versions = {each: record.version for each, record in self._store.records.items() if each.kind in RULE_KINDS}
+        self._written = {
+            subject: before[subject] if subject in before and before[subject][0] == version else (version, since)
+            for subject, version in versions.items()
+        }
+        if any(moment == since for _, moment in self._written.values()):
+            timer = threading.Timer(since - time.monotonic(), self._in_force)
+            timer.daemon = True
+            timer.start()
