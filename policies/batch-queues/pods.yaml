@@ -40,7 +40,7 @@ metadata:
   name: pinned
   namespace: genomics
   annotations:
-    verdict: 'denied by nodeNames'
+    verdict: 'denied by queues'
 spec:
   nodeName: batch-3
   containers: [{name: main, image: nginx}]

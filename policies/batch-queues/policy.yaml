@@ -10,7 +10,6 @@ spec:
     queues:
       required: [$(namespace)]
       default: $(namespace)
-    nodeNames: {allowed: []}  # a pod that names its node would skip the scheduler, and its queue's max
     nodes: {matchLabels: {pool: batch}}
     tolerations:
       default: [{key: batch, operator: Exists, effect: NoSchedule}]

@@ -20,7 +20,7 @@ CASES = 500
 PODS_PER_CASE = 2
 FIELDS = [
     *("priorityClassName", "priority", "preemptionPolicy", "schedulerName", "nodeName"),
-    *("tolerations", "nodeSelector", "affinity", "topologySpreadConstraints"),
+    *("tolerations", "nodeSelector", "affinity", "topologySpreadConstraints", "activeDeadlineSeconds"),
 ]
 
 
@@ -68,7 +68,7 @@ def test_eval_agrees_with_the_api_server(cluster, tmp_path, capsys):
         for policy in policies
         for n in range(rng.choice([0, 0, 0, 1, 1, 2]) if policy["kind"] == CLUSTER_POLICY else 0)
     ]
-    context = [*samples.CLASSES, samples.RUNTIME_CLASS, *namespaces]
+    context = [*samples.CLASSES, samples.RUNTIME_CLASS, *samples.NODES, *namespaces]
     each(cluster.create, context)
     each(cluster.create, [{"kind": "ServiceAccount", "metadata": {"name": "default", "namespace": n}} for n in names])
     each(cluster.create, [*policies, *exceptions])

@@ -1,9 +1,10 @@
 """Seeded random policies and pods over a universe small enough that they often meet."""
 
+from schedpolicy.api.evictions import BLOCKERS, BLOCKING_VALUES
 from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, EXCEPTION, QUEUE_LABEL, TEAM_POLICY
 from schedpolicy.policy.analysis.validation import policy_problems
 from schedpolicy.policy.objects.parse import Platform
-from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED
+from schedpolicy.policy.objects.pod import NODE_OUTAGES, PREFERRED, REQUIRED
 
 CLASSES = [
     {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value} | more
@@ -29,6 +30,12 @@ NAMES = {
 }
 DEVICE_CLASSES = ["small-gpu", "large-gpu"]
 LABELS, VALUES, TAINTS, TOPOLOGIES = ["pool", "disk"], ["a", "b", "c"], ["spot", "gpu"], ["zone", "rack"]
+SECONDS = [10, 600, 3600]
+# Those that pods name.
+NODES = [
+    {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": {"taints": taints}}
+    for name, taints in (("node-a", [{"key": "gpu", "value": "a", "effect": "NoSchedule"}]), ("node-b", []))
+]
 
 
 def some(rng, options, most=2):
@@ -49,6 +56,12 @@ def expression(rng):
 def toleration(rng):
     shape = rng.choice([{"operator": "Exists"}, {"operator": "Equal", "value": rng.choice(VALUES)}])
     return {"key": rng.choice(TAINTS)} | shape | perhaps(rng, 0.5, effect=lambda: "NoSchedule")
+
+
+def outage_toleration(rng):
+    key = rng.choice([{"key": rng.choice(NODE_OUTAGES)}, {"key": rng.choice(NODE_OUTAGES)}, {}])
+    timed = perhaps(rng, 0.7, tolerationSeconds=lambda: rng.choice(SECONDS))
+    return key | {"operator": "Exists", "effect": "NoExecute"} | timed
 
 
 def peers(rng):
@@ -104,11 +117,18 @@ def rule(rng, name):
         "podAffinities": lambda: lists(form, lambda: [{"weight": 1, "podAffinityTerm": peers(rng)}]),
         "podAntiAffinities": lambda: lists(form, lambda: [{"weight": 1, "podAffinityTerm": peers(rng)}]),
         "topologySpread": lambda: lists(form, lambda: [spread(rng)]),
+        "activeDeadlineSeconds": lambda: perhaps(
+            rng, 0.7, max=lambda: rng.choice(SECONDS), default=lambda: rng.choice(SECONDS)
+        ),
+        "terminationGracePeriodSeconds": lambda: {"max": rng.choice(SECONDS)},
+        "tolerationSeconds": lambda: {"max": rng.choice(SECONDS)},
+        "evictionBlockers": lambda: {rng.choice(["allowed", "denied"]): some(rng, [*BLOCKERS, "karpenter.sh/*"])},
     }[name]()
 
 
 RULES = [*NAMES, "priority", "nodeNames", "tolerations", "nodes", "nodeSelectors", "nodeAffinities"]
 RULES += ["podAffinities", "podAntiAffinities", "topologySpread", "runtimeClassNames", "deviceClasses"]
+RULES += ["activeDeadlineSeconds", "terminationGracePeriodSeconds", "tolerationSeconds", "evictionBlockers"]
 
 
 def policy(rng, name, namespace, rules=RULES, **fixed):
@@ -182,7 +202,18 @@ def pod(rng, name, namespace):
         topologySpreadConstraints=lambda: [spread(rng)],
     )
     spec |= perhaps(rng, 0.08, nodeName=lambda: rng.choice(["node-a", "node-b"]), runtimeClassName=lambda: "sandboxed")
+    spec |= perhaps(
+        rng,
+        0.3,
+        activeDeadlineSeconds=lambda: rng.choice(SECONDS),
+        terminationGracePeriodSeconds=lambda: rng.choice(SECONDS),
+    )
+    if rng.random() < 0.15:
+        spec.setdefault("tolerations", []).append(outage_toleration(rng))
     if affinity := perhaps(rng, 0.2, nodeAffinity=node_terms, podAffinity=pod_terms, podAntiAffinity=pod_terms):
         spec["affinity"] = affinity
     metadata = {"name": name, "namespace": namespace} | ({"labels": labels} if labels else {})
+    if rng.random() < 0.25:
+        values = ["true", "true", "false", "false", "on-completion", "90m", "0s", ""]
+        metadata["annotations"] = {key: rng.choice(values) for key in some(rng, list(BLOCKING_VALUES))}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}

@@ -41,6 +41,9 @@ spec:
     - name: Conflicted
       type: string
       jsonPath: .status.conditions[?(@.type=="Conflicted")].status
+    - name: Safe
+      type: string
+      jsonPath: .status.conditions[?(@.type=="SafeToEnforce")].status
     - name: Violations
       type: integer
       jsonPath: .status.violations
@@ -125,7 +128,8 @@ spec:
                 maxItems: 5000
               excludeDaemonSets:
                 type: boolean
-                description: Leaves out the pods that the DaemonSet controller creates.
+                description: Leaves out the pods that the DaemonSet controller creates. Whoever can create a DaemonSet then
+                  escapes.
               bindingMode:
                 type: string
                 description: A pod must satisfy every all policy that binds it, and one of the any policies, if there are
@@ -271,8 +275,8 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   schedulerNames:
                     type: object
-                    description: Rules for spec.schedulerName. A default replaces default-scheduler. A pattern is a literal,
-                      or a prefix followed by *.
+                    description: Rules for spec.schedulerName. A default replaces default-scheduler, and the name that GKE
+                      writes for it. A pattern is a literal, or a prefix followed by *.
                     properties:
                       allowed:
                         type: array
@@ -302,8 +306,8 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   queues:
                     type: object
-                    description: Rules for the pod's label schedpolicy.dev/queue. A pattern is a literal, or a prefix followed
-                      by *.
+                    description: Rules for the pod's label schedpolicy.dev/queue. Without nodeNames beside it, it also denies
+                      spec.nodeName. A pattern is a literal, or a prefix followed by *.
                     properties:
                       allowed:
                         type: array
@@ -1285,6 +1289,63 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 256
                     x-kubernetes-preserve-unknown-fields: true
+                  activeDeadlineSeconds:
+                    type: object
+                    description: 'How long a pod may run. Select batch pods for it: a Deployment''s template cannot have the
+                      field.'
+                    properties:
+                      max:
+                        type: integer
+                        description: The longest deadline permitted. A pod with none is past it.
+                        minimum: 1
+                        maximum: 2147483647
+                      default:
+                        type: integer
+                        description: Set on a pod that has no deadline.
+                        minimum: 1
+                        maximum: 2147483647
+                    x-kubernetes-preserve-unknown-fields: true
+                  terminationGracePeriodSeconds:
+                    type: object
+                    description: How long a pod may take to stop.
+                    properties:
+                      max:
+                        type: integer
+                        description: The longest grace period permitted. Up to 30 is always allowed.
+                        minimum: 0
+                        maximum: 2147483647
+                    x-kubernetes-preserve-unknown-fields: true
+                  tolerationSeconds:
+                    type: object
+                    description: How long a pod may stay on a node that is not-ready or unreachable.
+                    properties:
+                      max:
+                        type: integer
+                        description: The longest stay permitted. For ever is past it; up to 300 is always allowed.
+                        minimum: 0
+                        maximum: 2147483647
+                    x-kubernetes-preserve-unknown-fields: true
+                  evictionBlockers:
+                    type: object
+                    description: 'Rules for what keeps a pod from being evicted. Patterns match these names: karpenter.sh/do-not-disrupt,
+                      karpenter.sh/do-not-evict, cluster-autoscaler.kubernetes.io/safe-to-evict, descheduler.alpha.kubernetes.io/prefer-no-eviction,
+                      PodDisruptionBudget.'
+                    properties:
+                      allowed:
+                        type: array
+                        description: Each blocker must match one of these patterns. [] allows none.
+                        items:
+                          type: string
+                          maxLength: 512
+                        maxItems: 256
+                      denied:
+                        type: array
+                        description: No blocker may match one of these. This wins over allowed.
+                        items:
+                          type: string
+                          maxLength: 512
+                        maxItems: 256
+                    x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-preserve-unknown-fields: true
           status:
@@ -1302,7 +1363,8 @@ spec:
                 description: How many workloads break the policy, enforced or not.
               conditions:
                 type: array
-                description: 'Ready: the policy is valid. Conflicted: it clashes with other policies or the cluster.'
+                description: 'Ready: the policy is valid and in force. Conflicted: it clashes with other policies or the cluster.
+                  SafeToEnforce: enforcing this warn or audit policy would break no workload.'
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - type
@@ -1375,6 +1437,9 @@ spec:
     - name: Conflicted
       type: string
       jsonPath: .status.conditions[?(@.type=="Conflicted")].status
+    - name: Safe
+      type: string
+      jsonPath: .status.conditions[?(@.type=="SafeToEnforce")].status
     - name: Violations
       type: integer
       jsonPath: .status.violations
@@ -1538,8 +1603,8 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   schedulerNames:
                     type: object
-                    description: Rules for spec.schedulerName. A default replaces default-scheduler. A pattern is a literal,
-                      or a prefix followed by *.
+                    description: Rules for spec.schedulerName. A default replaces default-scheduler, and the name that GKE
+                      writes for it. A pattern is a literal, or a prefix followed by *.
                     properties:
                       allowed:
                         type: array
@@ -1569,8 +1634,8 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   queues:
                     type: object
-                    description: Rules for the pod's label schedpolicy.dev/queue. A pattern is a literal, or a prefix followed
-                      by *.
+                    description: Rules for the pod's label schedpolicy.dev/queue. Without nodeNames beside it, it also denies
+                      spec.nodeName. A pattern is a literal, or a prefix followed by *.
                     properties:
                       allowed:
                         type: array
@@ -2552,6 +2617,63 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 256
                     x-kubernetes-preserve-unknown-fields: true
+                  activeDeadlineSeconds:
+                    type: object
+                    description: 'How long a pod may run. Select batch pods for it: a Deployment''s template cannot have the
+                      field.'
+                    properties:
+                      max:
+                        type: integer
+                        description: The longest deadline permitted. A pod with none is past it.
+                        minimum: 1
+                        maximum: 2147483647
+                      default:
+                        type: integer
+                        description: Set on a pod that has no deadline.
+                        minimum: 1
+                        maximum: 2147483647
+                    x-kubernetes-preserve-unknown-fields: true
+                  terminationGracePeriodSeconds:
+                    type: object
+                    description: How long a pod may take to stop.
+                    properties:
+                      max:
+                        type: integer
+                        description: The longest grace period permitted. Up to 30 is always allowed.
+                        minimum: 0
+                        maximum: 2147483647
+                    x-kubernetes-preserve-unknown-fields: true
+                  tolerationSeconds:
+                    type: object
+                    description: How long a pod may stay on a node that is not-ready or unreachable.
+                    properties:
+                      max:
+                        type: integer
+                        description: The longest stay permitted. For ever is past it; up to 300 is always allowed.
+                        minimum: 0
+                        maximum: 2147483647
+                    x-kubernetes-preserve-unknown-fields: true
+                  evictionBlockers:
+                    type: object
+                    description: 'Rules for what keeps a pod from being evicted. Patterns match these names: karpenter.sh/do-not-disrupt,
+                      karpenter.sh/do-not-evict, cluster-autoscaler.kubernetes.io/safe-to-evict, descheduler.alpha.kubernetes.io/prefer-no-eviction,
+                      PodDisruptionBudget.'
+                    properties:
+                      allowed:
+                        type: array
+                        description: Each blocker must match one of these patterns. [] allows none.
+                        items:
+                          type: string
+                          maxLength: 512
+                        maxItems: 256
+                      denied:
+                        type: array
+                        description: No blocker may match one of these. This wins over allowed.
+                        items:
+                          type: string
+                          maxLength: 512
+                        maxItems: 256
+                    x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-preserve-unknown-fields: true
           status:
@@ -2569,7 +2691,8 @@ spec:
                 description: How many workloads break the policy, enforced or not.
               conditions:
                 type: array
-                description: 'Ready: the policy is valid. Conflicted: it clashes with other policies or the cluster.'
+                description: 'Ready: the policy is valid and in force. Conflicted: it clashes with other policies or the cluster.
+                  SafeToEnforce: enforcing this warn or audit policy would break no workload.'
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - type
@@ -2779,8 +2902,8 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   schedulerNames:
                     type: object
-                    description: Rules for spec.schedulerName. A default replaces default-scheduler. A pattern is a literal,
-                      or a prefix followed by *.
+                    description: Rules for spec.schedulerName. A default replaces default-scheduler, and the name that GKE
+                      writes for it. A pattern is a literal, or a prefix followed by *.
                     properties:
                       allowed:
                         type: array
@@ -2811,8 +2934,8 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   queues:
                     type: object
-                    description: Rules for the pod's label schedpolicy.dev/queue. A pattern is a literal, or a prefix followed
-                      by *.
+                    description: Rules for the pod's label schedpolicy.dev/queue. Without nodeNames beside it, it also denies
+                      spec.nodeName. A pattern is a literal, or a prefix followed by *.
                     properties:
                       allowed:
                         type: array
@@ -3805,6 +3928,67 @@ spec:
                         maxItems: 256
                     nullable: true
                     x-kubernetes-preserve-unknown-fields: true
+                  activeDeadlineSeconds:
+                    type: object
+                    description: 'How long a pod may run. Select batch pods for it: a Deployment''s template cannot have the
+                      field.'
+                    properties:
+                      max:
+                        type: integer
+                        description: The longest deadline permitted. A pod with none is past it.
+                        minimum: 1
+                        maximum: 2147483647
+                      default:
+                        type: integer
+                        description: Set on a pod that has no deadline.
+                        minimum: 1
+                        maximum: 2147483647
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  terminationGracePeriodSeconds:
+                    type: object
+                    description: How long a pod may take to stop.
+                    properties:
+                      max:
+                        type: integer
+                        description: The longest grace period permitted. Up to 30 is always allowed.
+                        minimum: 0
+                        maximum: 2147483647
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  tolerationSeconds:
+                    type: object
+                    description: How long a pod may stay on a node that is not-ready or unreachable.
+                    properties:
+                      max:
+                        type: integer
+                        description: The longest stay permitted. For ever is past it; up to 300 is always allowed.
+                        minimum: 0
+                        maximum: 2147483647
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  evictionBlockers:
+                    type: object
+                    description: 'Rules for what keeps a pod from being evicted. Patterns match these names: karpenter.sh/do-not-disrupt,
+                      karpenter.sh/do-not-evict, cluster-autoscaler.kubernetes.io/safe-to-evict, descheduler.alpha.kubernetes.io/prefer-no-eviction,
+                      PodDisruptionBudget.'
+                    properties:
+                      allowed:
+                        type: array
+                        description: Each blocker must match one of these patterns. [] allows none.
+                        items:
+                          type: string
+                          maxLength: 512
+                        maxItems: 256
+                      denied:
+                        type: array
+                        description: No blocker may match one of these. This wins over allowed.
+                        items:
+                          type: string
+                          maxLength: 512
+                        maxItems: 256
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-preserve-unknown-fields: true
               lifted:
                 type: array
@@ -3826,6 +4010,10 @@ spec:
                   - podAffinities
                   - podAntiAffinities
                   - topologySpread
+                  - activeDeadlineSeconds
+                  - terminationGracePeriodSeconds
+                  - tolerationSeconds
+                  - evictionBlockers
                 maxItems: 256
               expires:
                 type: string

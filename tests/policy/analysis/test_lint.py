@@ -56,6 +56,15 @@ CASES = {
     ),
     "allowed beside required": ([policy("a", queues(required=["x"], allowed=["y"]))], {"a allowed-beside-required"}),
     "a misspelt class": ([policy("a", {"priorityClassNames": {"denied": ["hihg"]}})], {"a unknown-class"}),
+    "DaemonSets escape a pool": ([policy("a", pool("a"), excludeDaemonSets=True)], {"a daemon-sets-escape"}),
+    "DaemonSets escape a taint": (
+        [policy("a", {"tolerations": {"allowed": []}}, excludeDaemonSets=True)],
+        {"a daemon-sets-escape"},
+    ),
+    "another policy holds DaemonSets": ([policy("a", OFF_DB, excludeDaemonSets=True), policy("b", pool("a"))], set()),
+    "DaemonSets escape no guard": ([policy("a", queues(default="q"), excludeDaemonSets=True)], set()),
+    "a deadline for all": ([policy("a", {"activeDeadlineSeconds": {"max": 9}})], {"a deadline-for-every-pod"}),
+    "a deadline for some": ([policy("a", {"activeDeadlineSeconds": {"max": 9}}, **selecting(a="b"))], set()),
     "a selector of nothing": (
         [
             policy(
@@ -72,7 +81,6 @@ CASES = {
 @pytest.mark.parametrize(("manifests", "expected"), CASES.values(), ids=CASES)
 def test_advice(manifests, expected):
     found = advise({"main": bound(*manifests)}, CLASSES)
-    # The cases use `queues` as a handy rule on names. Its own advice is tested with that on queues.
     assert {f"{advice.policy.name} {advice.code}" for advice in found} == expected
 
 

@@ -13,6 +13,7 @@ WORDING = {
     "priorityClassNames: {default: low}": 'priorityClassName "low"',
     "schedulerNames: {default: batch}": 'schedulerName "batch"',
     "queues: {default: q}": 'queue "q"',
+    "activeDeadlineSeconds: {default: 60}": "activeDeadlineSeconds 60",
     "tolerations: {default: [{key: a, operator: Exists}]}": 'toleration "a"',
     "tolerations: {default: [{operator: Exists, effect: NoSchedule}]}": 'toleration "*:NoSchedule"',
     "tolerations: {default: [{key: a, operator: Exists, effect: NoExecute, tolerationSeconds: 5}, {key: a, value: b}, "

@@ -12,6 +12,7 @@ from schedpolicy.admission.cpu_limit import TooCostly
 from schedpolicy.admission.metrics import internal_error
 from schedpolicy.admission.review import ADMITTED, MAX_WARNINGS, Decision, Request
 from schedpolicy.api.names import EXCEPTION, QUEUE, Json
+from schedpolicy.api.syntax import NAME
 from schedpolicy.crds.validation import dotted
 from schedpolicy.engine.cache.queue_advice import advise_on_queues
 from schedpolicy.kube.client import ApiError, Client
@@ -26,10 +27,13 @@ from schedpolicy.policy.exceptions import PolicyException, compile_valid
 from schedpolicy.policy.index import PolicyIndex
 from schedpolicy.policy.model import Policy, PolicyId, compile_policy
 from schedpolicy.policy.objects.parse import Platform
+from schedpolicy.policy.objects.pinning import taints_from
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.objects.scope import Scope
 from schedpolicy.policy.variables import Namespace
-from schedpolicy.workloads.built_in import KINDS, template_of
+from schedpolicy.workloads.built_in import template_of
+from schedpolicy.workloads.model import Template
+from schedpolicy.workloads.registry import templates_in
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +42,7 @@ WAIT_SECONDS = 0.8  # also ends a prediction that is waiting for the API server
 UNFINISHED = "not every namespace could be checked in time; the policy's status will show the result"
 # Past 4,096 characters in all, the API server cuts each warning to 256.
 MAX_CHARACTERS = 3800
+MAX_TEMPLATES = 32  # of one workload; the API server waits only two seconds for their warnings
 
 
 class Warnings:
@@ -75,16 +80,13 @@ class Warnings:
 
     def template(self, request: Request) -> Decision:
         """Admits every workload. An error must not reach the API server as a denial either."""
-        if request.kind not in KINDS or request.operation not in ("CREATE", "UPDATE"):
+        if request.operation not in ("CREATE", "UPDATE"):
             return ADMITTED
-        workload = request.new | {"kind": request.kind}
         try:
-            if not (policies := self._cache.bound(request.namespace)):
-                return ADMITTED
-            cluster = Cluster(
-                self._cache.classes(), self._runtime_classes(workload), self._platform, self._cache.claims()
-            )
-            return _warned(template_warnings(workload, request.namespace, policies, cluster))
+            if policies := self._cache.bound(request.namespace):
+                templates = templates_in(request.new | {"kind": request.kind})[:MAX_TEMPLATES]
+                found = (text for each in templates for text in self._on_template(each, request.namespace, policies))
+                return _warned(_within_size_limit(list(found)))
         except (ApiError, TooCostly) as error:
             fields = {"kind": request.kind, "namespace": request.namespace, "error": str(error)}
             log.warning("cannot judge a template", extra=fields)
@@ -92,10 +94,27 @@ class Warnings:
             internal_error("template", "cannot judge a template", kind=request.kind, namespace=request.namespace)
         return ADMITTED
 
+    def _on_template(self, template: Template, namespace: str, policies: Sequence[Policy]) -> list[str]:
+        try:
+            cluster = Cluster(
+                self._cache.classes(),
+                self._runtime_classes(template.workload),
+                self._platform,
+                self._cache.claims(),
+                taints_from(self._cache.node),
+            )
+            found = template_warnings(template.workload, namespace, policies, cluster)
+        except (AttributeError, LookupError, TypeError, ValueError):
+            if template.built_in:
+                raise
+            # An operator's schema may let anything through.
+            found = ["it is not a valid pod template, so no policy was tried on it"]
+        return found if template.built_in else [f"{dotted(template.path)}: {text}" for text in found]
+
     def _runtime_classes(self, workload: Json) -> dict[str, Json]:
-        """Few templates name one, so it is fetched rather than watched."""
-        name = template_of(workload)["spec"].get("runtimeClassName")
-        found = self._client.find(path("RuntimeClass", None, name), WAIT_SECONDS) if name else None
+        """Fetches the RuntimeClass that a template names. Few do, so they are not watched."""
+        name = template_of(workload)["spec"].get("runtimeClassName") or ""
+        found = self._client.find(path("RuntimeClass", None, name), WAIT_SECONDS) if NAME.accepts(name) else None
         return {name: found} if found else {}
 
 

@@ -82,6 +82,7 @@ _POLICY_COLUMNS = (
     _column("Precedence", ".spec.precedence", "integer"),
     _column("Ready", _condition("Ready", "status")),
     _column("Conflicted", _condition("Conflicted", "status")),
+    _column("Safe", _condition("SafeToEnforce", "status")),
     _column("Violations", ".status.violations", "integer"),
     _column("Conflict", _condition("Conflicted", "message"), wide=True),
 )

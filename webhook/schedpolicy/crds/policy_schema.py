@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sized
 from unicodedata import category
 
 from schedpolicy.api.claims import CLASS_RESOURCE
+from schedpolicy.api.evictions import BLOCKERS
 from schedpolicy.api.names import QUEUE_LABEL, Json
 from schedpolicy.api.syntax import LABEL_KEY, LABEL_VALUE, NAME, NAMESPACE, QUEUE_NAME, SCHEDULER, Syntax, quote
 from schedpolicy.crds import pod_schema
@@ -81,6 +82,11 @@ def _label_values(description: str, check: Check, values: Check | None = None) -
     return mapping(f'{description} ["*"] is every value.', array("", text("", _selector_value), values), check)
 
 
+def _blocker(entry: str) -> Iterator[str]:
+    if not any(name == entry or (entry.endswith("*") and name.startswith(entry[:-1])) for name in BLOCKERS):
+        yield f"{quote(entry)} matches none of {', '.join(BLOCKERS)}"
+
+
 RULES = record(
     "What pods may use, and what they get by default. A name, a label value or a taint value may contain $(namespace) "
     "or $(namespace.labels.KEY).",
@@ -93,8 +99,14 @@ RULES = record(
             "Bounds on the pod's resolved priority, which is 0 without a class.",
             {"min": integer("The lowest priority permitted."), "max": integer("The highest priority permitted.")},
         ),
-        "schedulerNames": _names("Rules for spec.schedulerName. A default replaces default-scheduler.", SCHEDULER),
-        "queues": _names(f"Rules for the pod's label {QUEUE_LABEL}.", QUEUE_NAME),
+        "schedulerNames": _names(
+            "Rules for spec.schedulerName. A default replaces default-scheduler, and the name that GKE writes for it.",
+            SCHEDULER,
+        ),
+        "queues": _names(
+            f"Rules for the pod's label {QUEUE_LABEL}. Without nodeNames beside it, it also denies spec.nodeName.",
+            QUEUE_NAME,
+        ),
         "nodeNames": _names(
             "Rules for the nodes that a pod names, in spec.nodeName or with matchFields.",
             NAME,
@@ -161,6 +173,28 @@ RULES = record(
                 pod_schema.SPREAD_CONSTRAINT,
                 pod_schema.distinct_constraints,
             ),
+        ),
+        "activeDeadlineSeconds": record(
+            "How long a pod may run. Select batch pods for it: a Deployment's template cannot have the field.",
+            {
+                "max": integer("The longest deadline permitted. A pod with none is past it.", 1),
+                "default": integer("Set on a pod that has no deadline.", 1),
+            },
+        ),
+        "terminationGracePeriodSeconds": record(
+            "How long a pod may take to stop.",
+            {"max": integer("The longest grace period permitted. Up to 30 is always allowed.", 0)},
+        ),
+        "tolerationSeconds": record(
+            "How long a pod may stay on a node that is not-ready or unreachable.",
+            {"max": integer("The longest stay permitted. For ever is past it; up to 300 is always allowed.", 0)},
+        ),
+        "evictionBlockers": record(
+            f"Rules for what keeps a pod from being evicted. Patterns match these names: {', '.join(BLOCKERS)}.",
+            {
+                "allowed": array("Each blocker must match one of these patterns. [] allows none.", text("", _blocker)),
+                "denied": array("No blocker may match one of these. This wins over allowed.", text("", _blocker)),
+            },
         ),
     },
 )
@@ -244,7 +278,9 @@ CLUSTER_SPEC = record(
         "namespaces": array("Namespaces to bind: names, or prefixes followed by *.", _NAMESPACE, most=MAX_NAMESPACES),
         "namespaceSelector": label_selector("Namespaces to bind, by label, besides those named. {} selects all."),
         "excludedNamespaces": array("Names or prefixes that are taken out again.", _NAMESPACE, most=MAX_NAMESPACES),
-        "excludeDaemonSets": boolean("Leaves out the pods that the DaemonSet controller creates."),
+        "excludeDaemonSets": boolean(
+            "Leaves out the pods that the DaemonSet controller creates. Whoever can create a DaemonSet then escapes."
+        ),
         "bindingMode": choice(
             "A pod must satisfy every all policy that binds it, and one of the any policies, if there are any.",
             ["all", "any"],
@@ -263,6 +299,9 @@ STATUS: Json = {
         "boundNamespaces": {"type": "integer", "description": "How many existing namespaces the policy binds."},
         "violations": {"type": "integer", "description": "How many workloads break the policy, enforced or not."},
         "conditions": CONDITIONS
-        | {"description": "Ready: the policy is valid. Conflicted: it clashes with other policies or the cluster."},
+        | {
+            "description": "Ready: the policy is valid and in force. Conflicted: it clashes with other policies or the "
+            "cluster. SafeToEnforce: enforcing this warn or audit policy would break no workload."
+        },
     },
 }

@@ -115,7 +115,7 @@ class Policy:
     @property
     def selects_pods(self) -> bool:
         """Whether it may leave some of a namespace's pods unbound."""
-        return bool(self.pod_selector.requirements or self.resource_selector or self.exclude_daemon_sets)
+        return self.has_selector or self.exclude_daemon_sets
 
     @property
     def selects_classes(self) -> bool:
@@ -123,9 +123,14 @@ class Policy:
         return self.resource_selector is not None and self.resource_selector.names_a_class
 
     @property
+    def has_selector(self) -> bool:
+        """Whether it picks pods by their labels or their resources."""
+        return bool(self.pod_selector.requirements or self.resource_selector)
+
+    @property
     def binds_claims(self) -> bool:
         """Whether it holds for all that is in a namespace, as it must to judge a claim, which belongs to no pod."""
-        return not (self.alternative or self.pod_selector.requirements or self.resource_selector)
+        return not (self.alternative or self.has_selector)
 
     def resolve(self, namespace: Namespace) -> "Policy":
         """The policy as it reads in this namespace. One without variables is returned as it is."""

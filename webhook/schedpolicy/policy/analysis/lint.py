@@ -36,7 +36,7 @@ def advise(bindings: Mapping[str, Sequence[Policy]], classes: Classes | None) ->
         alternatives = sorted((p for p in policies if p.alternative), key=lambda p: (-p.precedence, p.id))
         mandatory = [policy for policy in policies if not policy.alternative]
         for policy in policies:
-            found.update(_about_one(policy, mandatory, classes))
+            found.update(_about_one(policy, mandatory, classes), _about_binding(policy, mandatory))
         found.update(_omissions(alternatives))
         for place, policy in enumerate(alternatives):
             losses[policy.id].append(_why_it_loses(policy, alternatives[:place], mandatory, classes))
@@ -55,6 +55,34 @@ def _about_one(policy: Policy, mandatory: Sequence[Policy], classes: Classes | N
         imposed = (r for other in _in_force_with(policy, mandatory) for r in other.requirements)
         for key, code, message in rule.hints(policy.rules, None if policy.unresolved else imposed, classes):
             yield Advice(policy.id, (*_RULES, name, key), code, message)
+
+
+def _about_binding(policy: Policy, mandatory: Sequence[Policy]) -> Iterator[Advice]:
+    """Yields advice on the rules that do not suit the pods which their policy binds."""
+    for name, rule in policy.rules.items():
+        if rule.only_for_batch and not policy.has_selector:
+            message = (
+                "holds for every pod, so the pods of Deployments would be denied, or ended at the default deadline; "
+                "select the batch pods with a podSelector or a resourceSelector"
+            )
+            yield Advice(policy.id, (*_RULES, name), "deadline-for-every-pod", message)
+    if policy.exclude_daemon_sets and (undone := _undone_for_daemon_sets(policy, mandatory)):
+        message = (
+            f"undoes {' and '.join(undone)}: whoever can create a DaemonSet here can run pods on the nodes that this "
+            "guards; remove it, and put trusted agents in a namespace that the policy does not bind"
+        )
+        yield Advice(policy.id, ("spec", "excludeDaemonSets"), "daemon-sets-escape", message)
+
+
+def _undone_for_daemon_sets(policy: Policy, mandatory: Sequence[Policy]) -> list[str]:
+    """Returns the names of the rules that keep pods off nodes, unless another policy holds DaemonSets to as much."""
+    others = [o for o in _in_force_with(policy, mandatory) if not (o.exclude_daemon_sets or o.id.namespace)]
+    return [
+        name
+        for name, rule in policy.rules.items()
+        if (rule.imposed or rule.demanded or rule.reads_node)
+        and not any(name in other.rules and rule.no_stricter_than(other.rules[name]) for other in others)
+    ]
 
 
 def _in_force_with(policy: Policy, mandatory: Sequence[Policy]) -> Iterator[Policy]:

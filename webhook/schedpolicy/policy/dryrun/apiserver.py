@@ -15,9 +15,17 @@ from schedpolicy.policy.evaluation.claims import with_claims
 from schedpolicy.policy.evaluation.enforcement import Review, enforced, review_new
 from schedpolicy.policy.evaluation.patch import edited, without_merged_labels
 from schedpolicy.policy.model import Policy, reads_node
-from schedpolicy.policy.objects.parse import NODE_OUTAGES, Platform, read_new
+from schedpolicy.policy.objects.parse import Platform, read_new
 from schedpolicy.policy.objects.pinning import NodeTaints, pinned, unchecked
-from schedpolicy.policy.objects.pod import DEFAULT_SCHEDULER, PREFERRED, REQUIRED, Pod, label_keys
+from schedpolicy.policy.objects.pod import (
+    DEFAULT_SCHEDULER,
+    NODE_OUTAGES,
+    OUTAGE_SECONDS,
+    PREFERRED,
+    REQUIRED,
+    Pod,
+    label_keys,
+)
 from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
 from schedpolicy.policy.rules.base import section
 
@@ -25,7 +33,6 @@ SYSTEM_CLASSES = (
     PriorityClass("system-cluster-critical", 2_000_000_000),
     PriorityClass("system-node-critical", 2_000_001_000),
 )
-OUTAGE_SECONDS = 300
 
 
 class Refused(Exception):

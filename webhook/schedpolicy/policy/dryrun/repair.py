@@ -29,7 +29,8 @@ def repair(denied: Preview, admits: Callable[[Json], bool]) -> list[Step] | None
     pod = arriving(
         pod_of(denied.workload, denied.namespace), denied.cluster, creator_of(denied.workload), denied.policies
     )
-    draft = Draft(template_of(denied.workload), denied.cluster.classes, denied.cluster.runtime_classes)
+    takes_deadline = denied.workload["kind"] in ("Pod", "Job", "CronJob")
+    draft = Draft(template_of(denied.workload), denied.cluster.classes, denied.cluster.runtime_classes, takes_deadline)
     candidates = evaluate.options(pod, enforced(denied.policies))
     plans = (_plan(denied, draft, candidate, start) for candidate in candidates for start in _starts(draft, candidate))
     return next((plan for plan in sorted(filter(None, plans), key=len) if admits(changed(denied, plan))), None)

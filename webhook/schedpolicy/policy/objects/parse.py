@@ -8,17 +8,26 @@ from typing import Any
 
 import orjson
 
+from schedpolicy.api.evictions import blocking_annotations
 from schedpolicy.api.names import QUEUE_LABEL, TASK_GROUPS, Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.quantity import milli
 from schedpolicy.api.selectors import Labels, NodeTerm, Requirement
 from schedpolicy.api.taints import Toleration
 from schedpolicy.pacing.checkpoints import paced
-from schedpolicy.policy.objects.pod import DEFAULT_SCHEDULER, PREFERRED, REQUIRED, Form, Pod
+from schedpolicy.policy.objects.pod import (
+    DEFAULT_GRACE_SECONDS,
+    DEFAULT_SCHEDULER,
+    NODE_OUTAGES,
+    OUTAGE_SECONDS,
+    PREFERRED,
+    REQUIRED,
+    Form,
+    Pod,
+)
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.workloads.built_in import DAEMON_SET_USERS, daemon_tolerations
 
-NODE_OUTAGES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _POSITIVE = re.compile(r"\+?[0.]*[1-9]")  # how a quantity above zero starts, however large it is
 
 
@@ -69,6 +78,7 @@ def read_update(old: Json, new: Json, namespace: str, platform: Platform) -> tup
     A real DaemonSet's pod is then one that predates the policy: it can be edited, but not made worse.
     """
     before, after = _read(old, namespace, platform), _read(new, namespace, platform)
+    before = before._replace(deadline=after.deadline)  # an update can only set or shorten it, which is never worse
     if before.node_name and not authored(old, "spec", "nodeName"):  # then a scheduler set it
         before, after = before._replace(node_name=None), after._replace(node_name=None)
     if not _owned_by_daemon_set(old):
@@ -84,7 +94,9 @@ def read_stored(manifest: Json, platform: Platform) -> Pod:
 
 
 def _read(manifest: Json, namespace: str, platform: Platform) -> Pod:
-    spec = manifest["spec"]
+    spec, annotations = manifest["spec"], manifest["metadata"].get("annotations")
+    tolerations, long_stays = _tolerations(spec, platform)
+    grace = spec.get("terminationGracePeriodSeconds")
     pod = Pod(
         namespace,
         _labels(manifest["metadata"]),
@@ -94,9 +106,11 @@ def _read(manifest: Json, namespace: str, platform: Platform) -> Pod:
         scheduler=spec.get("schedulerName") or DEFAULT_SCHEDULER,
         runtime_class=spec.get("runtimeClassName") or None,
         node_name=spec.get("nodeName") or None,
-        tolerations=tuple(
-            [t for t in map(Toleration.parse, paced(spec.get("tolerations") or ())) if not platform.adds(t)]
-        ),
+        tolerations=tolerations,
+        long_stays=long_stays,
+        deadline=spec.get("activeDeadlineSeconds"),
+        grace_seconds=DEFAULT_GRACE_SECONDS if grace is None else grace,
+        blockers=blocking_annotations(annotations) if annotations else (),
         node_selector=spec.get("nodeSelector") or {},
         spread=tuple(map(Form.of_constraint, paced(spec.get("topologySpreadConstraints") or ()))),
     )
@@ -112,6 +126,17 @@ def _read(manifest: Json, namespace: str, platform: Platform) -> Pod:
         affinity=_forms(affinity.get("podAffinity") or {}, namespace),
         anti_affinity=_forms(affinity.get("podAntiAffinity") or {}, namespace),
     )
+
+
+def _tolerations(spec: Json, platform: Platform) -> tuple[tuple[Toleration, ...], tuple[Toleration, ...]]:
+    """Returns the pod's own tolerations, and those that look like the API server's but last longer."""
+    own, long_stays = [], []
+    for toleration in map(Toleration.parse, paced(spec.get("tolerations") or ())):
+        if not platform.adds(toleration):
+            own.append(toleration)
+        elif (toleration.seconds or 0) > OUTAGE_SECONDS and toleration not in platform.extra:
+            long_stays.append(toleration)
+    return tuple(own), tuple(long_stays)
 
 
 def _forms(affinity: Json, namespace: str) -> tuple[Form, ...]:

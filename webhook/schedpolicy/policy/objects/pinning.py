@@ -51,6 +51,11 @@ def taints_of(node: Json) -> list[Taint]:
     return list(map(Taint.parse, (node.get("spec") or {}).get("taints") or ()))
 
 
+def taints_from(find_node: Callable[[str], Json | None]) -> NodeTaints:
+    """Turns a look-up of Nodes into one of their taints."""
+    return lambda name: None if (node := find_node(name)) is None else taints_of(node)
+
+
 def pinned(pod: Pod, nodes: NodeTaints, platform: Platform) -> Pod:
     """Returns a new pod with the taints that it skips by naming its node. One that names none is returned as it is."""
     if not pod.node_name:

@@ -1,5 +1,6 @@
 """A pod, as policies see it: only what rules read, and without what the platform added."""
 
+import math
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
@@ -12,7 +13,11 @@ from schedpolicy.api.taints import Taint, Toleration
 DEFAULT_SCHEDULER = "default-scheduler"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+DEFAULT_GRACE_SECONDS = 30
+NODE_OUTAGES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+OUTAGE_SECONDS = 300  # for how long the API server lets a pod tolerate them, unless it says otherwise
 
+_OUTAGE_TAINTS = [Taint(key, "", "NoExecute") for key in NODE_OUTAGES]
 _NO_LABELS: Mapping[str, str] = MappingProxyType({})
 
 
@@ -20,6 +25,13 @@ def label_keys(term: Json) -> list[tuple[str, str]]:
     """The pod labels that the API server merges into the term's selector, each with the operator that it uses."""
     fields = (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
     return [(key, operator) for field, operator in fields for key in term.get(field) or ()]
+
+
+def outage_seconds(toleration: Toleration) -> float:
+    """Returns for how long the toleration keeps a pod on a node that is not ready or unreachable."""
+    if not any(map(toleration.tolerates, _OUTAGE_TAINTS)):
+        return 0
+    return math.inf if toleration.seconds is None else toleration.seconds
 
 
 class Form(NamedTuple):
@@ -48,6 +60,8 @@ class Form(NamedTuple):
 
 
 class Pod(NamedTuple):
+    """What rules read of one pod. With no arguments it is a pod that asks for nothing."""
+
     namespace: str = ""
     labels: Labels = _NO_LABELS
     resources: frozenset[str] = frozenset()  # those that its containers, task groups or claims request
@@ -70,3 +84,13 @@ class Pod(NamedTuple):
     missing_claims: tuple[str, ...] = ()  # the claims and templates that it names, and that do not exist
     skipped_taints: tuple[Taint, ...] = ()  # those of the node that it names, which no scheduler will check
     node_missing: bool = False  # the node that it names does not exist, so its taints cannot be known
+    deadline: int | None = None  # activeDeadlineSeconds
+    grace_seconds: int = DEFAULT_GRACE_SECONDS
+    long_stays: tuple[Toleration, ...] = ()  # timed tolerations of outages past 300 s, which `tolerations` leaves out
+    blockers: tuple[str, ...] = ()  # the annotations by which it blocks its eviction
+    budget: str = ""  # in the stand-in for a PodDisruptionBudget, why that allows no eviction
+
+    @property
+    def outage_seconds(self) -> float:
+        """For how long it may stay on a node that is not ready or unreachable. Up to 300 s may be given as less."""
+        return max(map(outage_seconds, (*self.tolerations, *self.long_stays)), default=0)

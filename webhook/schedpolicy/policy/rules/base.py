@@ -91,10 +91,6 @@ class AnalysedRule(AdmissionRule):
         """Yields the pod labels that decide whether a pod gets a default."""
         return ()
 
-    def barriers(self, pod: Pod, imposed: Imposed) -> Iterable[Breach]:
-        """For `explain`: the breaches by the tolerations and selectors with which the pod would reach a node."""
-        return ()
-
     def class_patterns(self) -> Iterable[str]:
         """Yields the names and patterns of PriorityClasses that it tells apart."""
         return ()
@@ -108,6 +104,7 @@ class CheckedRule(AdmissionRule):
     """The part of a rule that validation and `check` call, to find what is wrong within one policy."""
 
     default_checked_by: ClassVar[Group] = ()  # the other rules of its policy that must permit its default
+    only_for_batch: ClassVar[bool] = False  # whether it would end or deny the pods of a Deployment
 
     def dead_entries(self) -> Iterable[tuple[Path, str]]:
         """Yields the path and the text of each `required` or `allowed` entry that `denied` covers wholly."""

@@ -33,6 +33,7 @@ class Draft(NamedTuple):
     template: Json  # the `metadata` and `spec` that the author wrote
     classes: Classes
     runtime_classes: Mapping[str, Json]  # those that are known to exist
+    takes_deadline: bool = True  # Kubernetes refuses activeDeadlineSeconds in the template of a pod that runs for ever
 
     def at(self, *path: str | int) -> Any:
         value: Any = self.template

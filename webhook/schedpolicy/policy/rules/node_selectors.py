@@ -200,9 +200,6 @@ class NodeSelectors(NodeRule):
         own = {key: value for key, value in pod.node_selector.items() if str(SelectNodes(key, value)) not in recorded}
         return pod._replace(node_selector=own)
 
-    def barriers(self, pod: Pod, imposed: Imposed) -> Iterable[Breach]:
-        return self.breaches(pod, imposed)
-
     def node_requirements(self) -> Iterator[tuple[Path, Requirement]]:
         yield from ((("required",), requirement) for requirement in self.demanded)
         yield from ((("default",), Requirement(default.key, "In", (default.value,))) for default in self.default)

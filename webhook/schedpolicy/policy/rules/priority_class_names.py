@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from schedpolicy.api.names import Json
+from schedpolicy.api.names import DEFAULTED_ANNOTATION, Json
 from schedpolicy.api.selectors import Requirement
 from schedpolicy.api.syntax import quote
-from schedpolicy.policy.objects.cel import TRUE, all_of, any_of, negated, one_of, text_field
+from schedpolicy.policy.objects.cel import TRUE, Cel, all_of, any_of, atom, literal, negated, one_of, text_field
 from schedpolicy.policy.objects.patterns import listing
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.pod_cel import authored
@@ -43,6 +43,13 @@ class SetClass(Change):
         return f"priorityClassName {quote(self.name)}"
 
 
+def _recorded(name: str) -> Cel:
+    """Returns CEL for a class that some policy has set. A forged record gains nothing: the author may name a class."""
+    record = f'object.metadata.?annotations[?{literal(DEFAULTED_ANNOTATION)}].orValue("")'
+    line = f'" set priorityClassName \\"" + {name} + "\\""'
+    return atom(f"size({record}) <= 1024 && {record}.contains({line})", 4000)
+
+
 class PriorityClassNames(Names):
     name = "priorityClassNames"
     group = CLASS_RULES
@@ -59,7 +66,7 @@ class PriorityClassNames(Names):
     def proof(self, setting: Setting) -> Proof:
         name = text_field("object.spec", "priorityClassName")
         # A class that the client did not write may be the globalDefault, which counts as unset.
-        chosen = all_of(negated(one_of(name, [""])), authored("priorityClassName"))
+        chosen = all_of(negated(one_of(name, [""])), any_of(authored("priorityClassName"), _recorded(name)))
         complete = any_of(one_of(name, [self.default]), chosen) if self.default else TRUE
         return Proof(self.permits_optional(name), complete)
 

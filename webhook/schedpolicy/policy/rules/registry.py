@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 
 from schedpolicy.api.names import Json
+from schedpolicy.policy.rules.active_deadline_seconds import ActiveDeadlineSeconds
 from schedpolicy.policy.rules.admission import Group
 from schedpolicy.policy.rules.affinity import NodeAffinities, PodAffinities, PodAntiAffinities, TopologySpread
 from schedpolicy.policy.rules.base import Rule
 from schedpolicy.policy.rules.device_classes import DeviceClasses
+from schedpolicy.policy.rules.eviction_blockers import EvictionBlockers
 from schedpolicy.policy.rules.node_names import NodeNames
 from schedpolicy.policy.rules.node_selectors import NodeSelectors
 from schedpolicy.policy.rules.nodes import Nodes
@@ -15,6 +17,8 @@ from schedpolicy.policy.rules.priority_class_names import PriorityClassNames
 from schedpolicy.policy.rules.queues import Queues
 from schedpolicy.policy.rules.runtime_class_names import RuntimeClassNames
 from schedpolicy.policy.rules.scheduler_names import SchedulerNames
+from schedpolicy.policy.rules.termination_grace_period import TerminationGracePeriod
+from schedpolicy.policy.rules.toleration_seconds import TolerationSeconds
 from schedpolicy.policy.rules.tolerations import Tolerations
 
 # Within a group, the repairs of an earlier rule are preferred.
@@ -26,6 +30,7 @@ _TYPES: tuple[type[Rule], ...] = (
     RuntimeClassNames,
     DeviceClasses,
     NodeNames,
+    TolerationSeconds,
     Tolerations,
     Nodes,
     NodeSelectors,
@@ -33,9 +38,14 @@ _TYPES: tuple[type[Rule], ...] = (
     PodAffinities,
     PodAntiAffinities,
     TopologySpread,
+    ActiveDeadlineSeconds,
+    TerminationGracePeriod,
+    EvictionBlockers,
 )
 RULE_TYPES = {kind.name: kind for kind in _TYPES}
 CLAIM_RULES = frozenset({DeviceClasses.name})  # those that also judge ResourceClaims and their templates
+BUDGET_RULES = frozenset({EvictionBlockers.name})  # and PodDisruptionBudgets
+POD_GROUP_RULES = frozenset(Priority.group)  # and PodGroups
 
 
 def compile_rules(raw: Json) -> dict[str, Rule]:

@@ -12,9 +12,9 @@ from schedpolicy.crds.pod_schema import EFFECTS
 from schedpolicy.crds.validation import Problem
 from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.objects.cel import TRUE, Cel, all_of, any_of, atom, covered, negated, one_of, text_field
-from schedpolicy.policy.objects.parse import NODE_OUTAGES, Platform
+from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.patterns import EXAMPLE, FRESH, covers, listing, overlap
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import NODE_OUTAGES, Pod
 from schedpolicy.policy.objects.pod_cel import DAEMON, NAMES_NO_NODE, NO_DAEMON, TOLERATIONS
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.admission import Breach, Change, Imposed
@@ -23,6 +23,8 @@ from schedpolicy.policy.rules.draft import NODE_NAME, RUNTIME_CLASS, Draft, Step
 from schedpolicy.policy.rules.entry_list import EntryList
 from schedpolicy.policy.rules.gate import Proof, Setting
 from schedpolicy.workloads.built_in import daemon_tolerations
+
+TOLERATION_RULES = ("tolerations", "tolerationSeconds")
 
 # A taint's value has no sign, so a comparison that accepts neither of these accepts nothing.
 _EXTREMES = ("0", str(2**63 - 1))
@@ -143,8 +145,8 @@ def _from_platform(platform: Platform) -> Cel:
     return any_of(outage, *map(_equals_in_cel, sorted(platform.extra, key=repr)))
 
 
-def _from_daemon_set() -> Cel:
-    """One that the DaemonSet controller adds, and of which the pod has no second copy."""
+def from_daemon_set() -> Cel:
+    """Returns CEL for a toleration that the DaemonSet controller adds, and of which the pod has no second copy."""
 
     def among(tolerations: Iterable[Toleration]) -> Cel:
         return _within_in_cel(Taints(each.key, None, each.effect) for each in tolerations)
@@ -158,6 +160,8 @@ def _from_daemon_set() -> Cel:
 class Tolerations(EntryList[Taints]):
     name = "tolerations"
     field = "spec.tolerations"
+    group = TOLERATION_RULES
+    default_checked_by = ("tolerationSeconds",)
     default: tuple[AddTolerations, ...]
 
     def __init__(self, raw: Json) -> None:
@@ -205,7 +209,7 @@ class Tolerations(EntryList[Taints]):
         own = all_of(negated(platform), any_of(NO_DAEMON, negated(covered(_KEY, ["node.kubernetes.io/*"]))))
         allowed = TRUE if self._permitted is None else _within_in_cel(self._permitted)
         permitted = all_of(allowed, negated(_overlaps_in_cel(self.denied)))
-        judged = TRUE if permitted == TRUE else any_of(platform, all_of(_PLAIN, permitted), _from_daemon_set())
+        judged = TRUE if permitted == TRUE else any_of(platform, all_of(_PLAIN, permitted), from_daemon_set())
         required = (TOLERATIONS.some("t", all_of(_overlaps_in_cel([e]), _PLAIN, own)) for e in self.required)
         stated = (TOLERATIONS.some("t", all_of(one_of(_KEY, ["", change.key]), own)) for change in self.default)
         unpinned = NAMES_NO_NODE if self.reads_node else TRUE  # CEL cannot read a node's taints
@@ -213,7 +217,8 @@ class Tolerations(EntryList[Taints]):
 
     @classmethod
     def with_points(cls, pod: Pod, points: Sequence[Taints]) -> Pod:
-        return pod._replace(tolerations=(*pod.tolerations, *(point.toleration() for point in points)))
+        brief = (point.toleration()._replace(seconds=0 if point.effect == "NoExecute" else None) for point in points)
+        return pod._replace(tolerations=(*pod.tolerations, *brief))
 
     @classmethod
     def repairs(cls, draft: Draft, rules: Sequence[Rule]) -> Iterator[Step]:
@@ -246,9 +251,6 @@ class Tolerations(EntryList[Taints]):
         by_key = cls({"default": [toleration.json() for toleration in pod.tolerations]}).default
         own = (toleration for change in by_key if str(change) not in recorded for toleration in change.tolerations)
         return pod._replace(tolerations=tuple(own))
-
-    def barriers(self, pod: Pod, imposed: Imposed) -> Iterable[Breach]:
-        return (breach for breach in self.breaches(pod, imposed) if breach.key != "required")
 
     def platform_problems(self, platform: Platform) -> Iterator[Problem]:
         for index, toleration in enumerate(self._listed_defaults):
