@@ -14,6 +14,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from itertools import zip_longest
 from pathlib import Path
 from random import Random
@@ -44,14 +45,16 @@ def runs(seeds):
 
 def describe(decision):
     """The decision as text that depends on no address in memory."""
+    fields = {each.name: plain(getattr(decision, each.name)) for each in dataclasses.fields(decision)}
+    return f"{type(decision).__name__} {json.dumps({name: value for name, value in fields.items() if value})}"
 
-    def plain(value):
-        return sorted(map(str, value)) if isinstance(value, frozenset) else str(value)
 
-    fields = {each.name: getattr(decision, each.name) for each in dataclasses.fields(decision)}
-    if "patches" in fields:
-        fields["patches"] = [(each.kind, each.name, each.body, each.subresource) for each in fields["patches"]]
-    return f"{type(decision).__name__} {json.dumps({k: v for k, v in fields.items() if v}, default=plain)}"
+def plain(value):
+    if isinstance(value, Mapping):
+        return {str(key): plain(each) for key, each in value.items()}
+    if isinstance(value, frozenset):
+        return sorted(map(str, value))
+    return list(map(plain, value)) if isinstance(value, tuple | list) else value and str(value)
 
 
 def record(commit, seeds):

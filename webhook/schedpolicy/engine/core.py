@@ -152,9 +152,9 @@ class Engine:
             self.cluster.work += ATTEMPT
             self.attempts += 1
             if state.pending.is_periodic_retry(pod):
-                without_room = [each for each in (pod.gang.pending if pod.gang else [pod]) if not each.node]
-                self._cycle.schedule_one(pod, now)
-                self.placed_by_retry += sum(each.node is not None for each in without_room)
+                self._retry(pod, now)
+            elif self._cycle.place_plainly(pod, now):
+                continue
             else:
                 self._cycle.schedule_one(pod, now)
             for each in self._between_attempts:
@@ -165,6 +165,11 @@ class Engine:
         decisions = state.outbox.copy()
         state.outbox.clear()
         return decisions
+
+    def _retry(self, pod: Pod, now: float) -> None:
+        without_room = [each for each in (pod.gang.pending if pod.gang else [pod]) if not each.node]
+        self._cycle.schedule_one(pod, now)
+        self.placed_by_retry += sum(each.node is not None for each in without_room)
 
     def next_deadline(self) -> float | None:
         """When to call `schedule` if nothing happens before: 0.0 for at once, and None for never."""

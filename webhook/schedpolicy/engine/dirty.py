@@ -52,4 +52,5 @@ class Reconciler(Protocol):
 
 
 def earliest(deadlines: Iterable[float | None]) -> float | None:
-    return min((each for each in deadlines if each is not None), default=None)
+    known = [each for each in deadlines if each is not None]
+    return min(known) if known else None

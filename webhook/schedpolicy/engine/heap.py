@@ -1,7 +1,7 @@
 """Items kept in order while their keys change."""
 
 from collections.abc import Hashable, Iterator
-from heapq import heapify, heappop, heappush
+from heapq import heapify, heappop, heappush, heapreplace
 from itertools import count
 from typing import Any, Generic, TypeVar
 
@@ -11,7 +11,11 @@ _serial = count()  # breaks ties, so that items are never compared
 
 
 class Heap(Generic[T]):
-    """A heap in which a changed or removed entry stays behind until it surfaces."""
+    """Items in the order of keys that can change.
+
+    The entry of an item that is changed or removed stays in the heap until it surfaces. The top entry is never such
+    a one, so `first` is only a look.
+    """
 
     __slots__ = ("_entries", "_heap")
 
@@ -26,40 +30,51 @@ class Heap(Generic[T]):
         return item in self._entries
 
     def __iter__(self) -> Iterator[T]:
-        """In no particular order."""
+        """Yields the items in no particular order."""
         return iter(self._entries)
 
     def set(self, item: T, key: Any) -> None:
-        entry = self._entries.get(item)
-        if entry is None or entry[0] != key:
+        """Adds the item, or moves it."""
+        old = self._entries.get(item)
+        if old is None or old[0] != key:
             self._entries[item] = entry = (key, next(_serial), item)
-            heappush(self._heap, entry)
-            self._compact()
+            if old is not None and old is self._heap[0]:
+                heapreplace(self._heap, entry)
+            else:
+                heappush(self._heap, entry)
+            if len(self._heap) > len(self._entries):
+                self._tidy()
 
     def discard(self, item: T) -> None:
         if self._entries.pop(item, None):
-            self._compact()
+            self._tidy()
 
     def first(self) -> tuple[Any, T]:
         """The lowest key and its item. There must be one."""
-        heap, entries = self._heap, self._entries
-        while entries.get((entry := heap[0])[2]) is not entry:
-            heappop(heap)
-        return entry[0], entry[2]
+        return self._heap[0][::2]
 
     def second(self) -> tuple[Any, T] | None:
+        """The next key and item after `first`, if there is one."""
         if len(self._entries) < 2:
             return None
-        self.first()
         top = heappop(self._heap)
+        self._drop_stale_top()
         found = self.first()
         heappush(self._heap, top)
         return found
 
-    def _compact(self) -> None:
-        if len(self._heap) > 2 * len(self._entries) + 8 or not self._entries:
-            self._heap = list(self._entries.values())
-            heapify(self._heap)
+    def _tidy(self) -> None:
+        """Drops the stale entries at the top, or all of them once they are the majority."""
+        heap, entries = self._heap, self._entries
+        if len(heap) > 2 * len(entries) + 8:
+            heap[:] = entries.values()
+            heapify(heap)
+        self._drop_stale_top()
+
+    def _drop_stale_top(self) -> None:
+        heap, entries = self._heap, self._entries
+        while heap and entries.get(heap[0][2]) is not heap[0]:
+            heappop(heap)
 
 
 class Timers(Heap[T]):
@@ -68,10 +83,10 @@ class Timers(Heap[T]):
     __slots__ = ()
 
     def next(self) -> float | None:
-        return float(self.first()[0]) if self else None
+        return float(self._heap[0][0]) if self._heap else None
 
     def due(self, now: float) -> Iterator[T]:
-        while self and self.first()[0] <= now:
+        while self._heap and self._heap[0][0] <= now:
             item = self.first()[1]
             self.discard(item)
             yield item

@@ -27,6 +27,7 @@ V = TypeVar("V")
 ZONE = "topology.kubernetes.io/zone"
 
 _LARGEST = 2**63 - 1
+_FEW_ZONES = 32  # up to here, a look at each zone costs less than one at each node
 _NAME, _TAINTS = 0, 1  # the columns that are not labels
 
 
@@ -83,7 +84,6 @@ class Nodes:
         self._room: dict[tuple[str, bool], Numbers] = {}
         self._loads: Numbers = np.zeros(0)
         self._revisions: Numbers = np.zeros(0, np.int64)
-        self._order: Heap[Node] = Heap()
         self._zone_orders: dict[str | None, Heap[Node]] = defaultdict(Heap)
         self._stale: DirtySet[Node] = DirtySet()
         self._memos: list[Memo[Any, Any]] = []
@@ -93,6 +93,12 @@ class Nodes:
     def size(self) -> int:
         """The length of every column. Some rows are empty."""
         return len(self.by_row)
+
+    @property
+    def favours_room(self) -> bool:
+        """Whether the best node is likely to have room, and stays the best when others are filtered out."""
+        zones = self.by_zone()
+        return not (self.pack or self.devices.offered or (None in zones and len(zones) > 1))
 
     def memo(self, limit: int) -> Memo[Any, Any]:
         self._memos.append(Memo(limit))
@@ -169,7 +175,7 @@ class Nodes:
             del node.pods[pod]
         node.usage.add(pod.info.request, sign, pod.occupancy is TERMINATING)
         self.devices.charge(pod.info.request, sign)
-        self._stale.mark(node)
+        self._stale[node] = None
 
     def charge_alike(self, node: Node, placeholders: list[Pod], sign: int) -> None:
         for each in placeholders:
@@ -255,8 +261,10 @@ class Nodes:
         """The first of these nodes by allocation, and then by name."""
         if self._stale:
             self._refresh()
-        if self._order and mask[(head := self._order.first()[1]).row]:
-            return head
+        if 0 < len(self._zone_orders) <= _FEW_ZONES:
+            _, head = min(map(Heap.first, self._zone_orders.values()))
+            if mask[head.row]:
+                return head
         rows = mask.nonzero()[0]
         if not len(rows):
             return None
@@ -265,7 +273,7 @@ class Nodes:
         return self.at(tied[self._name_ranks().take(tied).argmin()] if len(tied) > 1 else tied[0])
 
     def by_zone(self) -> Mapping[str | None, Heap[Node]]:
-        """The nodes of each zone, and under None those of none, in the order of `first`. Not kept for `pack`."""
+        """The nodes of each zone, and under None those of none, in the order of `first`."""
         if self._stale:
             self._refresh()
         return self._zone_orders
@@ -297,13 +305,9 @@ class Nodes:
             for (resource, later), column in self._room.items():
                 column[row] = _clamped(node.room(resource, later))
             self._revisions[row] += 1
-            if node.info is ABSENT:
-                self._order.discard(node)
-            else:
+            if node.info is not ABSENT:
                 self._loads[row] = load = -node.load() if self.pack else node.load()
-                self._order.set(node, key := (load, node.name))
-                if not self.pack:
-                    self._zone_orders[node.info.labels.get(ZONE)].set(node, key)
+                self._zone_orders[node.info.labels.get(ZONE)].set(node, (load, node.name))
 
     def _grow(self) -> None:
         more = self.size // 8 + 8

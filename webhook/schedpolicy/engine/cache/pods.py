@@ -26,7 +26,7 @@ from schedpolicy.engine.decisions import PodRef
 from schedpolicy.engine.objects.node_spec import ABSENT
 from schedpolicy.engine.objects.pod_groups import DEFAULT_TIMEOUT
 from schedpolicy.engine.objects.pod_info import PodInfo
-from schedpolicy.engine.objects.requests import PODS, Usage
+from schedpolicy.engine.objects.requests import PODS, Request, Usage
 
 
 class Stage(IntEnum):
@@ -63,6 +63,7 @@ class Pod:
         "bound_at",
         "cover",
         "deleted",
+        "digest",
         "distinction",
         "due",
         "evicting",
@@ -94,6 +95,7 @@ class Pod:
     def __init__(self, uid: str, name: str, info: PodInfo, stage: Stage = IDLE) -> None:
         self.uid, self.name, self.info, self.stage = uid, name, info, stage
         self.node: Node | None = None
+        self.digest: int | None = None  # of the JSON that `info` was read from
         self.occupancy = ACTIVE
         self.gang: Gang | None = None
         self.deleted = False  # it has a deletionTimestamp
@@ -148,6 +150,14 @@ class Node:
         info = self.info
         free = (info.allocatable.get(resource) or info.served.get(resource, 0)) - self.usage.total.get(resource, 0)
         return free + self.usage.leaving.get(resource, 0) if later else free
+
+    def has_room_for(self, request: Request) -> bool:
+        """Whether that much of its allocatable is free now."""
+        whole, used = self.info.allocatable, self.usage.total
+        for name, amount in request:  # noqa: SIM110 (a generator takes twice as long)
+            if used.get(name, 0) + amount > whole.get(name, 0):
+                return False
+        return True
 
     def load(self) -> float:
         """The mean of the allocated parts of CPU and memory. Between equals, the number of pods decides."""

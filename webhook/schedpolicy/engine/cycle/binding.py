@@ -46,6 +46,13 @@ class Binder:
         if not self._proceed(cycle, now):
             self._cycles.set(cycle, now + CYCLE_TIMEOUT)
 
+    def bind_at_once(self, pod: Pod, node: Node) -> None:
+        """Does what `start` would for one pod whose pipeline is plain."""
+        self._state.advance(pod, ASSUMED)
+        self._binds[bind := self._bind(pod, node)] = pod
+        self._state.outbox.append(bind)
+        self.mark_dirty()
+
     def mark_dirty(self) -> None:
         self._dirty = bool(self._cycles)
 
@@ -107,12 +114,12 @@ class Binder:
             self._check_places(cycle)
             if not cycle.permitted and not self._permit(cycle):
                 return False
-            gates = self._state.framework.pipeline
+            pipeline = self._state.framework.pipeline
             if cycle.patching or not all(
-                plugin.prepared(pod, node) for pod, node in cycle.places.items() for plugin in gates(pod).gates
+                plugin.prepared(pod, node) for pod, node in cycle.places.items() for plugin in pipeline(pod).gates
             ):
                 return False
-            binds = {self._bind(pod, node): pod for pod, node in cycle.places.items()}
+            binds = {self._bind(pod, node, pipeline(pod).binders): pod for pod, node in cycle.places.items()}
         except Exception as error:
             self._abort(cycle, self._state.explain(error), now)
             return True
@@ -154,9 +161,9 @@ class Binder:
         cycle.patching += len(decisions)
         return decisions
 
-    def _bind(self, pod: Pod, node: Node) -> Bind:
+    def _bind(self, pod: Pod, node: Node, binders: Iterable[Plugin] = ()) -> Bind:
         annotations: dict[str, str] = {}
-        for plugin in self._state.framework.pipeline(pod).binders:
+        for plugin in binders:
             annotations |= plugin.bind(pod, node)
         if self._state.cluster.queues.declared:
             annotations[PLACED_IN_ANNOTATION] = f"{pod.uid}/{pod.info.queue}"

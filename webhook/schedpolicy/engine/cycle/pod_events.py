@@ -31,7 +31,7 @@ from schedpolicy.engine.framework.registry import PluginError
 from schedpolicy.engine.kinds import DEVICE_CLASS
 from schedpolicy.engine.objects.errors import UNREADABLE, explain
 from schedpolicy.engine.objects.pod_groups import TASK_GROUPS, UNGROUPED, Grouping, grouping_of
-from schedpolicy.engine.objects.pod_info import CRITICAL, PodInfo, read_pod, unreadable_pod
+from schedpolicy.engine.objects.pod_info import CRITICAL, PodInfo, digest_of, read_pod, unreadable_pod
 from schedpolicy.workloads.gang import PodFields
 
 
@@ -65,18 +65,13 @@ class PodEventHandler:
             elif stage is not BOUND and not nominated:
                 self._remove(meta["uid"])
                 return
-        info = (
-            unreadable_pod(raw, ours, f"the scheduler cannot use this pod: {fault}") if fault else self.read(raw, ours)
-        )
-        if info.shield == CRITICAL and info.namespace not in self._cluster.config.exempt_namespaces:
-            info = info._replace(shield="system-priority")  # any tenant may name a system class
-        if len(info.request) > MAX_RESOURCES:
-            info = self._oversized.cut_down(meta["uid"], info)
         pod = self._cluster.pods.get(meta["uid"])
-        if pod and pod.stage in (ASSUMED, BOUND) and info.queue != pod.info.queue:
-            info = info._replace(queue=pod.info.queue)  # or a new label would get it round its queue's max
-        if pod and pod.info.resolutions:
-            info = info.resolved(pod.info.resolutions)
+        digest = self._digest(meta, spec, status) if ours and not fault else None
+        # A pod that someone else has bound is read again, since its `placed-in` annotation counts from now on.
+        if pod and digest and digest == pod.digest and (stage is not BOUND or pod.stage in (ASSUMED, BOUND)):
+            info = pod.info
+        else:
+            info = self._info(raw, ours, fault, pod)
         if info.grouping.options:
             info = self._resolved(info)
             excused = info.grouping.opted_out and not info.grouping.gang and not deleted and stage is not IDLE
@@ -86,10 +81,11 @@ class PodEventHandler:
         if pod is None:
             pod = self._admit(Pod(meta["uid"], meta["name"], info), status, IDLE if nominated else stage, deleted)
         else:
-            if info != pod.info or deleted != pod.deleted:
+            if (info is not pod.info and info != pod.info) or deleted != pod.deleted:
                 self._revise(pod, info, deleted)
             if ours and not self._deciding:
                 self._adopt_status(pod, status if stage is PENDING else {})
+        pod.digest = digest
         if stage is BOUND:
             self._bind(pod, spec["nodeName"], meta, status)
         elif nominated:
@@ -141,6 +137,26 @@ class PodEventHandler:
                 self._cluster.stamp([pod], now)
                 self._cluster.relocate(pod, node, RESERVED if node else ACTIVE)
                 self._state.framework.reserves.find(pod)
+
+    def _digest(self, meta: Json, spec: Json, status: Json) -> int | None:
+        try:
+            return None if self._cluster.config.plugins else digest_of(meta, spec, status)  # a plugin may read anything
+        except UNREADABLE:
+            return None
+
+    def _info(self, raw: Json, ours: bool, fault: str, known: Pod | None) -> PodInfo:
+        """Reads the pod, and corrects what a tenant could gain by writing it."""
+        if fault:
+            info = unreadable_pod(raw, ours, f"the scheduler cannot use this pod: {fault}")
+        else:
+            info = self.read(raw, ours)
+        if info.shield == CRITICAL and info.namespace not in self._cluster.config.exempt_namespaces:
+            info = info._replace(shield="system-priority")  # any tenant may name a system class
+        if len(info.request) > MAX_RESOURCES:
+            info = self._oversized.cut_down(raw["metadata"]["uid"], info)
+        if known and known.stage in (ASSUMED, BOUND) and info.queue != known.info.queue:
+            info = info._replace(queue=known.info.queue)  # or a new label would get it round its queue's max
+        return info.resolved(known.info.resolutions) if known and known.info.resolutions else info
 
     def _remove(self, uid: str) -> None:
         if pod := self._cluster.pods.pop(uid, None):

@@ -20,6 +20,7 @@ _FEW_MEMBERS = 100
 class SchedulingCycle:
     def __init__(self, state: SchedulerState, binder: Binder, evictions: Evictions) -> None:
         self._state, self._binder, self._evictions = state, binder, evictions
+        self._extended = bool(state.cluster.config.plugins or state.cluster.config.extenders)
 
     def schedule_one(self, pod: Pod, now: float) -> None:
         """Afterwards the pod is placed, unschedulable, or in a class of its own."""
@@ -40,6 +41,30 @@ class SchedulingCycle:
             self._mark_unschedulable([pod], Wait(None), now)
         else:
             self._attempt([pod], 1, now, None)
+
+    def place_plainly(self, pod: Pod, now: float) -> bool:
+        """Binds a pod that uses no feature and fits in free room, without the cost of a trial. Returns whether it did.
+
+        It takes the node that an attempt would. Any other pod, and any failure, is left to the attempt.
+        """
+        cluster, framework, queue, info = self._state.cluster, self._state.framework, pod.queue, pod.info
+        grouped = pod.gang or info.grouping.task_group or info.grouping.declares_hold
+        troubled = info.problem or queue.missing or pod.node or pod.retry_at > now or pod in self._binder.undoing
+        if grouped or troubled or queue.quota or self._extended:
+            return False
+        if len(info.constraints.selections) > 1 or (cluster.queues.declared and cluster.queues.overrun([pod])):
+            return False
+        try:
+            pipeline = framework.pipeline(pod)
+            node = framework.choose(pod, pipeline) if pipeline.is_plain else None
+        except Exception:  # the attempt meets it too, and reports it
+            return False
+        if node is None:
+            return False
+        cluster.relocate(pod, node)
+        cluster.stamp([pod], now)
+        self._binder.bind_at_once(pod, node)
+        return True
 
     def _wait_for_members(self, pod: Pod, gang: Gang, now: float) -> None:
         """For a large gang, at a cost that does not grow with the members that have come."""

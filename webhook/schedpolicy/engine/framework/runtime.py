@@ -41,6 +41,11 @@ class Pipeline:
             if not (plugin.static and self._run_once(plugin, pod, present)):
                 self.filters.append(plugin)
         self.allowed = passing(present, self.static)
+        # Nothing runs between the choice of a node and the bind, so there is nothing to undo.
+        self.is_plain = not (self.reservers or self.gates or self.binders)
+        self.needs_only_room = not (self.pre_filters or self.refusal or pod.info.constraints.anti_affinity) and all(
+            isinstance(plugin, NodeResourcesFit | InterPodAntiAffinity) for plugin in self.filters
+        )
 
     def _run_once(self, plugin: Plugin, pod: Pod, present: Mask) -> bool:
         """False if the result cannot be kept, because the plugin says that more than a change to a node cures it."""
@@ -193,6 +198,18 @@ class Framework:
         for name, amount in self.demand(pod):
             most = np.minimum(most, np.maximum(room(name), 0) // float(amount))
         return most
+
+    def choose(self, pod: Pod, pipeline: Pipeline) -> Node | None:
+        """The best node that passes the filters. Raises `Refusal`.
+
+        The node that is best whatever its room usually has room, so that one is checked before all are filtered.
+        """
+        nodes, scores = self.cluster.nodes, self.scores(pod)
+        if pipeline.needs_only_room and nodes.favours_room and not self.cluster.topology.repelling(pod):
+            node = self.best(pod, pipeline.allowed, scores)
+            if node is None or node.has_room_for(pod.info.request):
+                return node
+        return self.best(pod, self.filter(pod)[0], scores)
 
     def scores(self, pod: Pod) -> list[Numbers]:
         return [scores for plugin in self.pipeline(pod).scores if (scores := plugin.score(pod)) is not None]

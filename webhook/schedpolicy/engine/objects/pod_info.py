@@ -7,6 +7,8 @@ from sys import intern
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+import orjson
+
 from schedpolicy.api.names import PLACED_IN_ANNOTATION, QUEUE_LABEL, Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.selectors import Labels
@@ -26,6 +28,7 @@ MAX_SECONDS = 100 * 365 * 86_400  # a longer deadline or grace period counts as 
 NO_DATA: tuple[tuple[str, Hashable], ...] = ()
 
 _MIRROR = "kubernetes.io/config.mirror"
+_SCHEDULING_STATUS = frozenset({"phase", "conditions", "qosClass", "nominatedNodeName", "observedGeneration"})
 _PLAIN_FIELDS = (
     *("containers", "initContainers", "resources", "overhead", "hostNetwork", "nodeName", "priority"),
     *("restartPolicy", "activeDeadlineSeconds", "terminationGracePeriodSeconds"),
@@ -152,6 +155,20 @@ def read_pod(raw: Json, ours: bool, plugin_data: tuple[tuple[str, Hashable], ...
         (),
         extended,
     )
+
+
+def digest_of(meta: Json, spec: Json, status: Json) -> int | None:
+    """A hash of all that `read_pod` reads, but for what a Binding sets. None once a kubelet has written the status.
+
+    It takes a fraction of the time of `read_pod`, which it saves when a pod comes back only with its condition or node.
+    """
+    if not _SCHEDULING_STATUS.issuperset(status):
+        return None
+    spec, annotations = dict(spec), dict(meta.get("annotations") or ())
+    spec.pop("nodeName", None)
+    annotations.pop(PLACED_IN_ANNOTATION, None)
+    own = meta.get("labels"), meta.get("ownerReferences"), meta.get("creationTimestamp")
+    return hash(orjson.dumps((own, annotations, spec)))
 
 
 def unreadable_pod(raw: Json, ours: bool, problem: str) -> PodInfo:
