@@ -35,4 +35,4 @@ class Config:
     node_order: NodeOrderName = "auto"
     plugins: tuple[str, ...] = ()  # names in the entry point group `schedpolicy.plugins`
     extenders: tuple[Extender, ...] = ()
-    exempt_namespaces: Collection[str] = ("kube-system",)  # only there does a system priority class stop a reclaim
+    exempt_namespaces: Collection[str] = ("kube-system",)  # patterns; only there does a system class stop a reclaim

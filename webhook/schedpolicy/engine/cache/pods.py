@@ -70,6 +70,7 @@ class Pod:
         "expected_start",
         "failures",
         "gang",
+        "gang_record",
         "info",
         "last_condition",
         "name",
@@ -98,6 +99,7 @@ class Pod:
         self.digest: int | None = None  # of the JSON that `info` was read from
         self.occupancy = ACTIVE
         self.gang: Gang | None = None
+        self.gang_record = ""  # the gang's minimum as its Binding recorded it; it does not change while BOUND
         self.deleted = False  # it has a deletionTimestamp
         self.evicting = False  # its eviction has been asked for
         self.started = False  # it is past the phase Pending, so that budgets protect it
@@ -179,14 +181,13 @@ class Gang:
         self.placed_roles: Counter[str] = Counter()
         self.assumed: dict[Pod, None] = {}
         self.retry_at = 0.0  # of an eviction that failed
-        self._started_with = 0  # its minimum when it got its first node, or was last whole
 
     def __repr__(self) -> str:
         return f"gang {quote(self.name)}"
 
     @property
     def minimum(self) -> int:
-        """The largest size that a live member or their workload declares, or 0 if none does."""
+        """The size that its members or their workload declare, or the lower one that it runs with. 0 if unknown."""
         return self.spec.needs.total
 
     @property
@@ -234,14 +235,8 @@ class Gang:
         return not self.spec.needs.roles or not self.lacking_roles(self.placed_roles + roles_of(pods))
 
     def is_partly_bound(self) -> bool:
-        """Whether it has lost members, or some binds. One that is only short of a raised size is not."""
-        if not self.placed:
-            self._started_with = 0
-        elif self.lacking <= 0:
-            self._started_with = self.minimum
-        elif not self._started_with:
-            self._started_with = min(pod.info.grouping.size or self.minimum for pod in self.placed)
-        return self.lacking > 0 and 0 < self.minimum <= self._started_with
+        """Whether it has lost members, or some of its binds."""
+        return bool(self.placed) and self.lacking > 0
 
     def deadline(self) -> float | None:
         """When its bound members are to be evicted, if it is partly bound and has enough members to be whole."""
@@ -265,7 +260,7 @@ class Gang:
         if pod.stage is SUCCEEDED and not pod.deleted:
             self.spec.count_succeeded(info, sign)
         elif pod.stage is not IDLE and not pod.deleted:
-            self.spec.count_live(info, pod.stage is BOUND, sign)
+            self.spec.count_live(info, pod.stage is BOUND, sign, pod.gang_record)
 
     def count_placed(self, pod: Pod, sign: int) -> None:
         enrol(self.placed, pod, sign)

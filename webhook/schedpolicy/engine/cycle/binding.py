@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from schedpolicy.api.names import PLACED_IN_ANNOTATION
+from schedpolicy.engine.cache.gang_minimum import GANG_MINIMUM
 from schedpolicy.engine.cache.pods import ASSUMED, BOUND, Gang, Node, Pod
 from schedpolicy.engine.cycle.state import SchedulerState
 from schedpolicy.engine.cycle.undo import Undoing
@@ -167,6 +168,8 @@ class Binder:
             annotations |= plugin.bind(pod, node)
         if self._state.cluster.queues.declared:
             annotations[PLACED_IN_ANNOTATION] = f"{pod.uid}/{pod.info.queue}"
+        if pod.gang:
+            annotations[GANG_MINIMUM] = pod.gang_record = pod.gang.spec.needs.record
         extenders = self._state.extenders
         extender = extenders.binder(pod) if extenders.cluster.config.extenders else None
         return Bind(pod.ref, node.name, annotations, extender, pod.info.queue)

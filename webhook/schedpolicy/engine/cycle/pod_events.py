@@ -9,6 +9,7 @@ from schedpolicy.api.names import Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.times import parse_timestamp
 from schedpolicy.engine.cache.devices import extended_names
+from schedpolicy.engine.cache.gang_minimum import GANG_MINIMUM
 from schedpolicy.engine.cache.pods import (
     ACTIVE,
     ASSUMED,
@@ -32,6 +33,7 @@ from schedpolicy.engine.kinds import DEVICE_CLASS
 from schedpolicy.engine.objects.errors import UNREADABLE, explain
 from schedpolicy.engine.objects.pod_groups import TASK_GROUPS, UNGROUPED, Grouping, grouping_of
 from schedpolicy.engine.objects.pod_info import CRITICAL, PodInfo, digest_of, read_pod, unreadable_pod
+from schedpolicy.policy.objects.patterns import Patterns
 from schedpolicy.workloads.gang import PodFields
 
 
@@ -42,6 +44,7 @@ class PodEventHandler:
         self._nominees: DirtySet[Pod] = DirtySet()  # found with a nominatedNodeName
         self._to_resolve = state.cluster.gangs.to_resolve.subscribe()
         self._oversized = OversizedRequests(state.cluster.nodes)
+        self._exempt = Patterns(state.cluster.config.exempt_namespaces)
         self._deciding = False  # until then, another replica may be writing the pods' status
 
     def read(self, raw: Json, ours: bool) -> PodInfo:
@@ -74,7 +77,7 @@ class PodEventHandler:
             info = self._info(raw, ours, fault, pod)
         if info.grouping.options:
             info = self._resolved(info)
-            excused = info.grouping.opted_out and not info.grouping.gang and not deleted and stage is not IDLE
+            excused = info.grouping.is_excused and not deleted and stage is not IDLE
             self._set_outsider(meta["uid"], info.namespace, info.grouping if excused else UNGROUPED)
         if info.problem and (pod is None or pod.info.problem != info.problem):
             self._state.outbox.append(Invalid("Pod", info.namespace, meta["name"], meta["uid"], info.problem))
@@ -150,7 +153,7 @@ class PodEventHandler:
             info = unreadable_pod(raw, ours, f"the scheduler cannot use this pod: {fault}")
         else:
             info = self.read(raw, ours)
-        if info.shield == CRITICAL and info.namespace not in self._cluster.config.exempt_namespaces:
+        if info.shield == CRITICAL and not self._exempt.covers(info.namespace):
             info = info._replace(shield="system-priority")  # any tenant may name a system class
         if len(info.request) > MAX_RESOURCES:
             info = self._oversized.cut_down(raw["metadata"]["uid"], info)
@@ -245,6 +248,8 @@ class PodEventHandler:
             if ours:
                 pod.bound_at, pod.retry_at, pod.failures = _bind_time(pod, status), 0.0, 0
                 pod.since = pod.since or max(pod.bound_at, 1.0)
+                if pod.info.grouping is not UNGROUPED:
+                    pod.gang_record = (meta.get("annotations") or {}).get(GANG_MINIMUM, "")
             self._state.advance(pod, BOUND)
         if pod.deleted or pod.evicting:
             self._state.terminations.begin(pod, node, _time(meta.get("deletionTimestamp")) or pod.due)

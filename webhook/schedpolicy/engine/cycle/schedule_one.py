@@ -4,17 +4,16 @@ from schedpolicy.engine.cache.pods import Gang, Pod
 from schedpolicy.engine.cycle.attempt import Asking, Attempt, Failed, Nominated, Placed, Saved
 from schedpolicy.engine.cycle.binding import Binder
 from schedpolicy.engine.cycle.evictions import Evictions
-from schedpolicy.engine.cycle.messages import gangs
+from schedpolicy.engine.cycle.gang_members import choose_members
 from schedpolicy.engine.cycle.state import SchedulerState
 from schedpolicy.engine.decisions import Reason
-from schedpolicy.engine.events import Change, completion, reshaping
+from schedpolicy.engine.events import Change, reshaping
 from schedpolicy.engine.framework.trial import Trial
 from schedpolicy.engine.heap import backoff
 from schedpolicy.engine.pending.entries import Message, Wait
 
 # An extender does not say when it has changed its mind.
 FIRST_ASK_AGAIN, LONGEST_ASK_AGAIN = 5.0, 60.0
-_FEW_MEMBERS = 100
 
 
 class SchedulingCycle:
@@ -29,10 +28,11 @@ class SchedulingCycle:
             self._mark_unschedulable([pod], Wait(Message(Reason.ERROR, pod.info.problem)), now)
         elif pod.queue.missing:
             self._mark_unschedulable([pod], Wait(Message(Reason.QUEUE_NOT_FOUND, pod.queue.missing)), now)
-        elif gang and len(gang.pending) > _FEW_MEMBERS and gang.is_incomplete:
-            self._wait_for_members(pod, gang, now)
-        elif gang and (gang.problem or gang.lacking > 0):
-            self._schedule_gang(gang, now)
+        elif gang and (choice := choose_members(pod, gang, self._state, self._binder, now)):
+            if choice.tried:
+                self._attempt(list(choice.tried), choice.needed, now, gang, may_preempt=not choice.waiting)
+            if choice.wait:
+                self._mark_unschedulable(list(choice.waiting), choice.wait, now)
         elif pod.info.grouping.problem and pod.info.grouping.declares_hold:
             self._mark_unschedulable([pod], Wait(Message(Reason.GANG_INCOMPLETE, pod.info.grouping.problem)), now)
         elif pod.retry_at > now:
@@ -65,26 +65,6 @@ class SchedulingCycle:
         cluster.stamp([pod], now)
         self._binder.bind_at_once(pod, node)
         return True
-
-    def _wait_for_members(self, pod: Pod, gang: Gang, now: float) -> None:
-        """For a large gang, at a cost that does not grow with the members that have come."""
-        self._mark_unschedulable(
-            [pod], Wait(gangs.incomplete(gang, gang.pending), {completion(gang)}, rewording={gang}), now
-        )
-
-    def _schedule_gang(self, gang: Gang, now: float) -> None:
-        members = [pod for pod in gang.pending if not pod.queue.missing]
-        resting = [pod for pod in members if pod.retry_at > now]
-        if gang.problem or not gang.can_be_made_whole(members):
-            self._mark_unschedulable(members, Wait(gangs.incomplete(gang, members)), now)
-        elif resting and not gang.can_be_made_whole([pod for pod in members if pod.retry_at <= now]):
-            self._mark_unschedulable(members, Wait(None, until=min(pod.retry_at for pod in resting)), now)
-        elif (gang.assumed and self._binder.is_binding(gang)) or any(pod in self._binder.undoing for pod in members):
-            self._mark_unschedulable(members, Wait(None), now)
-        else:
-            self._attempt([pod for pod in members if pod.retry_at <= now], gang.lacking, now, gang, not resting)
-            if resting:
-                self._mark_unschedulable(resting, Wait(None, until=min(pod.retry_at for pod in resting)), now)
 
     def _attempt(self, pods: list[Pod], needed: int, now: float, gang: Gang | None, may_preempt: bool = True) -> None:
         state = self._state

@@ -18,7 +18,7 @@ from schedpolicy.engine.objects.requests import total_of
 from schedpolicy.engine.pending.entries import Message, Wait
 from schedpolicy.engine.pending.gauges import Gauge, MaxRoom, MaxRoomAtBest, is_within, standing_gauges
 from schedpolicy.engine.pending.hints import Bottleneck, Hindsight, QueueingHint
-from schedpolicy.engine.placement.domains import topology_of
+from schedpolicy.engine.placement.domains import topology_keys
 from schedpolicy.engine.placement.placer import FitError, PodSet
 from schedpolicy.engine.plugins.interface import Check
 from schedpolicy.engine.plugins.node_resources_fit import RoomCheck
@@ -166,12 +166,12 @@ def _narrow_to_own_labels(found: Findings, wait: Wait) -> None:
         return
     if any(each.refusal for each in found.all_errors()) or any(map(_reads_unknown_labels, infos)):
         return
-    constraints, topology = {info.constraints for info in infos}, topology_of(found.pods[0])
+    constraints = {info.constraints for info in infos}
     keys = {key for each in constraints for key in each.node_label_keys}
     keys |= {term.topology_key for pod in found.pods for term in cluster.topology.repelling(pod)}
     topics: set[Topic] = {Change.NODE_BEYOND_LABELS, *map(relabelling, keys)}
     wait.topics.remove(Change.NODE)
-    wait.topics |= set(map(relabelling, filter(None, (topology.required, *topology.preferred))))
+    wait.topics |= set(map(relabelling, topology_keys(found.pods)))
     known = all(name in cluster.nodes.capacity for info in infos for name, _ in info.request)
     if wait.hint and not found.overrun and known and _lacks_only_room(found):
         wait.topics.add(Change.ROOM)  # a node that changes is offered to the hint, like freed room

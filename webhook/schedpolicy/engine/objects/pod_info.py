@@ -123,7 +123,7 @@ def read_pod(raw: Json, ours: bool, plugin_data: tuple[tuple[str, Hashable], ...
     annotations = meta.get("annotations") or {}
     owner = controller_of(meta) or {}
     controller = intern(owner.get("uid") or f"{owner['kind']}/{owner['name']}") if owner else ""
-    grouping = grouping_of(PodFields(labels, annotations, spec, owner))
+    grouping = grouping_of(PodFields(labels, annotations, spec, owner, meta.get("name", "")))
     shield, deadline = _shield(priority, owner, annotations), spec.get("activeDeadlineSeconds")
     grace = min(max(int(spec.get("terminationGracePeriodSeconds", 30)), 0), MAX_SECONDS)
     # It is `UID/QUEUE`. The UID makes a copied or forged one void.
