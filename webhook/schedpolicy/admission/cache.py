@@ -74,8 +74,7 @@ class Cache:
 
     def claims(self) -> Claims:
         """Returns a reader of claims for one review. It fetches what it is asked for, or raises ApiError."""
-        reader = ClaimReader(self._client, FETCH_SECONDS)
-        return lambda name: _fetch(lambda: reader(name))
+        return ClaimReader(self._client, FETCH_SECONDS)
 
     def node(self, name: str) -> Json | None:
         """Fetches a Node, or returns None if there is no such one. Raises ApiError.

@@ -8,7 +8,7 @@ from datetime import timedelta
 from schedpolicy.api.errors import UserError
 from schedpolicy.cli import options
 from schedpolicy.controller import process
-from schedpolicy.controller.gates import GateSettings
+from schedpolicy.controller.gate_keeper import GateSettings
 from schedpolicy.kube import logs
 from schedpolicy.kube.client import Client
 from schedpolicy.tls.rotation import Plan

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from schedpolicy.api.gates import LEASE
 from schedpolicy.controller import metrics
 from schedpolicy.controller.certificates import CertificateReconciler
-from schedpolicy.controller.gates import GateSettings
+from schedpolicy.controller.gate_keeper import GateSettings
 from schedpolicy.controller.reports import keep_reports
 from schedpolicy.controller.status import StatusReconciler
 from schedpolicy.controller.watches import Configurations, Watches

@@ -10,13 +10,12 @@ from typing import NamedTuple
 from schedpolicy.api.names import EXCEPTION, Json
 from schedpolicy.controller import conditions, metrics
 from schedpolicy.controller.conditions import Assessment, Condition
-from schedpolicy.controller.gates import PENDING, Gates, GateSettings
+from schedpolicy.controller.gate_keeper import PENDING, GateKeeper, GateSettings
 from schedpolicy.controller.pacing import work_for
 from schedpolicy.controller.watches import Configurations, Watches
 from schedpolicy.crds.validation import Problem
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.event_writer import Event, ObjectRef, Recorder
-from schedpolicy.kube.handlers import ObjectKey
 from schedpolicy.kube.paths import path
 from schedpolicy.policy.analysis.validation import policy_problems
 from schedpolicy.policy.model import PolicyId
@@ -62,7 +61,7 @@ class StatusReconciler:
         self._client, self._configurations, self._platform = client, configurations, settings.platform
         self._recorder, self._leading, self._reports = recorder, leading, reports
         self._feed = watches.subscribe(PolicyStore())
-        self._gates = Gates(client, settings, leading, self._feed.filled.set)
+        self._gates = GateKeeper(client, watches, configurations, settings, leading, self._feed.filled.set)
         self._tracker = StatusTracker(self._feed.store, settings.scope)
         self._due = math.inf  # when an exception next comes within a week of its end, or reaches it
         self._stored: dict[ObjectId, _Stored] = {}
@@ -80,8 +79,7 @@ class StatusReconciler:
         """Returns when this replica no longer leads."""
         filled = self._feed.filled
         self._configurations.listeners.append(filled.set)
-        for informer in self._gates.informers:
-            informer.start()
+        self._gates.start()
         try:
             while self._leading():
                 work_for(PREDICT_SECONDS, self._predict)
@@ -89,15 +87,11 @@ class StatusReconciler:
                     continue
                 time.sleep(DEBOUNCE_SECONDS)
                 # A status drawn from half a list would call a conflict cured, or a class missing.
-                gates = all(informer.connected.is_set() for informer in self._gates.informers)
-                if self._feed.connected and self._configurations.connected and gates and not self._reconcile():
+                if self._feed.connected and self._configurations.connected and not self._reconcile():
                     time.sleep(RETRY_SECONDS)
                     filled.set()
         finally:
             self._configurations.listeners.remove(filled.set)
-            self._gates.stop()
-            for informer in self._gates.informers:
-                informer.stop()
             self._tracker.close()
             metrics.EXCEPTION_EXPIRY.values = metrics.ENFORCING.values = {}
 
@@ -113,7 +107,6 @@ class StatusReconciler:
             self._tracker.note(change)
             if change.id.kind in RULE_KINDS:
                 self._observe(change)
-        self._gates.follow_chart()
         self._turned_off = self._configurations.turned_off()
         metrics.ENFORCING.values = {(): not self._turned_off}
         work_for(PREDICT_SECONDS, self._predict)
@@ -177,9 +170,7 @@ class StatusReconciler:
         ready = conditions.ready("exception" if subject.kind == EXCEPTION else "policy", stored.problem)
         if ready.holds and self._turned_off:
             ready = conditions.not_enforced(self._turned_off, self._configurations.name)
-        elif ready.holds and self._gates.pending(
-            (subject.kind, ObjectKey(subject.namespace, subject.name)), stored.version, stored.status
-        ):
+        elif ready.holds and self._gates.pending(subject, stored.version, stored.status):
             ready = PENDING
         listed = conditions.written({"Ready": ready, **own}, stored.status, stored.version[1], now)
         return {"observedGeneration": stored.version[1], "conditions": listed}
