@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.engine.cache.counters import adjust
-from schedpolicy.engine.objects.pod_info import PodInfo
+from schedpolicy.engine.objects.pod_info import PodInfo, Resolution
 from schedpolicy.engine.objects.requests import Amounts, Request
 
 COMPANIONS = ("cpu", "memory")  # without them, a free device is *stranded*: no pod can use it
@@ -40,6 +41,16 @@ class Devices:
     def serves(self, info: PodInfo) -> bool:
         """Whether a DeviceClass serves an extended resource that the pod or one of its task groups requests."""
         return bool(self.provided) and not self.provided.keys().isdisjoint(extended_names(info))
+
+    def class_request(self, request: Request) -> Request:
+        """The request's served extended resources, each under the name of its class, by which queues count it."""
+        served = [each for each in request if each[0] in self.provided and not each[0].startswith(CLASS_RESOURCE)]
+        return tuple(sorted((CLASS_RESOURCE + self.provided[name], amount) for name, amount in served))
+
+    def counted(self, placeholder: PodInfo) -> PodInfo:
+        """Makes a placeholder count toward its queue as its pod will."""
+        charge = self.class_request(placeholder.own_request)
+        return placeholder.resolved((Resolution(None, charge),)) if charge else placeholder
 
     def offer(self, allocatable: Amounts, sign: int) -> None:
         for name, amount in allocatable.items():

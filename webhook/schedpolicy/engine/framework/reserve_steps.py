@@ -11,7 +11,7 @@ from schedpolicy.engine.cache.cluster import Cluster
 from schedpolicy.engine.cache.pods import LEAVING, PENDING, TERMINATING, Node, Pod
 from schedpolicy.engine.dirty import DirtySet
 from schedpolicy.engine.framework.registry import PluginError
-from schedpolicy.engine.plugins import Plugin, Refusal
+from schedpolicy.engine.plugins.interface import Plugin, Refusal
 
 
 @dataclass(slots=True)

@@ -3,7 +3,7 @@
 from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.api.syntax import quote
 from schedpolicy.engine.objects.requests import PODS
-from schedpolicy.engine.plugins import Change, Check, Cluster, Plugin, Pod
+from schedpolicy.engine.plugins.interface import Change, Check, Cluster, Plugin, Pod
 
 
 class RoomCheck(Check):

@@ -11,8 +11,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.engine.cache.pods import ASSUMED, BOUND, LEAVING, PENDING
 from schedpolicy.engine.objects.resource_claims import MAX_DEVICES
-from schedpolicy.engine.plugins import Cluster, Pod
 from schedpolicy.engine.plugins.dynamic_resources.ledger import Claim
+from schedpolicy.engine.plugins.interface import Cluster, Pod
 
 
 class Charges:

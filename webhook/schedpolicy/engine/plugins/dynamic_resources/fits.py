@@ -12,7 +12,6 @@ from schedpolicy.engine.cache.devices import Stock
 from schedpolicy.engine.cache.nodes import Memo
 from schedpolicy.engine.objects.resource_claims import ClaimSpec, Option
 from schedpolicy.engine.objects.resource_slices import Device, DeviceID, ResourceSlice
-from schedpolicy.engine.plugins import Cluster, Numbers
 from schedpolicy.engine.plugins.dynamic_resources.inventory import Inventory, Matches
 from schedpolicy.engine.plugins.dynamic_resources.ledger import Ledger, View
 from schedpolicy.engine.plugins.dynamic_resources.search import (
@@ -24,6 +23,7 @@ from schedpolicy.engine.plugins.dynamic_resources.search import (
     SelectorFailed,
     Slot,
 )
+from schedpolicy.engine.plugins.interface import Cluster, Numbers
 
 # One pass over the nodes has this many steps, and this many more for each node, so that hard searches cannot add up.
 FIRST_STEPS, STEPS_PER_NODE = 5 * MAX_STEPS, 200

@@ -11,7 +11,7 @@ from schedpolicy.engine.cache.pods import ASSUMED, BOUND, IDLE, SUCCEEDED, TERMI
 from schedpolicy.engine.dirty import DirtySet
 from schedpolicy.engine.objects.resource_claims import FINALIZER, Allocation, Consumer, ResourceClaim
 from schedpolicy.engine.objects.resource_slices import DeviceID
-from schedpolicy.engine.plugins import Cluster, Patch, Pod
+from schedpolicy.engine.plugins.interface import Cluster, Patch, Pod
 
 NOTHING: frozenset[DeviceID] = frozenset()
 

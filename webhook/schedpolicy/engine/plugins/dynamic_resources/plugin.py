@@ -15,7 +15,12 @@ from schedpolicy.engine.events import departure
 from schedpolicy.engine.kinds import DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_SLICE, Unavailable
 from schedpolicy.engine.objects.resource_claims import FINALIZER, MAX_CONSUMERS, MAX_DEVICES, PodClaim, ResourceClaim
 from schedpolicy.engine.objects.resource_slices import Device, DeviceID
-from schedpolicy.engine.plugins import (
+from schedpolicy.engine.plugins.dynamic_resources.charges import Charges
+from schedpolicy.engine.plugins.dynamic_resources.fits import Demand, Fit, Fits, Verdict
+from schedpolicy.engine.plugins.dynamic_resources.ledger import Claim, ClaimName, View
+from schedpolicy.engine.plugins.dynamic_resources.search import MAX_REQUESTS, Choice
+from schedpolicy.engine.plugins.dynamic_resources.writes import allocation_of, giving_back, reserving
+from schedpolicy.engine.plugins.interface import (
     Change,
     Check,
     Cluster,
@@ -29,11 +34,6 @@ from schedpolicy.engine.plugins import (
     Refusal,
     Resolution,
 )
-from schedpolicy.engine.plugins.dynamic_resources.charges import Charges
-from schedpolicy.engine.plugins.dynamic_resources.fits import Demand, Fit, Fits, Verdict
-from schedpolicy.engine.plugins.dynamic_resources.ledger import Claim, ClaimName, View
-from schedpolicy.engine.plugins.dynamic_resources.search import MAX_REQUESTS, Choice
-from schedpolicy.engine.plugins.dynamic_resources.writes import allocation_of, giving_back, reserving
 
 _CURES = (Change.DEVICES, Change.NODE)
 

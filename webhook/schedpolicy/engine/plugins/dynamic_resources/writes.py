@@ -7,10 +7,10 @@ import orjson
 from schedpolicy.api.names import Json
 from schedpolicy.engine.kinds import RESOURCE_CLAIM
 from schedpolicy.engine.objects.resource_claims import FINALIZER, Allocation, ClaimSpec, Consumer, is_meant
-from schedpolicy.engine.plugins import Patch, Pod
 from schedpolicy.engine.plugins.dynamic_resources.inventory import Inventory
 from schedpolicy.engine.plugins.dynamic_resources.ledger import NOTHING, Claim, Write
 from schedpolicy.engine.plugins.dynamic_resources.search import Choice
+from schedpolicy.engine.plugins.interface import Patch, Pod
 
 
 def allocation_of(spec: ClaimSpec, choices: Sequence[Choice], inventory: Inventory) -> Allocation:
