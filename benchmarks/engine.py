@@ -5,15 +5,19 @@ The time for a pod covers all that the engine does for it: reading it, placing i
 
 import argparse
 import gc
+import os
 import resource
+import subprocess
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from itertools import islice
 from multiprocessing import get_context
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import orjson
@@ -258,9 +262,41 @@ def run_all(cases: dict[str, tuple[Any, ...]], rounds: int) -> tuple[dict[str, f
     return figures, peaks
 
 
+def burst_in(tree: Path, case: str) -> float:
+    """Runs a `burst` of this tree's own benchmark and engine, in a new process."""
+    code = f"from benchmarks.engine import *; gc.set_threshold(50_000, 20, 20); print(burst({case}))"
+    env = os.environ | {"PYTHONPATH": str(tree / "webhook")}
+    return float(subprocess.check_output([sys.executable, "-c", code], cwd=tree, env=env))
+
+
+def compare(commit: str, rounds: int, shrink: int) -> None:
+    """Prints the CPU time for a pod in this tree and at a commit. The two run at once, so that they share any noise."""
+    cases = {
+        "50 shapes": f"{NODES // shrink}, shaped, {PODS // shrink}",
+        "every request different": f"{NODES // shrink}, distinct, {PODS // shrink}",
+        "host anti-affinity": f"{NODES // shrink}, avoiding, 5000",
+        "hard spread over 10 zones": f"{NODES // shrink}, spreading, 5000",
+    }
+    here, rows = Path(__file__).parents[1], []
+    with TemporaryDirectory() as there, ThreadPoolExecutor(2) as pool:
+        archive = subprocess.check_output(["git", "archive", commit], cwd=here)
+        subprocess.run(["tar", "-x", "-C", there], input=archive, check=True)
+        for name, case in cases.items():
+            runs = [tuple(pool.map(burst_in, (here, Path(there)), (case, case))) for _ in range(rounds)]
+            times = (f"{median(each):,.0f} µs" for each in zip(*runs, strict=True))
+            rows.append([name, *times, f"{median(now / then for now, then in runs):.2f}"])
+    print_table([f"A POD, AMONG {NODES // shrink:,} NODES", "THIS TREE", commit, "RATIO"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--against", metavar="COMMIT", help="only compare the time for a pod with that of a commit")
+    parser.add_argument("--shrink", type=int, choices=[1, 2, 5, 10], default=1, help="for --against: divide the sizes")
+    options = parser.parse_args()
+    if options.against:
+        compare(options.against, options.rounds, options.shrink)
+        return
     cases = {
         "small": (burst, NODES // 10, shaped, PODS // 10),
         "large": (burst, NODES, shaped, PODS),
@@ -277,7 +313,7 @@ def main() -> None:
         "reclaim": (reclaim,),
         "freed": (freed_room,),
     }
-    took, peak = run_all(cases, parser.parse_args().rounds)
+    took, peak = run_all(cases, options.rounds)
 
     def per_pod(name: str) -> str:
         return f"{took[name]:,.0f} µs a pod"

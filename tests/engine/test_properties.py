@@ -42,7 +42,7 @@ def test_cached_feasibility_equals_the_naive_filter(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_event_that_could_place_a_pod_is_overlooked(seed):
-    world = Chaos(Random(seed), gangs=False, holds=False)  # their greedy trials depend on where others are
+    world = Chaos(Random(seed))
     for _ in churn(world):
         world.check_nothing_was_missed()
 
