@@ -125,7 +125,6 @@ def volcano_job():
         (built_in("StatefulSet", replicas=5, podManagementPolicy="Parallel"), 5),
         (custom("JobSet", startupPolicy={"startupPolicyOrder": "InOrder"}), 1),
         (job_set(dependsOn=[{"name": "driver", "status": "Ready"}]), 1),
-        (merge(job_set(), {"metadata": {"annotations": {"alpha.jobset.sigs.k8s.io/exclusive-topology": "rack"}}}), 3),
         (custom("MPIJob", launcherCreationPolicy="WaitForWorkersReady"), 4),
         (custom("LeaderWorkerSet", startupPolicy="LeaderReady"), 1),
         (volcano_job(), 1),

@@ -102,10 +102,8 @@ def test_workers_do_not_stand_in_for_the_head(kind):
 
 
 def test_a_head_is_no_surplus():
-    kind = "RayCluster.ray.io"
-    world = (
-        auto(owner(kind), cpu=6).pods("worker", 5, 1, **PODS[kind][1]).run(seconds=1).pod("head", 1, **PODS[kind][0])
-    )
+    head, worker = PODS["RayCluster.ray.io"]
+    world = auto(owner("RayCluster.ray.io"), cpu=7).pods("worker", 6, 1, **worker).run(seconds=1).pod("head", 1, **head)
     assert [name[:6] for name in world.run().pod("urgent", 1, priority=5).evicted()] == ["worker"]
 
 
@@ -130,12 +128,6 @@ def test_pods_that_come_later_are_not_waited_for(kind, patch, first, count):
     assert world.node("b", 1).count("later") == 5 - count
 
 
-def test_an_exclusive_job_set_waits_only_for_each_jobs_first_pod():
-    exclusive = {"annotations": {"alpha.jobset.sigs.k8s.io/exclusive-topology": "rack"}}
-    world = auto(owner("JobSet.jobset.x-k8s.io", metadata=exclusive)).pod("driver", 1, **job_set("driver"))
-    assert len(world.pods("first", 2, 1, **job_set("workers")).placed()) == 3
-
-
 def test_each_group_of_a_leader_worker_set_is_a_gang():
     world = auto(owner("LeaderWorkerSet.leaderworkerset.x-k8s.io"), cpu=9)
     for group in "01":
@@ -154,11 +146,11 @@ def test_the_setting_is_inherited_and_can_be_turned_off():
     assert world.queue("team", gangs="explicit").count("job") == 4
 
 
-def test_nothing_is_watched_or_delayed_without_it():
+def test_nothing_is_delayed_without_it():
     world = World(node("a")).pods(
         "job", 2, 1, annotations={"schedpolicy.dev/gang-timeout": "?"}, **owned_by("Job.batch")
     )
-    assert (world.count("job"), "Job.batch" in world.engine.kinds) == (2, False)
+    assert (world.count("job"), "JobSet.jobset.x-k8s.io" in world.engine.kinds) == (2, False)
 
 
 def test_a_pod_that_opts_out_is_not_waited_for():
@@ -233,14 +225,16 @@ def test_members_with_another_scheduler_are_named(ours, theirs):
     assert "scheduler" not in world.delete("head").why("worker-0")
 
 
-def test_a_new_kind_is_one_operator():
+def test_a_new_kind_is_one_operator(monkeypatch):
     operator = Operator(
         "example.com/v1",
         "Choir",
+        marks={"Choir"},
         member=lambda pod: Member(name) if (name := pod.owner("example.com", "Choir")) else None,
         read=lambda raw: Workload(Minimum(raw["spec"]["voices"])),
     )
     SOURCE_KINDS.insert(0, SourceKind.of(operator))
+    monkeypatch.setattr("schedpolicy.engine.objects.pod_groups._MARKS", operator.marks)
     try:
         choir = {"apiVersion": "example.com/v1", "kind": "Choir", "metadata": {"name": "x", "namespace": "main"}}
         world = auto(choir | {"spec": {"voices": 5}}).pods(
@@ -265,3 +259,54 @@ def test_a_partly_bound_gang_goes_first_but_a_raised_size_earns_nothing():
         )
 
     assert (filler_wins(2), filler_wins(3)) == (False, True)
+
+
+KUEUE = {"kueue.x-k8s.io/pod-group-name": "train", "kueue.x-k8s.io/pod-group-total-count": "5"}
+
+
+@pytest.mark.parametrize(("more", "bound"), [({}, 0), ({"kueue.x-k8s.io/pod-group-fast-admission": "true"}, 4)])
+def test_kueues_group_is_named_in_an_annotation_and_is_no_gang_with_fast_admission(more, bound):
+    assert World(node("a")).pods("job", 5, 1, annotations=KUEUE | more).count("job") == bound
+
+
+def test_kueues_group_does_not_wait_for_workers_that_wait_for_their_leader():
+    late = owner("LeaderWorkerSet.leaderworkerset.x-k8s.io", spec={"startupPolicy": "LeaderReady"})
+    assert World(node("a"), late).pod("leader", 1, annotations=KUEUE, **lws(0)).where("leader")
+
+
+def test_volcano_ignores_the_tasks_minima_if_its_own_is_below_their_sum():
+    world = auto(owner(VOLCANO, spec={"minMember": 2, "minTaskMember": {"head": 2, "worker": 8}}))
+    assert world.pods("head", 2, 1, **volcano("head")).count("head") == 2
+
+
+@pytest.mark.parametrize(("today", "own", "bound"), [(5, 2, 2), (1, 3, 0), (2, "?", 2)])
+def test_a_group_has_the_size_of_its_own_revision(today, own, bound):
+    world = auto(owner("LeaderWorkerSet.leaderworkerset.x-k8s.io", spec={"leaderWorkerTemplate": {"size": today}}))
+    for index in range(2):
+        world.pod(f"job-{index}", 1, annotations={"leaderworkerset.sigs.k8s.io/size": str(own)}, **lws(index))
+    assert world.count("job") == bound
+
+
+def test_an_mpi_worker_without_replicas_has_no_pod():
+    world = auto(owner("MPIJob.kubeflow.org", spec={"mpiReplicaSpecs": {"Worker": {"replicas": None}}}))
+    assert world.pod("launcher", 1, **mpi("launcher")).where("launcher")
+
+
+@pytest.mark.parametrize("named", [True, False])
+@pytest.mark.parametrize("least", [0, 1])
+def test_a_ray_replica_starts_whole_or_not_at_all(least, named):
+    group = {"groupName": "gpu", "minReplicas": least, "numOfHosts": 2}
+    world = auto(owner("RayCluster.ray.io", spec={"workerGroupSpecs": [group]}), cpu=3)
+    world.pod("head", **ray("head", "headgroup"))
+
+    def host(name, replica):
+        fields = ray("worker", "gpu")
+        fields["labels"] |= {"ray.io/worker-group-replica-name": replica} if named else {}
+        return world.pod(name, 1, **fields)
+
+    for name, replica in zip("abcd", "xyxy", strict=True):
+        host(f"host-{name}", replica)
+    assert world.count("host") == 2 and (not named or world.placed("host").keys() == {"host-a", "host-c"})
+    assert world.node("b", 9).count("host") == 4
+    assert "its replica has 1 of the 2 pods" in host("host-e", "z").why("host-e")
+    assert host("host-f", "z").count("host") == 6

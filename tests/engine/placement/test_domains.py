@@ -85,9 +85,22 @@ def test_a_nominated_gang_evicts_no_second_set(restart):
 
 
 def test_later_members_stay_with_the_bound_ones():
-    world = racks(a1=2, b1=8).pods("job", 3, 1, gang=("job", 2), annotations=REQUIRED)
+    world = racks(a1=2, b1=8).pods("job", 2, 1, gang=("job", 2), annotations=REQUIRED).run()
+    world.pod("job-2", 1, gang=("job", 2), annotations=REQUIRED)
     assert (used(world), world.count("job")) == ("a", 2)
     assert world.node("a2", 1, {"rack": "a"}).count("job") == 3
+
+
+@pytest.mark.parametrize(("pods", "wanted"), [(3, "b"), (9, "c")])
+def test_it_takes_a_rack_for_the_members_beyond_its_minimum_too(pods, wanted):
+    assert used(racks(a1=2, b1=3, c1=8).pods("job", pods, 1, gang=("job", 2), annotations=REQUIRED)) == wanted
+
+
+def test_a_gang_whose_rack_lost_a_node_is_told_to_stay_there():
+    world = racks(a1=1, b1=1, b2=1).pods("job", 2, 1, gang=("job", 2), annotations=REQUIRED)
+    world.delete(next(name for name, place in world.placed().items() if place == "b2")).remove("Node", ("", "b2"))
+    message = world.pod("again", 1, gang=("job", 2), annotations=REQUIRED).why("again")
+    assert "1 outside rack=b, since it must stay in one rack" in message and "without the label" not in message
 
 
 def test_a_reservation_is_in_one_rack():

@@ -23,11 +23,20 @@ class Minimum(NamedTuple):
     succeeded: Mapping[str, int] = EMPTY  # by role, as far as the object's status tells
 
 
+class Followers(NamedTuple):
+    """The pods that a Job creates once its first is bound, and that must run in that pod's domain."""
+
+    pods: int  # with the first
+    topology_key: str
+
+
 class Workload(NamedTuple):
     """The gangs that one workload or PodGroup makes."""
 
     first: Minimum | None  # of the pods that start at once; None if they are no gang
     later: Mapping[str, Minimum | None] = EMPTY  # the roles that start after others, each a gang of its own or none
+    hosts: Mapping[str, int] = EMPTY  # the roles whose pods are useful only in replicas, with the size of one
+    leaders: Mapping[str, Followers] = EMPTY  # the roles in which each Job creates its first pod before the others
 
     def minimum(self, role: str) -> Minimum | None:
         return self.later.get(role, self.first)
@@ -40,6 +49,9 @@ class Member(NamedTuple):
     role: str = ""
     group: str = ""  # where one object has several gangs
     run: str = ""  # where pods of several controllers belong to one run
+    replica: str = ""  # see `Workload.hosts`
+    leads: bool = False  # see `Workload.leaders`
+    size: int = 0  # of its gang, where that is fixed when the pod is made
 
 
 class PodFields(NamedTuple):

@@ -8,6 +8,7 @@ from schedpolicy.workloads.gang import MAX_MEMBERS, Member, PodFields, Workload,
 from schedpolicy.workloads.model import After, Operator, Plan, Replicas, Template, prefixed
 
 _GROUP, _PREFIX = "kubeflow.org", "training.kubeflow.org"
+_MPI_VERSION = f"{_GROUP}/v2beta1"
 
 
 def _labels(template: Template) -> dict[str, str]:
@@ -20,10 +21,16 @@ def _has_late_launcher(job: Json) -> bool:
     return bool(job["spec"].get("launcherCreationPolicy") == "WaitForWorkersReady")
 
 
+def _default_replicas(job: Json, role: str) -> int:
+    """The MPI operator gives a Worker without `replicas` no pod. The training operator gives every role one."""
+    return 0 if role.lower() == "worker" and job.get("apiVersion") == _MPI_VERSION else 1
+
+
 def _plan(templates: Sequence[Template]) -> Plan:
     for each in templates:
         late = each.role == "launcher" and _has_late_launcher(each.body)
-        replicas = Replicas(each, each.count(each.path[:-1], "replicas"), None, each.role, stage=each.role)
+        size = each.count(each.path[:-1], "replicas", _default_replicas(each.body, each.role))
+        replicas = Replicas(each, size, None, each.role, stage=each.role)
         yield replicas._replace(index_labels=[f"{_PREFIX}/replica-index"], after=[After("worker")] * late)
 
 
@@ -44,7 +51,10 @@ def _mpi_member(pod: PodFields) -> Member | None:
 
 def _read(replica_specs: str, raw: Json) -> Workload:
     spec = raw["spec"]
-    roles = {role.lower(): number(each, "replicas") for role, each in spec[replica_specs].items()}
+    roles = {
+        role.lower(): number(each, "replicas", _default_replicas(raw, role))
+        for role, each in spec[replica_specs].items()
+    }
     later = {"launcher": None} if _has_late_launcher(raw) else {}
     policy = (spec.get("runPolicy") or {}).get("schedulingPolicy") or spec.get("schedulingPolicy") or {}
     if not roles or (least := number(policy, "minAvailable", 0)) > sum(roles.values()):
@@ -69,9 +79,9 @@ def _heads(roles: Mapping[str, int], total: int) -> dict[str, int]:
 _training = partial(Operator, labels=_labels, plan=_plan)
 OPERATORS = [
     *(
-        _training(f"{_GROUP}/v1", kind, member=partial(_member, kind), read=partial(_read, replica_specs))
+        _training(f"{_GROUP}/v1", kind, marks={kind}, member=partial(_member, kind), read=partial(_read, replica_specs))
         for kind, replica_specs in (("PyTorchJob", "pytorchReplicaSpecs"), ("TFJob", "tfReplicaSpecs"))
     ),
-    _training(f"{_GROUP}/v2beta1", "MPIJob", ("v1",), member=_mpi_member, read=partial(_read, "mpiReplicaSpecs")),
+    _training(_MPI_VERSION, "MPIJob", ("v1",), marks={"MPIJob", f"{_PREFIX}/job-name"}, member=_mpi_member, read=partial(_read, "mpiReplicaSpecs")),
     *(_training(f"{_GROUP}/v1", kind) for kind in ("JAXJob", "MXJob", "PaddleJob", "XGBoostJob")),
 ]

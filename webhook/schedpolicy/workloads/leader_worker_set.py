@@ -1,12 +1,14 @@
-"""LeaderWorkerSet. Each of its groups, a leader with its workers, is a gang."""
+"""LeaderWorkerSet. Each of its groups, a leader with its workers, is a gang of the size that its revision had."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from schedpolicy.api.names import Json
 from schedpolicy.workloads.gang import Member, PodFields, Workload, annotations_of, member_count, minimum_of
 from schedpolicy.workloads.model import After, Operator, Plan, Remark, Replicas, Template, prefixed
 
 _PREFIX = "leaderworkerset.sigs.k8s.io"
+_GROUP_LABELS = ("group-index", "template-revision-hash")
 _EXCLUSIVE = f"{_PREFIX}/exclusive-topology"
 
 
@@ -38,17 +40,32 @@ def _plan(templates: Sequence[Template]) -> Plan:
 def _member(pod: PodFields) -> Member | None:
     if name := pod.labels.get(f"{_PREFIX}/name"):
         role = "leader" if pod.labels.get(f"{_PREFIX}/worker-index") == "0" else "worker"
-        return Member(name, role, pod.labels.get(f"{_PREFIX}/group-index", ""))
+        group = "/".join(filter(None, (pod.labels.get(f"{_PREFIX}/{key}") for key in _GROUP_LABELS)))
+        size = 0
+        with suppress(ValueError):
+            size = member_count("size", pod.annotations.get(f"{_PREFIX}/size", ""))
+        return Member(name, role, group, size=size)
     return None
 
 
 def _read(raw: Json) -> Workload:
-    workers = member_count("size", raw["spec"]["leaderWorkerTemplate"].get("size", 1)) - 1
-    if _has_late_workers(raw):
-        return Workload(None, {"worker": minimum_of({"worker": workers})})
-    return Workload(minimum_of({"leader": 1, "worker": workers}))
+    size = member_count("size", raw["spec"]["leaderWorkerTemplate"].get("size", 1))
+    return _of_size(size, _has_late_workers(raw))
+
+
+def _of_size(size: int, late_workers: bool) -> Workload:
+    if late_workers:
+        return Workload(None, {"worker": minimum_of({"worker": size - 1})})
+    return Workload(minimum_of({"leader": 1, "worker": size - 1}))
 
 
 LEADER_WORKER_SET = Operator(
-    "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", labels=_labels, plan=_plan, member=_member, read=_read
+    "leaderworkerset.x-k8s.io/v1",
+    "LeaderWorkerSet",
+    labels=_labels,
+    plan=_plan,
+    marks={f"{_PREFIX}/name"},
+    member=_member,
+    read=_read,
+    resized=lambda today, size: _of_size(size, bool(today.later)),
 )

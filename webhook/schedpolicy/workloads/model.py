@@ -1,7 +1,7 @@
 """What an operator's file fills in: an `Operator`, whose functions read a `Template` and plan `Replicas`."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -11,6 +11,7 @@ from schedpolicy.api.syntax import quote
 from schedpolicy.crds.validation import Path, Problem
 from schedpolicy.workloads.built_in import GENERATED, is_workload
 from schedpolicy.workloads.gang import EMPTY, Member, PodFields, Workload
+from schedpolicy.workloads.topology import Topology, of_workload
 
 _FILLER = re.compile(r"(pod|group)?(template)?(spec)?$", re.IGNORECASE)
 _INDEX_LABELS = ("apps.kubernetes.io/pod-index", "batch.kubernetes.io/job-completion-index")
@@ -99,7 +100,8 @@ class Template:
     def child(self, api_version: str, kind: str, suffix: str = "", **fields: Json) -> Json:
         """An object that the operator creates for the workload, and names after it."""
         name = f"{self.name}-{suffix}" if suffix else self.name
-        return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, **fields}
+        metadata = {"name": name} | fields.pop("metadata", {})
+        return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
 
 
 class After(NamedTuple):
@@ -144,7 +146,7 @@ Plan = Iterator[Replicas | Remark | Json]
 @dataclass(frozen=True, eq=False)
 class Operator:
     """All that is known of one kind of workload or PodGroup. Admission uses `labels` and `inherited`, the simulator
-    `plan`, and the scheduler `member` and `read`."""
+    `plan`, and the scheduler the rest."""
 
     api_version: str
     kind: str
@@ -152,8 +154,11 @@ class Operator:
     labels: Callable[[Template], dict[str, str]] = lambda _: {}  # those that it adds to a template's first pod
     inherited: Callable[[Template], Json] = lambda _: {}  # see `Template.inherited`
     plan: Callable[[Sequence[Template]], Plan] | None = None  # from all the templates of one workload
+    marks: Set[str] = frozenset()  # labels, annotations, fields or owners' kinds, of which a member has one
     member: Callable[[PodFields], Member | None] | None = None  # None for a pod that is not of this kind
     read: Callable[[Json], Workload] = lambda _: Workload(None)  # a malformed object may make it raise
+    resized: Callable[[Workload, int], Workload] | None = None  # what `read` gave, for a member with a `size`
+    topology: Callable[[Json], Topology] = of_workload  # for all of an object's pods; it may raise too
     uid_label: str = ""  # the label of its pods that has the object's uid
     auto: bool = True  # it makes gangs only in a queue with `gangs: auto`
 

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import quote
 from schedpolicy.workloads.built_in import GENERATED
-from schedpolicy.workloads.gang import Member, PodFields, Workload, minimum_of, number
+from schedpolicy.workloads.gang import Member, PodFields, Workload, annotations_of, minimum_of, number
 from schedpolicy.workloads.model import After, Operator, Plan, Remark, Replicas, Template, prefixed
+from schedpolicy.workloads.topology import OWN, Topology, of_workload
 
 _GROUP_NAME, _TASK = "scheduling.k8s.io/group-name", "volcano.sh/task-spec"
+_OWN_GROUP_NAME = "scheduling.volcano.sh/group-name"
 
 
 def _labels(template: Template) -> dict[str, str]:
@@ -28,7 +30,9 @@ def _plan(templates: Sequence[Template]) -> Plan:
     sizes = {each.role: each.count(each.path[:-1], "replicas", 0) for each in templates}
     least = {each.role: each.count(each.path[:-1], "minAvailable", sizes[each.role]) for each in templates}
     spec = {"minMember": first.count(("spec",), "minAvailable", 0) or sum(least.values()), "minTaskMember": least}
-    yield (group := first.child(POD_GROUP.api_version, POD_GROUP.kind, GENERATED, spec=spec))
+    spec |= {"networkTopology": first.at(("spec", "networkTopology"))}
+    metadata = {"annotations": annotations_of(first.body)}
+    yield (group := first.child(POD_GROUP.api_version, POD_GROUP.kind, GENERATED, metadata=metadata, spec=spec))
     for each in templates:
         depends = each.at((*each.path[:-1], "dependsOn"))
         if depends.get("iteration") == "any" and len(depends.get("name", ())) > 1:
@@ -39,14 +43,27 @@ def _plan(templates: Sequence[Template]) -> Plan:
 
 
 def _member(pod: PodFields) -> Member | None:
-    name = pod.annotation(_GROUP_NAME) or pod.annotation("scheduling.volcano.sh/group-name")
+    name = pod.annotation(_GROUP_NAME) or pod.annotation(_OWN_GROUP_NAME)
     return Member(name, pod.annotation(_TASK) or pod.labels.get(_TASK, "")) if name else None
 
 
 def _read(raw: Json) -> Workload:
     spec = raw.get("spec") or {}
     tasks = spec.get("minTaskMember") or {}
-    return Workload(minimum_of({task: number(tasks, task) for task in tasks}, number(spec, "minMember")))
+    roles, total = {task: number(tasks, task) for task in tasks}, number(spec, "minMember")
+    return Workload(minimum_of(roles if total >= sum(roles.values()) else {}, total))  # as Volcano has it
+
+
+def _topology(raw: Json) -> Topology:
+    """Volcano's own topology names tiers of HyperNodes and no label, so an annotation must stand in for it."""
+    found, spec = of_workload(raw), raw.get("spec") or {}
+    limits = [
+        each["networkTopology"] for each in (spec, *(spec.get("subGroupPolicy") or ())) if each.get("networkTopology")
+    ]
+    if not found.required and any(each.get("mode", "hard") == "hard" for each in limits):
+        cure = f"make it soft, or name the label of a rack or zone in the annotation {OWN[0]}"
+        raise ValueError(f"it has a hard networkTopology, but this scheduler reads no HyperNodes; {cure}")
+    return found
 
 
 def admission_patch(pod_group: Json) -> Json | None:
@@ -63,4 +80,6 @@ def admission_patch(pod_group: Json) -> Json | None:
 
 
 JOB = Operator("batch.volcano.sh/v1alpha1", "Job", labels=_labels, inherited=_inherited, plan=_plan)
-POD_GROUP = Operator("scheduling.volcano.sh/v1beta1", "PodGroup", member=_member, read=_read, auto=False)
+POD_GROUP = Operator(
+    "scheduling.volcano.sh/v1beta1", "PodGroup", marks={_GROUP_NAME, _OWN_GROUP_NAME}, member=_member, read=_read, topology=_topology, auto=False
+)

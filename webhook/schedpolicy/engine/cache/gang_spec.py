@@ -6,9 +6,10 @@ from typing import NamedTuple, Protocol
 
 from schedpolicy.engine.cache.counters import adjust
 from schedpolicy.engine.cache.gang_minimum import RunningMinimum, record_of
-from schedpolicy.engine.objects.pod_groups import Source, Topology
+from schedpolicy.engine.objects.pod_groups import Source
 from schedpolicy.engine.objects.pod_info import PodInfo
 from schedpolicy.workloads.gang import Minimum
+from schedpolicy.workloads.topology import Topology
 
 
 class Needs(NamedTuple):
@@ -69,7 +70,7 @@ class GangSpec:
 
     @property
     def topology(self) -> Topology:
-        """Of members that disagree, one with a required label wins."""
+        """What the members ask for the whole gang. Of those that disagree, one with a required label wins."""
         return max(self._topologies, default=Topology())
 
     def other_schedulers(self) -> Counter[str]:

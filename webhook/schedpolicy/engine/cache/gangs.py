@@ -1,7 +1,8 @@
 """Which gangs there are, and the PodGroups and workloads that give some of them their members and their minimum."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from schedpolicy.api.names import Json
@@ -12,9 +13,19 @@ from schedpolicy.engine.cache.pods import Gang, Pod
 from schedpolicy.engine.dirty import Feed
 from schedpolicy.engine.kinds import Kind, Unavailable
 from schedpolicy.engine.objects.errors import UNREADABLE, explain
-from schedpolicy.engine.objects.pod_groups import JOB, UNGROUPED, Grouping, Source, SourceKind
+from schedpolicy.engine.objects.pod_groups import (
+    JOB,
+    KUEUE_SIZE,
+    UNGROUPED,
+    Grouping,
+    Source,
+    SourceKind,
+    TaskGroup,
+    shared,
+)
 from schedpolicy.engine.objects.pod_info import PodInfo
 from schedpolicy.workloads.gang import Minimum, Workload
+from schedpolicy.workloads.topology import ANYWHERE, Subgroup, Topology
 
 _Key = tuple[str, str, str]  # a kind's name, a namespace and a name; with no kind, a gang's family
 
@@ -23,12 +34,14 @@ class _Object(NamedTuple):
     """What is kept of a workload or PodGroup."""
 
     workload: Workload | str | None = None  # or why it cannot be read
+    topology: Topology | str = ANYWHERE  # or why it cannot be obeyed
     uid: str = ""
     generation: int = 0
     succeeded: int = 0  # a Job's pods
 
 
 _MISSING = _Object()
+_SUBGROUP, _REPLICA = " subgroup", " replica"  # in a key, in place of a kind
 
 
 class Gangs:
@@ -45,7 +58,7 @@ class Gangs:
         self._gangs: dict[tuple[str, str], Gang] = {}
         self._objects: dict[_Key, _Object] = {}
         self._availability: dict[str, Unavailable | None] = {}  # by kind, once that is known
-        self._pods_of: dict[_Key, dict[Pod, None]] = {}  # those with such an option
+        self._pods_of: dict[_Key, dict[Pod, None]] = {}  # by their options, their subgroups and their replica
         self._gangs_of: dict[_Key, Counter[Gang]] = {}  # those whose needs depend on it, with their members that say so
         self._outsiders: dict[_Key, Counter[tuple[str, str]]] = {}
         self._outsider_keys: dict[str, list[tuple[_Key, tuple[str, str]]]] = {}  # by uid
@@ -53,35 +66,55 @@ class Gangs:
     # Pods
 
     def resolve(self, info: PodInfo, auto: bool) -> PodInfo:
-        """Gives a pod without a gang label the gang of its PodGroup or, with `auto`, of its workload."""
-        grouping = info.grouping
-        if not grouping.options:
+        """Completes a pod's grouping from its PodGroup and its workload. It returns `info` itself if nothing changes.
+
+        A gang label decides the gang, then the PodGroup, then with `auto` the workload. The topology of each object
+        holds in any case.
+        """
+        grouping = written = info.grouping.as_written or info.grouping
+        found = [(source, self._object(info.namespace, source)) for source in written.options]
+        for source, _ in found:
+            self._watch(source.kind)
+        if written.size_key == KUEUE_SIZE and any(
+            isinstance(one.workload, Workload) and one.workload.later for _, one in found
+        ):
+            grouping = grouping._replace(gang="", size_key="", size=0)  # Kueue counts pods that come only later
+        if not grouping.gang or grouping.loose:
+            deciding = (each for each in found if self._decides(each[0], auto and not written.opted_out))
+            for source, known in islice(deciding, 1):
+                grouping = _in_gang_of(source, known.workload, grouping)
+        for source, known in reversed(found):
+            grouping = _with_topology_of(source, known.topology, grouping)
+        if found and not grouping.gang and (grouping.subgroups or any(grouping.topology)):
+            grouping = grouping.loosely_with(found[-1][0].family)
+        if grouping is not written:
+            grouping = shared(grouping._replace(as_written=written))
+        if grouping == info.grouping:
             return info
-        gang, chosen = "", None
-        for source in grouping.options:
-            if source.operator.auto and (not auto or grouping.opted_out):
-                break
-            self._watch(kind := source.kind)
-            if (
-                source.operator.auto
-                or self._availability.get(kind.name, Unavailable.NOT_INSTALLED) is not Unavailable.NOT_INSTALLED
-            ):
-                workload, role = self._object(info.namespace, source).workload, source.member.role
-                if not isinstance(workload, Workload):
-                    gang, chosen = source.family, source
-                elif workload.minimum(role):
-                    gang, chosen = source.family + f"/{role}" * (role in workload.later), source
-                break
-        return (
-            info
-            if (gang, chosen) == (grouping.gang, grouping.source)
-            else info._replace(grouping=grouping._replace(gang=gang, source=chosen))
-        )
+        # A hold belongs to an application, so each Job that holds room for its own pods must be one.
+        held = grouping.task_group != written.task_group
+        return info._replace(grouping=grouping, application=(grouping.job, "label") if held else info.application)
+
+    def _decides(self, source: Source, auto: bool) -> bool:
+        """Whether this object says which gang its pods are in. A PodGroup does wherever its kind is installed."""
+        if source.operator.auto:
+            return auto
+        return self._availability.get(source.kind.name, Unavailable.NOT_INSTALLED) is not Unavailable.NOT_INSTALLED
+
+    def subgroup(self, namespace: str, name: str) -> Collection[Pod]:
+        """The pods of a subgroup, at any stage."""
+        return self._pods_of.get((_SUBGROUP, namespace, name), ())
+
+    def replica(self, pod: Pod) -> Collection[Pod]:
+        """The pods that have the same `Grouping.replica` as this one, at any stage. Its `hosts` must be above 1."""
+        return self._pods_of[_replica_key(pod)]
 
     def join(self, pod: Pod) -> None:
         namespace, grouping = pod.info.namespace, pod.info.grouping
-        for source in grouping.options:
-            self._pods_of.setdefault(_key(namespace, source), {})[pod] = None
+        if grouping is UNGROUPED:
+            return
+        for key in _filed_under(pod):
+            self._pods_of.setdefault(key, {})[pod] = None
         if not grouping.gang:
             return
         if (gang := self._gangs.get((namespace, grouping.gang))) is None:
@@ -96,8 +129,10 @@ class Gangs:
                 self._watch(kind)
 
     def leave(self, pod: Pod) -> None:
-        """The caller must `tidy` its gang afterwards, unless the pod joins it again."""
-        for key in (_key(pod.info.namespace, source) for source in pod.info.grouping.options):
+        """Undoes `join`. The caller must `tidy` its gang afterwards, unless the pod joins it again."""
+        if pod.info.grouping is UNGROUPED:
+            return
+        for key in _filed_under(pod):
             del self._pods_of[key][pod]
             if not self._pods_of[key]:
                 del self._pods_of[key]
@@ -118,8 +153,9 @@ class Gangs:
         self, uid: str, namespace: str = "", grouping: Grouping = UNGROUPED, scheduler: str = ""
     ) -> list[Gang]:
         """Notes a pod that would be in a gang, but for its scheduler or its opting out. Returns the gangs affected."""
-        families = [(grouping.gang, grouping.role)] if grouping.gang else []
-        families += [(each.family, each.member.role) for each in grouping.options if each.kind != JOB]
+        families = [(each.family, each.member.role) for each in grouping.options if each.kind != JOB]
+        if grouping.gang and not grouping.loose:
+            families = [(grouping.gang, grouping.role)]
         old, new = (
             self._outsider_keys.pop(uid, []),
             [(("", namespace, name), (scheduler, role)) for name, role in families],
@@ -148,7 +184,7 @@ class Gangs:
             new = self._objects[key] = _read(source, raw)
             if source.kind.name not in self._availability:
                 changed = self.set_availability(source.kind.name, None)
-        if _gang_roles(old.workload) != _gang_roles(new.workload):
+        if _resolved_by(old) != _resolved_by(new):
             for pod in self._pods_of.get(key, ()):
                 self.to_resolve.publish(pod)
         return changed if old == new else changed + self._invalidated([key])
@@ -162,7 +198,7 @@ class Gangs:
         return self._invalidated(key for key in self._gangs_of if key[0] == kind)
 
     def resolve_all(self) -> None:
-        for pod in (pod for pods in self._pods_of.values() for pod in pods):
+        for pod in (pod for pods in self._pods_of.values() for pod in pods if pod.info.grouping.options):
             self.to_resolve.publish(pod)
 
     def _invalidated(self, keys: Iterable[_Key]) -> list[Gang]:
@@ -179,7 +215,7 @@ class Gangs:
             fault = self._availability.get(kind.name)
             state = f"cannot be read: {fault}" if fault and fault is not Unavailable.NOT_INSTALLED else "does not exist"
             return f"{kind.kind} {quote(source.member.name)} {state}"
-        return workload if isinstance(workload, str) else workload.minimum(source.member.role)
+        return workload if isinstance(workload, str) else _minimum(source, workload)
 
     def job_successes(self, namespace: str, name: str, uid: str) -> int:
         job = self._objects.get((JOB.name, namespace, name), _MISSING)
@@ -204,7 +240,11 @@ def _read(source: SourceKind, raw: Json) -> _Object:
         workload: Workload | str = source.operator.read(raw)
     except UNREADABLE as error:
         workload = f"{source.kind.kind} {quote(metadata['name'])} cannot be used: {explain(error)}"
-    return _Object(workload, metadata.get("uid", ""), generation, succeeded)
+    try:
+        topology: Topology | str = source.operator.topology(raw)
+    except UNREADABLE as error:
+        topology = f"the topology of {source.kind.kind} {quote(metadata['name'])} cannot be used: {explain(error)}"
+    return _Object(workload, topology, metadata.get("uid", ""), generation, succeeded)
 
 
 def _key(namespace: str, source: Source) -> _Key:
@@ -221,8 +261,52 @@ def _dependencies(pod: Pod, gang: Gang) -> set[_Key]:
     return keys
 
 
-def _gang_roles(workload: Workload | str | None) -> object:
-    """Equal for workloads that put the same pods into the same gangs."""
+def _replica_key(pod: Pod) -> _Key:
+    return _REPLICA, pod.info.namespace, "/".join((pod.info.grouping.gang, *pod.info.grouping.replica))
+
+
+def _filed_under(pod: Pod) -> set[_Key]:
+    namespace, grouping = pod.info.namespace, pod.info.grouping
+    keys = {_key(namespace, source) for source in grouping.options}
+    keys.update((_SUBGROUP, namespace, each.name) for each in grouping.subgroups)
+    return keys | {_replica_key(pod)} if grouping.hosts > 1 else keys
+
+
+def _minimum(source: Source, workload: Workload) -> Minimum | None:
+    if source.member.size and source.operator.resized:
+        workload = source.operator.resized(workload, source.member.size)
+    return workload.minimum(source.member.role)
+
+
+def _in_gang_of(source: Source, workload: Workload | str | None, grouping: Grouping) -> Grouping:
+    """Puts a pod into the gang that this object gives it, if any. While the object cannot be read, that gang waits."""
+    member, role = source.member, source.member.role
+    joined = grouping._replace(gang=source.family, source=source, size=0, loose=False)
     if not isinstance(workload, Workload):
-        return None
-    return bool(workload.first), {role: bool(minimum) for role, minimum in workload.later.items()}
+        return joined
+    if _minimum(source, workload):
+        grouping = joined._replace(
+            gang=source.family + f"/{role}" * (role in workload.later), hosts=workload.hosts.get(role, 1)
+        )
+    if (followers := workload.leaders.get(role)) and not grouping.declares_hold:
+        own = Subgroup(f"{source.family} job {grouping.job}", Topology(followers.topology_key), exclusive=True)
+        hold = (TaskGroup(role, followers.pods),) if member.leads and followers.pods > 1 else ()
+        grouping = grouping._replace(subgroups=(*grouping.subgroups, own), task_group=role, task_groups=hold)
+    return grouping
+
+
+def _with_topology_of(source: Source, topology: Topology | str, grouping: Grouping) -> Grouping:
+    """Keeps a pod with all the others of this object, if the object asks for that."""
+    if isinstance(topology, str):
+        return (grouping if grouping.gang else grouping.loosely_with(source.family))._replace(problem=topology)
+    if not any(topology):
+        return grouping
+    return grouping._replace(subgroups=(Subgroup(f"{source.kind.name} {source.family}", topology), *grouping.subgroups))
+
+
+def _resolved_by(known: _Object) -> object:
+    """All of an object that `resolve` reads, so that its pods need a new look only if this changes."""
+    if not isinstance(workload := known.workload, Workload):
+        return known.topology
+    later = {role: bool(minimum) for role, minimum in workload.later.items()}
+    return known.topology, bool(workload.first), later, workload.hosts, workload.leaders

@@ -1,6 +1,6 @@
-"""Reads the labels and annotations that put a pod in an application, a gang or a task group."""
+"""Reads the labels and annotations that put a pod in an application, a gang, a subgroup or a task group."""
 
-from collections.abc import Sequence
+from collections.abc import Set
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,17 +8,18 @@ from typing import NamedTuple
 import orjson
 
 from schedpolicy.api.names import GROUP, Json
-from schedpolicy.api.selectors import Labels, Requirement
-from schedpolicy.api.syntax import LABEL_KEY, quote
+from schedpolicy.api.selectors import Requirement
+from schedpolicy.api.syntax import quote
 from schedpolicy.api.times import parse_duration
 from schedpolicy.engine.kinds import Kind
 from schedpolicy.engine.objects.constraints import constraints_of, node_selector
 from schedpolicy.engine.objects.errors import UNREADABLE, explain
 from schedpolicy.engine.objects.requests import Request, request_for
-from schedpolicy.workloads import job, pod_groups
+from schedpolicy.workloads import job, pod_groups, topology
 from schedpolicy.workloads.gang import MAX_MEMBERS, MAX_NAME, Member, PodFields, member_count
 from schedpolicy.workloads.model import Operator
 from schedpolicy.workloads.registry import GANG_SOURCES
+from schedpolicy.workloads.topology import ANYWHERE, Subgroup, Topology
 
 APP_LABELS = (f"{GROUP}/app", "yunikorn.apache.org/app-id", "applicationId", "spark-app-selector")
 GANG_SIZE = f"{GROUP}/gang-size"
@@ -33,20 +34,9 @@ GANG_SPELLINGS = {
     "pod-group.scheduling.sigs.k8s.io/name": "pod-group.scheduling.sigs.k8s.io/min-available",
     "pod-group.scheduling.x-k8s.io/name": "pod-group.scheduling.x-k8s.io/min-available",
     POD_GROUP: "",
-    "kueue.x-k8s.io/pod-group-name": "kueue.x-k8s.io/pod-group-total-count",
 }
+_KUEUE_GROUP, KUEUE_SIZE = "kueue.x-k8s.io/pod-group-name", "kueue.x-k8s.io/pod-group-total-count"
 
-REQUIRED_TOPOLOGY = (
-    f"{GROUP}/gang-topology",
-    "kueue.x-k8s.io/podset-required-topology",
-    "kai.scheduler/topology-required-placement",
-)
-PREFERRED_TOPOLOGY = (
-    f"{GROUP}/gang-topology-preferred",
-    "kueue.x-k8s.io/podset-preferred-topology",
-    "kai.scheduler/topology-preferred-placement",
-)
-MAX_TOPOLOGY_KEYS = 8
 MAX_TASK_GROUPS = 32
 MAX_PLACEMENT_BYTES = 16 * 1024  # of one task group's nodeSelector, tolerations and affinity
 MAX_DEPTH = 20  # of task-groups; an affinity in them needs 11 levels
@@ -56,16 +46,13 @@ MAX_TIMEOUT = 15 * 60.0
 
 
 class TaskGroup(NamedTuple):
+    """Pods for which a hold keeps room. Without a request, they are like the pod that has the hold."""
+
     name: str
     min_member: int
-    request: Request
-    selector: tuple[Requirement, ...]
+    request: Request = ()
+    selector: tuple[Requirement, ...] = ()
     placement: bytes = b"{}"  # those of nodeSelector, tolerations and affinity that it sets, as JSON
-
-
-class Topology(NamedTuple):
-    required: str = ""
-    preferred: tuple[str, ...] = ()
 
 
 class SourceKind(NamedTuple):
@@ -81,6 +68,9 @@ class SourceKind(NamedTuple):
 
 SOURCE_KINDS = list(map(SourceKind.of, GANG_SOURCES))
 JOB = SourceKind.of(job.JOB).kind
+# A pod with none of these has nothing to read here.
+_MARKS = {*GANG_SPELLINGS, _KUEUE_GROUP, TASK_GROUPS, TASK_GROUP_NAME, *topology.ANNOTATIONS}
+_MARKS.update(mark for each in GANG_SOURCES for mark in each.marks)
 
 
 class Source(NamedTuple):
@@ -93,11 +83,13 @@ class Source(NamedTuple):
     @property
     def family(self) -> str:
         """The name of its gang, or what the names of its gangs begin with."""
-        name, _, group, _ = self.member
+        name, group = self.member.name, self.member.group
         return "/".join(filter(None, (self.kind.kind, name, group))) if self.operator.auto else name
 
 
 class Grouping(NamedTuple):
+    """Which other pods a pod goes with. `Gangs.resolve` completes it from the objects in `options`."""
+
     gang: str = ""
     size_key: str = ""  # where the size is expected; empty if a `source` gives it
     size: int = 0  # 0 if this pod does not say
@@ -105,36 +97,53 @@ class Grouping(NamedTuple):
     task_group: str = ""
     task_groups: tuple[TaskGroup, ...] = ()
     problem: str = ""  # it matters only with a gang or `declares_hold`
-    topology: Topology = Topology()
+    topology: Topology = ANYWHERE  # for its whole gang
+    subgroups: tuple[Subgroup, ...] = ()  # the widest first
     source: Source | None = None
-    options: tuple[Source, ...] = ()  # without a gang label: where `Gangs.resolve` looks for `gang` and `source`
+    options: tuple[Source, ...] = ()  # its PodGroup and its workload, as far as it has them
     opted_out: bool = False  # of the gang that its workload would give it
     job: str = ""  # the name of its controller, if that is a Job
     declarer: bytes = b""  # with task groups: the pod's fields that its groups' pods are taken to share, as JSON
+    loose: bool = False  # its gang only keeps pods in one domain, and each of them starts alone
+    hosts: int = 1  # the size of its replica, which starts whole or not at all
+    as_written: "Grouping | None" = None  # what `Gangs.resolve` made it from
 
     @property
     def role(self) -> str:
         return self.source.member.role if self.source else ""
 
     @property
+    def replica(self) -> tuple[str, str]:
+        """What the pods of a replica have in common. Those of a role that does not name its replicas all do."""
+        return (self.role, self.source.member.replica if self.source else "")
+
+    @property
     def is_excused(self) -> bool:
         """Whether it has left its workload's gang, so that the others must not wait for it."""
-        return self.opted_out and not self.gang
+        return self.opted_out and (self.loose or not self.gang)
 
     @property
     def declares_hold(self) -> bool:
         return bool(self.declarer)
+
+    def loosely_with(self, family: str) -> "Grouping":
+        """Puts a pod that is in no gang into one of minimum 1, which is how its topology is kept."""
+        return self._replace(gang=f"pods of {family}", size=1, size_key="", source=None, loose=True)
 
 
 UNGROUPED = Grouping()
 
 
 def grouping_of(pod: PodFields) -> Grouping:
+    """Reads all that a pod itself says of its gang, hold and topology. What cannot be read becomes the `problem`."""
     labels, annotations = pod.labels, pod.annotations
+    marks = _MARKS.intersection((*labels, *annotations, *pod.spec, pod.controller.get("kind")))
+    if not marks:
+        return UNGROUPED
     task_group, declared = pod.annotation(TASK_GROUP_NAME), annotations.get(TASK_GROUPS)
-    gang, size_key, source = _gang_label(labels)
-    options = () if gang else _options(pod)
-    if not gang and not options and declared is None:
+    gang, size_key, source = _gang_label(pod)
+    options, has_topology = _options(pod, marks), not topology.ANNOTATIONS.isdisjoint(marks)
+    if not gang and not options and not has_topology and declared is None:
         return Grouping(task_group=task_group) if task_group else UNGROUPED
     found = Grouping(
         gang,
@@ -142,40 +151,68 @@ def grouping_of(pod: PodFields) -> Grouping:
         task_group=task_group,
         source=source,
         options=options,
-        opted_out=bool(options) and annotations.get(GANG_SIZE, labels.get(GANG_SIZE)) == "1",
+        opted_out=bool(options) and not gang and annotations.get(GANG_SIZE, labels.get(GANG_SIZE)) == "1",
         job=pod.owner("batch", "Job"),
         declarer=b"" if declared is None else _declarer(pod),
     )
+    family, role = _pod_set(pod, found) if has_topology else ("", "")
     try:
         found = found._replace(
             size=_size(size_key, annotations.get(size_key, labels.get(size_key))),
             timeout=_timeout(annotations.get(TIMEOUT)),
             task_groups=() if declared is None else _task_groups(declared),
-            topology=_topology(annotations),
         )
+        if has_topology:
+            found = found._replace(topology=topology.of_gang(pod), subgroups=topology.of_pod_set(pod, family, role))
     except ValueError as error:
         found = found._replace(problem=str(error))
-    return found if found.declares_hold else _shared(found)
+    if has_topology and not gang and (found.problem or found.subgroups or any(found.topology)):
+        found = found.loosely_with(family)
+    return shared(found)
 
 
-def _gang_label(labels: Labels) -> tuple[str, str, Source | None]:
-    """The gang that a label names, if any, and the key or else the object that gives its size."""
+def _gang_label(pod: PodFields) -> tuple[str, str, Source | None]:
+    """The gang that the pod names, if any, and the key or else the object that gives its size."""
     for label, key in GANG_SPELLINGS.items():
-        if name := labels.get(label):
+        if name := pod.labels.get(label):
             return name, key, None if key else Source(*SourceKind.of(pod_groups.SCHEDULER_PLUGINS), Member(name))
+    name = pod.annotation(_KUEUE_GROUP) or pod.labels.get(_KUEUE_GROUP)
+    # With fast admission, Kueue lets a group start from its first pod, and the others may wait for that one.
+    if name and pod.annotations.get("kueue.x-k8s.io/pod-group-fast-admission") != "true":
+        return name, KUEUE_SIZE, None
     return "", "", None
 
 
+def _pod_set(pod: PodFields, grouping: Grouping) -> tuple[str, str]:
+    """Names the workload that the pod is of, and its template there."""
+    role = pod.annotation("kueue.x-k8s.io/role-hash")
+    if grouping.options and (source := grouping.options[-1]).operator.auto:
+        return source.family, source.member.role
+    if group := pod.annotation(_KUEUE_GROUP) or pod.labels.get(_KUEUE_GROUP):
+        return group, role or str(pod.controller.get("name", ""))[:MAX_NAME]
+    if pod.controller:
+        return f"{pod.controller.get('kind')}/{pod.controller.get('name')}"[: 2 * MAX_NAME], role
+    if grouping.options:
+        return grouping.options[0].family, grouping.options[0].member.role
+    return grouping.gang or f"Pod/{pod.name}", role
+
+
+def shared(grouping: Grouping) -> Grouping:
+    """Lets the pods of a workload share one value. One with a hold is not kept, since its author chooses its size."""
+    return grouping if grouping.declares_hold else _interned(grouping)
+
+
 @lru_cache(maxsize=1024)
-def _shared(grouping: Grouping) -> Grouping:
-    """Lets the pods of a workload share one value. It is not for holds, whose size their authors choose."""
+def _interned(grouping: Grouping) -> Grouping:
     return grouping
 
 
-def _options(pod: PodFields) -> tuple[Source, ...]:
+def _options(pod: PodFields, marks: Set[str]) -> tuple[Source, ...]:
     found: dict[bool, Source] = {}
     for kind, operator in SOURCE_KINDS:
-        if operator.auto not in found and operator.member and (member := operator.member(pod)):
+        if operator.marks.isdisjoint(marks) or operator.auto in found:
+            continue
+        if operator.member and (member := operator.member(pod)):
             found[operator.auto] = Source(kind, operator, member)
     return tuple(found.values())
 
@@ -184,23 +221,6 @@ def _declarer(pod: PodFields) -> bytes:
     fields = ("nodeSelector", "tolerations", "affinity", "topologySpreadConstraints", "priority", "priorityClassName")
     spec = {field: pod.spec[field] for field in (*fields, "runtimeClassName", "schedulerName") if pod.spec.get(field)}
     return orjson.dumps({"metadata": {"labels": pod.labels}, "spec": spec})
-
-
-def _topology(annotations: Labels) -> Topology:
-    required, preferred = (_label_keys(annotations, names) for names in (REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY))
-    if len(required) > 1:
-        raise ValueError(f"a required topology is one label, not {quote(','.join(required))}")
-    return Topology("".join(required), preferred)
-
-
-def _label_keys(annotations: Labels, names: Sequence[str]) -> tuple[str, ...]:
-    for name in names:
-        if text := annotations.get(name):
-            keys = tuple(key.strip() for key in text.split(",", MAX_TOPOLOGY_KEYS))
-            if len(keys) > MAX_TOPOLOGY_KEYS or not all(len(key) < 320 and LABEL_KEY.accepts(key) for key in keys):
-                raise ValueError(f"{name} is {quote(text)}, but must be up to {MAX_TOPOLOGY_KEYS} keys of node labels")
-            return keys
-    return ()
 
 
 def _size(key: str, text: str | None) -> int:

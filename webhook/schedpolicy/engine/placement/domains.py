@@ -1,12 +1,17 @@
 """Chooses the racks or zones in which to try a gang, and their order.
 
-A gang keeps to one domain because it says so, or because its members require affinity to each other. A quick count
-by resources rules most domains out. The real filters decide in those that remain.
+Pods keep to one domain because they or their workload say so, or because they require affinity to each other.
+
+1. The levels that hold for all the pods of the attempt divide the nodes into domains.
+2. A quick count by resources rules most domains out, and orders the rest.
+3. Within each, `subgroups` finds a domain for every pod set that wants its own.
+4. The caller tries each `Scope` with the real filters.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,77 +19,135 @@ import numpy as np
 from schedpolicy.engine.cache.nodes import Mask, Numbers
 from schedpolicy.engine.cache.pods import Node, Pod
 from schedpolicy.engine.framework.runtime import Framework
-from schedpolicy.engine.objects.pod_groups import Topology
 from schedpolicy.engine.objects.requests import total_of
-from schedpolicy.engine.plugins import Check
+from schedpolicy.engine.placement.divisions import Division, Level, Room, levels_of
+from schedpolicy.engine.placement.subgroups import Layout, Rooms, SubgroupSearch
+from schedpolicy.engine.plugins.interface import Check
+from schedpolicy.workloads.topology import Subgroup
 
-MAX_LEVELS = 32  # victims of more levels are bounded in this many runs, each at its lowest level
+MAX_LEVELS = 32  # victims of more priorities are bounded in this many runs, each at its lowest level
 Bound = tuple[float, float]  # the least level and number of victims
 
 
 class Scope(NamedTuple):
-    """The nodes that some members must keep to, in one try."""
+    """The nodes that the members must keep to, in one try."""
 
     check: Check
-    pods: Collection[Pod] | None  # None for all
+    pods: Collection[Pod] | None = None  # those that must pass the check; None for all
+    layout: Layout | None = None
 
-
-class _Division(NamedTuple):
-    codes: Numbers  # by row; 0 for a node that is in no domain to try
-    keys: tuple[str, ...]
-    pods: Collection[Pod] | None
+    def checks_for(self, pod: Pod) -> list[Check]:
+        own = [self.check] if self.pods is None or pod in self.pods else []
+        return own + self.layout.checks_for(pod) if self.layout else own
 
 
 class DomainSearch:
+    """Yields the scopes in which to try the pods of one attempt. Make it before any of them is placed."""
+
     def __init__(
-        self, framework: Framework, members: Sequence[Pod], spares: Sequence[Pod], previous: Iterable[Node]
+        self, framework: Framework, members: Sequence[Pod], spares: Sequence[Pod], previous: Mapping[Pod, Node]
     ) -> None:
         self._framework, self._cluster = framework, framework.cluster
-        self._members, self._spares, self._previous = members, spares, next(iter(previous), None)
-        first = members[0].owner or members[0]
-        self._gang, self._topology = first.gang, topology_of(first)
-        self._own_keys, self._involved = self._own_affinity() if len(members) > 1 else ((), set())
+        self._members, self._spares, self._previous = members, spares, next(iter(previous.values()), None)
+        self._required: list[Level] = []
+        self._preferred: list[Level] = []
+        self._subgroups: SubgroupSearch | None = None
+        first, everyone = members[0].owner or members[0], (*members, *spares)
+        if gang := first.gang:
+            # A pod that goes alone must also stay with one for which room is kept.
+            neighbours: Iterable[Pod] = chain(gang.placed, gang.pending) if first.info.grouping.loose else gang.placed
+            self._required, self._preferred = levels_of(gang.spec.topology, neighbours)
+        chains = {subgroups_of(pod): None for pod in everyone}
+        common = [each for each in subgroups_of(first) if all(each in other for other in chains)]
+        for each in common:
+            neighbours = self._cluster.gangs.subgroup(first.info.namespace, each.name)
+            required, preferred = levels_of(each.topology, neighbours)
+            self._required, self._preferred = self._required + required, preferred + self._preferred
+        if len(chains) > 1:
+            own = {pod: [each for each in subgroups_of(pod) if each not in common] for pod in everyone}
+            self._subgroups = SubgroupSearch(framework, members, own, previous)
+        keys, self._involved = self._own_affinity() if len(members) > 1 else ((), set())
+        laid_out = {each.topology.required for own in chains for each in own}
+        self._affinity = [Level(key) for key in keys if key not in laid_out]
 
     @property
     def applies(self) -> bool:
-        return bool(self._own_keys or any(self._topology))
+        return bool(self._required or self._preferred or self._affinity or self._subgroups)
 
     def in_free_room(self) -> Iterator[Scope | None]:
-        """Narrow domains before wide ones, and of each sort the tightest first. None stands for any node."""
-        for preferred in (*self._topology.preferred, ""):
-            for division in self._divisions(preferred):
-                if division is None:
-                    yield None
+        """Yields narrow domains before wide ones, and None for any node. Undo each try before asking for the next.
+
+        If nothing fits, the last scope is the one that comes nearest, to have something to tell the pods.
+        """
+        room = self._rooms(self._cluster.nodes.room)
+        nearest: Scope | None = None
+        for preferred in (*([each] for each in self._preferred), []):
+            for division, pods in self._divisions(preferred):
+                if not division:
+                    yield from self._laid_out(None, room, room)
                     continue
-                fits, copies = self._count(division, self._cluster.nodes.room)
-                yield from (self._scope(division, code) for code in self._sorted(division, fits, [copies]))
-                if not fits.any() and not preferred and division.pods is None and self._topology.required:
-                    yield self._scope(division, int(copies.argmax()))  # to have something to tell the pods
+                fits, holds_all, copies = self._count(division, pods, room)
+                # The tightest domain keeps large ones whole, but if more pods may follow, the roomiest is best.
+                for code in division.order(fits, [~holds_all, np.where(holds_all, copies, -copies)], self._previous):
+                    yield from self._laid_out(Scope(division.check(code), pods), room, room)
+                if self._required and not preferred and (self._subgroups or not fits.any()):
+                    nearest = Scope(division.check(int(copies.argmax())))
+        if self._subgroups:
+            nearest = nearest or self._anywhere()
+            yield nearest._replace(layout=self._subgroups.nearest(nearest.check.passes, room))
+        elif nearest:
+            yield nearest
 
     def by_preemption(self, levels: Numbers) -> Iterator[tuple[Bound, Scope | None]]:
-        """The cheapest first. A preference plays no part. `levels` is by slot of the VictimIndex."""
-        for index, division in enumerate(self._divisions("")):
-            bounds = self._bounds(division, levels) if division else [((-1.0, 0.0), None)]
-            yield from (((math.inf, math.inf) if index else bound, scope) for bound, scope in bounds)
+        """Yields the cheapest scopes first. `levels` is by slot of the VictimIndex.
 
-    def _divisions(self, preferred: str) -> Iterator[_Division | None]:
-        keys = tuple(filter(None, (self._topology.required, preferred)))
-        if self._own_keys:  # a domain for their affinity, and failing that, whatever else the filters allow
-            yield self._division(keys, self._own_keys, None if keys else self._involved)
-        yield self._division(keys, (), None) if keys else None
+        The gang's own preference plays no part. All is counted up front, since a plan that works stays in the trial.
+        """
+        index, nodes = self._cluster.victim_index, self._cluster.nodes
+        steps = np.unique(levels[levels >= 0])
+        lowest = [-1, *steps[:: len(steps) // MAX_LEVELS + 1].tolist()]
+        rooms: dict[float, Rooms] = {}  # once the victims of this run of levels and of the lower ones are gone
+        free = self._rooms(partial(nodes.room, later=True))
+        for level, above in zip(lowest, [*lowest[1:], math.inf], strict=True):
+            going = (levels >= 0) & (levels < above)
+            freed = {name: np.bincount(index.rows, index.requests(name) * going, nodes.size) for name in free}
+            rooms[level] = {name: free[name] + freed[name] for name in free}
+        found: list[tuple[Bound, Scope | None]] = []
+        for place, (division, pods) in enumerate(self._divisions([])):
+            bounds = self._bounds(division, pods, levels, rooms) if division else [((-1.0, 0.0), None)]
+            found += (((math.inf, math.inf) if place else bound, scope) for bound, scope in bounds)
+        for bound, scope in found:
+            if not self._subgroups:
+                yield bound, scope
+                continue
+            for level, room in rooms.items():
+                least = max(bound, (level, float(level >= 0)))
+                yield from ((least, each) for each in self._laid_out(scope, room, free))
 
-    def _division(self, keys: tuple[str, ...], own_keys: tuple[str, ...], pods: Collection[Pod] | None) -> _Division:
-        every = tuple(dict.fromkeys((*keys, *own_keys)))
-        columns = [self._cluster.topology.domains(key).codes for key in every]
-        inside = np.all(columns, axis=0)
-        for key, column in zip(every, columns, strict=True):
-            bound = (
-                column[pod.node.row] for pod in (self._gang.placed if self._gang and key in keys else ()) if pod.node
-            )
-            if code := next(filter(None, bound), 0):  # later members stay with the first
-                inside &= column == code
-        codes = columns[0] if len(every) == 1 else np.unique(columns, axis=1, return_inverse=True)[1].ravel() + 1
-        return _Division(np.where(inside, codes, 0), every, pods)
+    def _laid_out(self, scope: Scope | None, room: Rooms, free: Rooms) -> Iterator[Scope | None]:
+        """Yields the scope itself or, if there are subgroups, one for each of their layouts within it."""
+        if not self._subgroups:
+            yield scope
+            return
+        scope = scope or self._anywhere()
+        within = scope.check.passes if scope.pods is None else self._cluster.nodes.present
+        yield from (scope._replace(layout=each) for each in self._subgroups.layouts(within, room, free))
+
+    def _anywhere(self) -> Scope:
+        return Scope(Check(self._cluster.nodes.present, ""))
+
+    def _rooms(self, room: Room) -> Rooms:
+        kinds = self._framework.kinds_of((*self._members, *self._spares))
+        return {
+            name: room(name).copy() for name in {name for each in kinds for name, _ in self._framework.demand(each[0])}
+        }
+
+    def _divisions(self, preferred: list[Level]) -> Iterator[tuple[Division | None, Collection[Pod] | None]]:
+        """Yields each way to divide the nodes, with the pods that it binds unless that is all of them."""
+        levels = self._required + preferred
+        if self._affinity:  # a domain for their affinity, and failing that, whatever else the filters allow
+            yield Division(self._framework, levels + self._affinity), None if levels else self._involved
+        yield Division(self._framework, levels) if levels else None, None
 
     def _own_affinity(self) -> tuple[tuple[str, ...], set[Pod]]:
         """The topology keys of the required terms that select a member, and the members that they tie together."""
@@ -96,68 +159,39 @@ class DomainSearch:
                 involved.update(selected, (pod for pod in everyone if pod.info.constraints.affinity == terms))
         return tuple(keys), involved
 
-    def _count(self, division: _Division, room: Callable[[str], Numbers]) -> tuple[Mask, Numbers]:
-        """By code: whether the members might fit, and how many of their commonest kind would."""
-        confined = [pod for pod in (*self._members, *self._spares) if division.pods is None or pod in division.pods]
-        width = int(division.codes.max(initial=0)) + 1
-        places: Numbers = np.zeros(width)
-        commonest: Numbers = np.zeros(width)
-        for alike in sorted(self._framework.kinds_of(confined), key=len):
-            copies = self._framework.copies(alike[0], room)
-            commonest = np.bincount(division.codes, copies, width)
-            places += np.minimum(commonest, len(alike))
-        fits = places >= len(confined) - len(self._spares)
-        fits[0], commonest[0] = False, -1
-        return fits, commonest
+    def _count(self, division: Division, pods: Collection[Pod] | None, room: Rooms) -> tuple[Mask, Mask, Numbers]:
+        """By code: whether the members might fit, whether all that are to come might, and the room for such pods."""
+        confined = [pod for pod in (*self._members, *self._spares) if pods is None or pod in pods]
+        places, copies = division.count(confined, room.__getitem__)
+        fits = places >= max(len(confined) - len(self._spares), 0)
+        return fits, (places >= len(confined)) & (len(self._members) > 1), copies
 
-    def _bounds(self, division: _Division, levels: Numbers) -> Iterator[tuple[Bound, Scope]]:
+    def _bounds(
+        self, division: Division, pods: Collection[Pod] | None, levels: Numbers, rooms: Mapping[float, Rooms]
+    ) -> Iterator[tuple[Bound, Scope]]:
+        """Yields the domains that could be cleared for the members, with the least that this could cost."""
         index, nodes = self._cluster.victim_index, self._cluster.nodes
-        steps = np.unique(levels[levels >= 0])
-        lowest = [-1, *steps[:: len(steps) // MAX_LEVELS + 1].tolist()]
-        least = np.full(int(division.codes.max(initial=0)) + 1, np.inf)
-        for level, above in zip(lowest, [*lowest[1:], math.inf], strict=True):
-            going = (levels >= 0) & (levels < above)
-
-            @cache
-            def room(name: str, going: Mask = going) -> Numbers:
-                return nodes.room(name, later=True) + np.bincount(index.rows, index.requests(name) * going, nodes.size)
-
-            fits, copies = self._count(division, room)
+        least = np.full(len(division.exists), np.inf)
+        for level, room in rooms.items():
+            fits, _, copies = self._count(division, pods, room)
             least = np.where(fits, np.minimum(least, level), least)
         victims = (least >= 0) * 1.0
         for name, amount in total_of(pod.info.request for pod in self._members).items():
-            free = np.bincount(division.codes, np.maximum(nodes.room(name, later=True), 0), len(least))
-            if division.pods is None and (largest := index.requests(name)[levels >= 0].max(initial=0)):
+            if pods is None and (largest := index.requests(name)[levels >= 0].max(initial=0)):
+                free = division.total(np.maximum(nodes.room(name, later=True), 0))
                 victims = np.maximum(victims, np.ceil((amount - free) / largest))
-        for code in self._sorted(division, least < np.inf, [least, victims, copies]):
-            yield (float(least[code]), float(victims[code])), self._scope(division, code)
+        tightness = copies if len(self._members) > 1 else -copies
+        for code in division.order(least < np.inf, [least, victims, tightness], self._previous):
+            yield (float(least[code]), float(victims[code])), Scope(division.check(code), pods)
 
-    def _sorted(self, division: _Division, fits: Mask, keys: list[Numbers]) -> list[int]:
-        """The domain where room is kept for the members comes first."""
-        elsewhere = np.arange(len(fits)) != (division.codes[self._previous.row] if self._previous else 0)
-        return [code for code in np.lexsort([elsewhere, *keys][::-1]).tolist() if fits[code]]
 
-    def _scope(self, division: _Division, code: int) -> Scope:
-        inside = (division.codes == code) & (code > 0)
-        if not inside.any():
-            return Scope(
-                Check(inside, f"without the label {' or '.join(division.keys)}, by which it must stay together"), None
-            )
-        labels = self._cluster.nodes.at(int(inside.argmax())).info.labels
-        domain = ", ".join(f"{key}={labels[key]}" for key in division.keys)
-        return Scope(Check(inside, f"outside {domain}, since it must stay in one {division.keys[0]}"), division.pods)
+def subgroups_of(pod: Pod) -> tuple[Subgroup, ...]:
+    """The subgroups that a pod is in. A placeholder is in those of the pod that declared it."""
+    return (pod.owner or pod).info.grouping.subgroups
 
 
 def topology_keys(pods: Sequence[Pod]) -> set[str]:
     """The labels of nodes by which these pods must or would rather stay together."""
-    topology = topology_of(pods[0])
-    return set(filter(None, (topology.required, *topology.preferred)))
-
-
-def topology_of(pod: Pod) -> Topology:
-    if pod.gang:
-        return pod.gang.spec.topology
-    return pod.info.grouping.topology if pod.info.grouping.task_groups else _ANYWHERE
-
-
-_ANYWHERE = Topology()
+    topologies = {each.topology for pod in pods for each in subgroups_of(pod)}
+    topologies |= {pod.gang.spec.topology for pod in pods[:1] if pod.gang}
+    return {key for each in topologies for key in (each.required, *each.preferred) if key}

@@ -33,7 +33,7 @@ from schedpolicy.engine.objects.pod_info import PodInfo
 from schedpolicy.engine.objects.volumes import NO_VOLUMES
 from schedpolicy.engine.placement.bulk import MANY, share_out
 from schedpolicy.engine.placement.hold_policies import HOLD_KINDS, HoldPolicies
-from schedpolicy.engine.plugins import Refusal
+from schedpolicy.engine.plugins.interface import Refusal
 
 
 @dataclass(eq=False)
@@ -70,8 +70,9 @@ class Holds:
         return earliest([self._timers.next(), self.policies.next_expiry()])
 
     def join(self, pod: Pod) -> None:
-        for kind in HOLD_KINDS.values() if pod.info.grouping.task_groups else ():
-            self._cluster.watch(kind)
+        if pod.info.grouping.task_groups and pod.info.grouping.declares_hold:
+            for kind in HOLD_KINDS.values():
+                self._cluster.watch(kind)
         if pod.info.grouping.task_group:
             self._members.setdefault(pod.app, {})[pod] = None
 
@@ -180,10 +181,13 @@ class Holds:
         return Hold(owner, groups)
 
     def _info(self, owner: Pod, group: TaskGroup) -> PodInfo:
-        constraints, problem = self.policies.constraints(owner.info, group)
+        """Describes a placeholder of this group."""
+        constraints, problem = (
+            self.policies.constraints(owner.info, group) if group.request else (owner.info.constraints, "")
+        )
         return owner.info._replace(
             labels={},
-            request=group.request,
+            request=group.request or owner.info.request,
             constraints=constraints,
             problem=problem,
             volumes=NO_VOLUMES,

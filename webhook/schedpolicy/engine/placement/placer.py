@@ -9,12 +9,13 @@ import numpy as np
 from schedpolicy.engine.cache.nodes import Mask, Numbers
 from schedpolicy.engine.cache.pods import RESERVED, Node, Pod, roles_of
 from schedpolicy.engine.framework.extenders import Consultation
+from schedpolicy.engine.framework.runtime import passing
 from schedpolicy.engine.framework.trial import Spot, Trial
 from schedpolicy.engine.objects.requests import Request, dominant_share
 from schedpolicy.engine.placement.bulk import MANY, share_out
-from schedpolicy.engine.placement.domains import DomainSearch, Scope
+from schedpolicy.engine.placement.domains import DomainSearch, Scope, subgroups_of
 from schedpolicy.engine.placement.holds import Hold, Holds
-from schedpolicy.engine.plugins import Check, Refusal
+from schedpolicy.engine.plugins.interface import Check, Refusal
 
 MAX_KEPT_ERRORS = 32
 
@@ -53,14 +54,19 @@ def pod_sets(
         return size_of(pod.info.request)
 
     def pod_set(ordered: list[Pod]) -> PodSet:
-        ordered, by_role = gang.needed_first(ordered, gang.placed_roles) if gang else (ordered, 0)
+        ordered, by_role = gang.needed_first(_by_replica(ordered), gang.placed_roles) if gang else (ordered, 0)
         drafts = holds.needed_by(ordered[:needed])
         members = ordered[:needed] + [each for hold in drafts for each in hold.placeholders]
         spares = [] if drafts else [pod for pod in ordered[needed:] if not holds.needed_by([pod])]
         if by_role:  # a spare of another role must not stand in
             roles = roles_of(ordered[:needed])
             spares = [pod for pod in spares if len(roles) == 1 and pod.info.grouping.role in roles]
-        return PodSet(sorted(members, key=size, reverse=True), spares, drafts)
+        # Nor may one of another subgroup or replica. Pods that are bound to a domain choose their nodes first.
+        chosen = {(subgroups_of(pod), pod.info.grouping.replica[1]) for pod in ordered[:needed]}
+        spares = [pod for pod in spares if chosen == {(subgroups_of(pod), pod.info.grouping.replica[1])}]
+        return PodSet(
+            sorted(members, key=lambda pod: (len(subgroups_of(pod)), size(pod)), reverse=True), spares, drafts
+        )
 
     in_turn = sorted(pods, key=lambda pod: (pod not in kept, -pod.info.priority, pod.info.created, pod.name))
     first = pod_set(in_turn)
@@ -69,6 +75,18 @@ def pod_sets(
     second = pod_set(sorted(in_turn, key=size))
     same = {pod for pod in first.members if not pod.owner} == {pod for pod in second.members if not pod.owner}
     return [first] if same else [first, second]
+
+
+def _by_replica(pods: list[Pod]) -> list[Pod]:
+    """Moves the pods of each replica up to its first, and replicas with a pod missing to the end."""
+    replicas: dict[Hashable, list[Pod]] = {}
+    for pod in pods:
+        replicas.setdefault(pod.info.grouping.replica if pod.info.grouping.hosts > 1 else pod, []).append(pod)
+    return [
+        pod
+        for each in sorted(replicas.values(), key=lambda each: len(each) < each[0].info.grouping.hosts)
+        for pod in each
+    ]
 
 
 def fill(trial: Trial, pod_set: PodSet, place: Place) -> tuple[list[Pod], list[FitError]]:
@@ -101,6 +119,11 @@ def fill(trial: Trial, pod_set: PodSet, place: Place) -> tuple[list[Pod], list[F
 
 
 class Placer:
+    """Places the pods of one attempt in its trial, and remembers what its tries share.
+
+    That is where room was kept for the pods, which placeholders they take over, and the scope of the present try.
+    """
+
     def __init__(self, trial: Trial, holds: Holds, consultation: Consultation | None) -> None:
         self.trial, self.consultation = trial, consultation
         self.previous: dict[Pod, Node] = {}  # where room was kept for a pod, which it tries first
@@ -143,9 +166,9 @@ class Placer:
             if pod.info.problem:
                 raise Refusal(pod.info.problem)
             mask, checks = self.trial.framework.filter(pod)
-            if self.scope and (self.scope.pods is None or pod in self.scope.pods):
-                checks.insert(0, self.scope.check)
-                mask = mask & self.scope.check.passes
+            if self.scope:
+                confining = self.scope.checks_for(pod)
+                mask, checks = passing(mask, confining), confining + checks
             if self.barred:
                 checks.append(Check(~self.trial.cluster.nodes.mask_of(self.barred), "kept for others"))
                 mask = mask & checks[-1].passes
@@ -171,10 +194,11 @@ class Placer:
         return [pod, *(each for each in group if not each.node and each is not pod)] if len(group) >= MANY else []
 
     def domains(self, pod_set: PodSet) -> DomainSearch | None:
-        """None if the pods need not keep to one."""
+        """The search for the pods' racks or zones, or None if they need not keep to any."""
         if len(pod_set.members) == 1 and not pod_set.members[0].gang:
             return None
-        search = DomainSearch(self.trial.framework, pod_set.members, pod_set.spares, self.previous.values())
+        held = {pod: node for pod, (_, node) in self._taken.items() if node}
+        search = DomainSearch(self.trial.framework, pod_set.members, pod_set.spares, self.previous | held)
         return search if search.applies else None
 
     def fill(self, pod_set: PodSet) -> tuple[list[Pod], list[FitError]]:
@@ -184,11 +208,11 @@ class Placer:
         mark, placed, errors = self.trial.mark(), list[Pod](), list[FitError]()
         for scope in search.in_free_room():
             self.scope = scope
-            self.trial.rollback(mark)
             placed, latest = self._fill_scope(pod_set)
             errors = [*latest, *errors[:MAX_KEPT_ERRORS]]
             if len(placed) == len(pod_set.members):
                 break
+            self.trial.rollback(mark)
         self.scope = None
         return placed, errors
 
