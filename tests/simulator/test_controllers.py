@@ -1,16 +1,12 @@
 """What controllers and the API server do between a workload's manifest and the scheduler."""
 
-import random
-
 import pytest
 
-from schedpolicy.api.names import QUEUE_LABEL, RUN_SECONDS_ANNOTATION
-from schedpolicy.engine.core import Engine
+from schedpolicy.api.names import RUN_SECONDS_ANNOTATION
 from schedpolicy.simulator import scenario, steps
 from schedpolicy.simulator.cluster import merge
-from schedpolicy.simulator.queue_priorities import QueuePriorities
 from tests.operators import custom_workloads
-from tests.policy.objects import policy, priority_classes, queue
+from tests.policy.objects import policy, queue
 
 AUTO = queue("root", gangs="auto")
 TEMPLATE = custom_workloads()["Rollout"][0]["spec"]["template"]
@@ -202,43 +198,3 @@ def test_a_step_lists_only_the_highest_queues(simulate, monkeypatch):
     jobs = [merge(built_in("Job"), {"metadata": {"namespace": name}}) for name in "abc"]
     first, second, _ = simulate(node(3), *jobs)["steps"]
     assert (first["queues"], first["moreQueues"], "moreQueues" in second) == ({"(a)": 0, "(b)": 0}, 1, False)
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_the_kept_priorities_are_the_engines(simulate, monkeypatch, seed):
-    chance, engines, compared = random.Random(seed), [], []
-    schedule, highest = Engine.schedule, QueuePriorities.highest
-    monkeypatch.setattr(Engine, "schedule", lambda self, *a, **k: engines.append(self) or schedule(self, *a, **k))
-
-    def checked(self, most):
-        found = highest(self, most)
-        compared.append(found[0] == engines[-1].queue_priorities())
-        return found
-
-    monkeypatch.setattr(QueuePriorities, "highest", checked)
-    names = ["root", *"abcde"]
-    queues = [
-        queue(
-            name,
-            parent=chance.choice(names[:place]),
-            priority={"offset": chance.randrange(50), "fence": chance.random() < 0.3},
-        )
-        for place, name in enumerate(names[1:], 1)
-    ]
-    jobs = [
-        built_in(
-            chance.choice(["Deployment", "StatefulSet"]),
-            f"w{number}",
-            {
-                "metadata": {"labels": {QUEUE_LABEL: chance.choice([*"abcde", None])}},
-                "spec": {
-                    "priorityClassName": chance.choice(["low", "normal", "high"]),
-                    "nodeName": "n1" if number < 2 else None,
-                },
-            },
-            replicas=3,
-        )
-        for number in range(8)
-    ]
-    simulate(node(12), *priority_classes(), *queues, *jobs)
-    assert len(compared) > 5 and all(compared)

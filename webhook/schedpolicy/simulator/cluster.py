@@ -13,7 +13,6 @@ from schedpolicy.api.owners import controller_of
 from schedpolicy.api.syntax import quote
 from schedpolicy.api.times import format_timestamp
 from schedpolicy.engine.cache.gang_minimum import GANG_MINIMUM
-from schedpolicy.engine.cache.queues import Queue
 from schedpolicy.engine.config import Config
 from schedpolicy.engine.core import KINDS, Engine
 from schedpolicy.engine.decisions import (
@@ -27,7 +26,6 @@ from schedpolicy.engine.decisions import (
     Prepare,
     Unschedulable,
 )
-from schedpolicy.engine.dirty import Feed
 from schedpolicy.engine.kinds import Kind
 from schedpolicy.engine.objects.constraints import label_selector
 from schedpolicy.engine.objects.queue_spec import QueueSpec
@@ -78,7 +76,6 @@ class Simulation:
         self.engine, self.now = Engine(config), now
         self.objects: dict[str, dict[Key, Json]] = defaultdict(dict, {kind: {} for kind in KINDS})
         self.start_order = StartOrder()
-        self.changed_queues: Feed[Queue] = Feed()  # a pod of its own has come, changed or gone
         self.claim_controller = ClaimController(self)
         self._serial = count(1)
         self._volumes: dict[str, Volume] = {}
@@ -104,12 +101,10 @@ class Simulation:
         elif kind == "Pod" and obj["spec"].get("resourceClaims") and not is_finished(obj):
             stored = self.claim_controller.provide(stored)
         self.objects[kind][key_of(obj)] = stored
-        self._announce_queue(stored)
         self.engine.update(kind, stored)
         if kind == "Pod":
             key = key_of(obj)
             self._pod_names[key[0]][key[1]] = None
-            self._announce_queue(stored)
             self._update_budgets(stored, is_running(stored))
             if is_finished(obj):
                 self.claim_controller.release(stored)
@@ -121,7 +116,7 @@ class Simulation:
         return self.put(merge(self.objects[kind][key], patch))
 
     def remove(self, kind: str, key: Key) -> None:
-        self._announce_queue(obj := self.objects[kind].pop(key))
+        obj = self.objects[kind].pop(key)
         self.engine.delete(kind, obj)
         if kind == "Pod":
             del self._pod_names[key[0]][key[1]]
@@ -215,10 +210,6 @@ class Simulation:
                 )
                 completed = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
                 self.patch("PersistentVolumeClaim", claim.key, {"metadata": completed, "spec": {"volumeName": name}})
-
-    def _announce_queue(self, obj: Json) -> None:
-        if (pod := self.engine.cluster.pods.get(obj["metadata"]["uid"])) and pod.info.ours:
-            self.changed_queues.publish(pod.queue)
 
     def _index_volume(self, name: str, volume: Volume | None) -> None:
         if old := self._volumes.pop(name, None):

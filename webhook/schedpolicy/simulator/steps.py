@@ -1,5 +1,6 @@
 """Runs a simulation to its end, and tells what was decided at each step and what became of each pod."""
 
+import heapq
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,7 +10,6 @@ from schedpolicy.engine.decisions import Bind, Decision, Evict, Nominate, PodRef
 from schedpolicy.engine.objects.pod_groups import SOURCE_KINDS
 from schedpolicy.manifests.kinds import BUILT_IN
 from schedpolicy.simulator.cluster import Simulation, is_running
-from schedpolicy.simulator.queue_priorities import QueuePriorities
 from schedpolicy.simulator.scenario import Scenario
 from schedpolicy.simulator.summary import pod_times, summarize
 from schedpolicy.simulator.timed import TimedSimulation
@@ -41,9 +41,10 @@ class Step(NamedTuple):
 
 def run_steps(simulation: Simulation) -> Iterator[Step]:
     number, engine, last_reasons = 0, simulation.engine, dict[PodRef, Reason]()
-    priorities = QueuePriorities(simulation)
     while simulation.advance():
-        queues = priorities.highest(MOST_QUEUES)
+        priorities = engine.queue_priorities()
+        highest = heapq.nsmallest(MOST_QUEUES, priorities.items(), key=lambda item: (-item[1], item[0]))
+        queues = dict(highest), len(priorities) - len(highest)
         decisions = simulation.settle()  # what follows from the last step comes before the next
         precedence = "" if decisions else engine.precedence()
         decisions = decisions or engine.schedule(simulation.now, limit=1)
