@@ -47,7 +47,9 @@ def run(args: argparse.Namespace) -> int:
     world, namespace = offline_world(args)
     manifests = read_manifests(args.files)
     world.load(manifests, namespace)
-    config = Config(args.scheduler_name, args.node_order, tuple(args.plugin))
+    config = Config(
+        args.scheduler_name, args.node_order, tuple(args.plugin), exempt_namespaces=tuple(args.exempt_namespaces)
+    )
     scenario = load(manifests, world, namespace, config, timed)
     for text in scenario.notes:
         note(f"note: {text}")

@@ -13,7 +13,7 @@ from schedpolicy.crds.validation import Problem
 from schedpolicy.engine.config import Config
 from schedpolicy.engine.decisions import Invalid
 from schedpolicy.engine.objects.errors import UNREADABLE
-from schedpolicy.engine.objects.pod_groups import SOURCE_KINDS
+from schedpolicy.engine.objects.pod_groups import SOURCE_KINDS, SourceKind
 from schedpolicy.inspection.limit_ranges import LimitRanges
 from schedpolicy.inspection.world import World, is_relevant, placed, unlabelled
 from schedpolicy.manifests.files import Manifest, is_known
@@ -26,7 +26,9 @@ from schedpolicy.simulator.cluster import Key, Simulation, key_of, kind_name, me
 from schedpolicy.simulator.objects import errors_located_at, home_of, kind_of
 from schedpolicy.simulator.pods import claims_of, daemon_nodes, nth_pod, pinned
 from schedpolicy.simulator.start_order import Milestone, StartOrder
+from schedpolicy.workloads import topology, volcano
 from schedpolicy.workloads.built_in import creator_of, pod_of
+from schedpolicy.workloads.gang import annotations_of
 from schedpolicy.workloads.model import After, Remark, Replicas, Template
 from schedpolicy.workloads.registry import plan
 
@@ -34,6 +36,10 @@ MAX_PODS = 200_000
 
 _EPOCH = 1_700_000_000.0  # any time would do, for objects that do not say when they were created
 _FOLLOW = {"previous": "the pod before it runs", "first": "the first pod of its Job runs"}
+_NEEDS_ADMISSION = (
+    "Volcano's Job controller and Kubeflow create no pods while a PodGroup is Pending; once Volcano's scheduler is "
+    "gone, set the chart's scheduler.admitVolcanoPodGroups"
+)
 _LEFT_OUT = {
     "ResourceQuota": "it is not applied, so the pods past it are created too",
     "HorizontalPodAutoscaler.autoscaling": "it is not applied, so its target keeps its replicas",
@@ -91,6 +97,8 @@ def load(manifests: list[Manifest], world: World, namespace: str, config: Config
     for each in workloads:
         problems = [problem for template in each.templates for problem in template.problems()]
         each.manifest.require(dict.fromkeys(problems) or objects.workload_problems(each.manifest))
+        if unread := _unread_topology(each):
+            scenario.note(each.manifest, f"the scheduler does not read {unread} here; put it on the pod template")
     objects.refuse_duplicates(with_pods, namespace)
     _put_context(simulation, world, {each.namespace for each in workloads})
     _put_objects(scenario, others, namespace)
@@ -109,6 +117,10 @@ def load(manifests: list[Manifest], world: World, namespace: str, config: Config
         if isinstance(report, Invalid):
             scenario.sources[report.uid].require([Problem((), report.message)])
     simulation.bind_claims()
+    for group in filter(
+        volcano.admission_patch, simulation.objects[SourceKind.of(volcano.POD_GROUP).kind.name].values()
+    ):
+        scenario.note(scenario.sources[group["metadata"]["uid"]], _NEEDS_ADMISSION)
     scenario.notes |= dict.fromkeys(filter(None, map(loose_settings, manifests)))
     return scenario
 
@@ -129,6 +141,18 @@ def _without_pods_of_their_own(workloads: list[_Workload]) -> list[_Workload]:
             references = each.manifest.body["metadata"].get("ownerReferences") or ()
             owners.update((each.namespace, str(owner.get("kind")), str(owner.get("name"))) for owner in references)
     return [each for each in workloads if (each.namespace, each.manifest.kind, each.manifest.name) not in owners]
+
+
+def _unread_topology(workload: _Workload) -> str | None:
+    """An annotation for a topology on a workload that the scheduler does not watch, and that hands it to no other."""
+    written = annotations_of(workload.manifest.body)
+    if workload.manifest.kind == "Pod":
+        return None
+    is_read = workload.templates[0].operator.member or any(map(annotations_of, workload.children))
+    return min(
+        written.keys() & (topology.ANNOTATIONS - topology.ON_WORKLOADS if is_read else topology.ANNOTATIONS),
+        default=None,
+    )
 
 
 def _size(replicas: Replicas, timed: bool) -> int:

@@ -36,5 +36,7 @@ def _read(raw: Json) -> Workload:
     return Workload(whole and Minimum(max(whole.total - failed, 1)))
 
 
-JOB = Operator("batch/v1", "Job", plan=lambda each: iter([job_pods(each[0], None)]), marks={"Job"}, member=_member, read=_read)
+JOB = Operator(
+    "batch/v1", "Job", plan=lambda each: iter([job_pods(each[0], None)]), marks={"Job"}, member=_member, read=_read
+)
 CRON_JOB = Operator("batch/v1", "CronJob", plan=_one_run)

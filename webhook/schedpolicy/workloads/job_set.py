@@ -96,5 +96,12 @@ def _read(raw: Json) -> Workload:
 
 
 JOB_SET = Operator(
-    "jobset.x-k8s.io/v1alpha2", "JobSet", labels=_labels, plan=_plan, marks={f"{_PREFIX}/jobset-name"}, member=_member, read=_read, uid_label=_UID
+    "jobset.x-k8s.io/v1alpha2",
+    "JobSet",
+    labels=_labels,
+    plan=_plan,
+    marks={f"{_PREFIX}/jobset-name"},
+    member=_member,
+    read=_read,
+    uid_label=_UID,
 )

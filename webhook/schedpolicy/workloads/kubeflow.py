@@ -82,6 +82,13 @@ OPERATORS = [
         _training(f"{_GROUP}/v1", kind, marks={kind}, member=partial(_member, kind), read=partial(_read, replica_specs))
         for kind, replica_specs in (("PyTorchJob", "pytorchReplicaSpecs"), ("TFJob", "tfReplicaSpecs"))
     ),
-    _training(_MPI_VERSION, "MPIJob", ("v1",), marks={"MPIJob", f"{_PREFIX}/job-name"}, member=_mpi_member, read=partial(_read, "mpiReplicaSpecs")),
+    _training(
+        _MPI_VERSION,
+        "MPIJob",
+        ("v1",),
+        marks={"MPIJob", f"{_PREFIX}/job-name"},
+        member=_mpi_member,
+        read=partial(_read, "mpiReplicaSpecs"),
+    ),
     *(_training(f"{_GROUP}/v1", kind) for kind in ("JAXJob", "MXJob", "PaddleJob", "XGBoostJob")),
 ]

@@ -68,6 +68,15 @@ def _read(raw: Json) -> Workload:
 
 
 OPERATORS = [
-    Operator("ray.io/v1", "RayCluster", ("v1alpha1",), labels=_labels, plan=_plan, marks={"RayCluster"}, member=_member, read=_read),
+    Operator(
+        "ray.io/v1",
+        "RayCluster",
+        ("v1alpha1",),
+        labels=_labels,
+        plan=_plan,
+        marks={"RayCluster"},
+        member=_member,
+        read=_read,
+    ),
     *(Operator("ray.io/v1", kind, ("v1alpha1",), labels=_labels, plan=_plan) for kind in ("RayJob", "RayService")),
 ]

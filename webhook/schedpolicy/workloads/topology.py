@@ -17,7 +17,8 @@ _KAI = ("kai.scheduler/topology-required-placement", "kai.scheduler/topology-pre
 _KUEUE = ("kueue.x-k8s.io/podset-required-topology", "kueue.x-k8s.io/podset-preferred-topology")
 _SLICE, _SLICE_SIZE = "kueue.x-k8s.io/podset-slice-required-topology", "kueue.x-k8s.io/podset-slice-size"
 _KAI_SEGMENT = "kai.scheduler/segment-topology-required-placement"
-ANNOTATIONS = frozenset({*OWN, *_KAI, *_KUEUE, _SLICE, f"{_SLICE}-constraints", _KAI_SEGMENT})
+ON_WORKLOADS = frozenset({*OWN, *_KAI, _KAI_SEGMENT})
+ANNOTATIONS = ON_WORKLOADS | {*_KUEUE, _SLICE, f"{_SLICE}-constraints"}
 
 
 class Topology(NamedTuple):

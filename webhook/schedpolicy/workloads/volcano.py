@@ -81,5 +81,11 @@ def admission_patch(pod_group: Json) -> Json | None:
 
 JOB = Operator("batch.volcano.sh/v1alpha1", "Job", labels=_labels, inherited=_inherited, plan=_plan)
 POD_GROUP = Operator(
-    "scheduling.volcano.sh/v1beta1", "PodGroup", marks={_GROUP_NAME, _OWN_GROUP_NAME}, member=_member, read=_read, topology=_topology, auto=False
+    "scheduling.volcano.sh/v1beta1",
+    "PodGroup",
+    marks={_GROUP_NAME, _OWN_GROUP_NAME},
+    member=_member,
+    read=_read,
+    topology=_topology,
+    auto=False,
 )

@@ -185,7 +185,7 @@ class Holds:
         constraints, problem = (
             self.policies.constraints(owner.info, group) if group.request else (owner.info.constraints, "")
         )
-        return owner.info._replace(
+        info = owner.info._replace(
             labels={},
             request=group.request or owner.info.request,
             constraints=constraints,
@@ -195,6 +195,7 @@ class Holds:
             replica=False,
             grouping=Grouping(task_group=group.name),
         )
+        return self._cluster.nodes.devices.counted(info) if group.request else info
 
     def _recover(self, now: float) -> None:
         for pod in sorted(self._to_rebuild.drain(), key=lambda pod: (pod.bound_at, pod.name)):
