@@ -4,10 +4,17 @@ from collections import Counter
 
 import numpy as np
 
-from schedpolicy.engine.plugins import Change, Check, Kind, Patch, Plugin, Refusal
+from schedpolicy.api.selectors import Requirement
+from schedpolicy.engine.plugins import Change, Check, Kind, Patch, Plugin, Refusal, Resolution
 
 DONGLE = {"example.com/dongle": "yes"}
 TICKET = Kind("example.com/v1", "Ticket")
+
+
+def where(cluster, test):
+    passes = np.zeros(cluster.nodes.size, bool)
+    passes[[node.row for node in cluster.nodes.by_name.values() if test(node)]] = True
+    return passes
 
 
 class _Dongle(Plugin):
@@ -20,7 +27,7 @@ class _Dongle(Plugin):
         return pod.data(self.name)
 
     def filter(self, pod):
-        free = np.array([node is not None and not self.in_use(node) for node in self.cluster.nodes.by_row], bool)
+        free = where(self.cluster, lambda node: not self.in_use(node))
         yield Check(free, "whose dongle is in use", (Change.ROOM,), lambda other: other.data(self.name))
 
 
@@ -63,16 +70,14 @@ class Tenancy(Plugin):
 
     def filter(self, pod):
         nodes = self.cluster.nodes
-        yield Check(nodes.label("tenant").among([pod.info.namespace]), "of another tenant")
+        yield Check(nodes.meeting([Requirement("tenant", "In", (pod.info.namespace,))]), "of another tenant")
         if dict(pod.info.request).get("cpu", 0) > 1000:
-            yield Check(nodes.label("size").among(["large"]), "too small")
+            yield Check(where(self.cluster, lambda node: node.info.labels["size"] == "large"), "too small")
 
 
 class Alone(Plugin):
     def filter(self, pod):
-        rows = self.cluster.nodes.by_row
-        empty = [node is not None and not node.pods for node in rows]
-        yield Check(np.array(empty, bool), "not empty", (Change.ROOM,))
+        yield Check(where(self.cluster, lambda node: not node.pods), "not empty", (Change.ROOM,))
 
 
 class StaticAlone(Alone):
@@ -142,6 +147,35 @@ class Licences(Plugin):
         return "Ask the licence desk"
 
 
+class Seats(Plugin):
+    """Each pod counts toward its queue with as many seats as the one Ticket says."""
+
+    watches = (TICKET,)
+
+    def __init__(self, cluster):
+        super().__init__(cluster)
+        self.seats, self.pods = 1, set()
+
+    def observe(self, kind, namespace, name, obj):
+        self.seats = obj["seats"]
+        for pod in self.pods:
+            self.cluster.unresolved.publish(pod)
+
+    def resolve_pod(self, pod):
+        self.pods.add(pod)
+        return Resolution(self.seats, (("example.com/seats", self.seats),))
+
+    def forget_pod(self, pod):
+        self.pods.remove(pod)
+
+
+class Nosy(Plugin):
+    seen = None
+
+    def reserve(self, pod, node):
+        Nosy.seen = self.cluster, pod, node
+
+
 class Faulty(Plugin):
     def read(self, pod):
         return pod["metadata"]["name"] if pod["metadata"]["name"] != "read" else []
@@ -163,7 +197,7 @@ def install(folder):
     """Makes the folder a place where these plugins are installed, each under its name in lower case."""
     (metadata := folder / "acme-1.dist-info").mkdir()
     (metadata / "METADATA").write_text("Name: acme\nVersion: 1\n")
-    kinds = [Counting, Reserving, Tenancy, Alone, StaticAlone, Tickets, Licences, Faulty]
+    kinds = [Counting, Reserving, Tenancy, Alone, StaticAlone, Tickets, Licences, Faulty, Seats, Nosy]
     lines = [f"{kind.__name__.lower()} = {__name__}:{kind.__name__}" for kind in kinds]
     lines += ["generation = documented:Generation", "dongle = documented:Dongle", f"wrong = {__name__}:np"]
     (metadata / "entry_points.txt").write_text("\n".join(["[schedpolicy.plugins]", *lines]))

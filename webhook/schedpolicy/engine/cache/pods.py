@@ -88,6 +88,7 @@ class Pod:
         "started",
         "uid",
         "unready",
+        "view",
     )  # fmt: skip
 
     queue: Queue  # only this scheduler's pods have a queue and an application
@@ -119,6 +120,7 @@ class Pod:
         self.asking_since: float | None = None  # when it became Unschedulable under a max
         self.cover: Cover | None = None  # under quota, once `Quota.refresh` has seen it placed
         self.owner: Pod | None = None  # of a placeholder: the pod that declared it
+        self.view: object = None  # what other packages' plugins get in its place
 
     @property
     def end(self) -> float:
@@ -129,10 +131,6 @@ class Pod:
     def ref(self) -> PodRef:
         return PodRef(self.info.namespace, self.name, self.uid)
 
-    def data(self, plugin: str) -> Hashable:
-        """What that plugin's `read` returned for this pod."""
-        return dict(self.info.plugin_data).get(plugin)
-
     def __repr__(self) -> str:
         return f"{self.info.namespace}/{self.name}"
 
@@ -140,12 +138,13 @@ class Pod:
 class Node:
     """A node that exists, or one that does not but that pods name. The latter's `info` is `ABSENT`."""
 
-    __slots__ = ("info", "name", "pods", "row", "usage")
+    __slots__ = ("info", "name", "pods", "row", "usage", "view")
 
     def __init__(self, name: str, row: int) -> None:
         self.name, self.row, self.info = name, row, ABSENT
         self.pods: dict[Pod, None] = {}
         self.usage = Usage()
+        self.view: object = None  # what other packages' plugins get in its place
 
     def room(self, resource: str, later: bool = False) -> int:
         """What is free, now or once the terminating pods are gone. It is negative where too much is promised."""
