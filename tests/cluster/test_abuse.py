@@ -11,7 +11,7 @@ import orjson
 import pytest
 
 from schedpolicy.api.names import CLUSTER_POLICY, TEAM_POLICY
-from schedpolicy.kube import events
+from schedpolicy.kube import event_writer
 from schedpolicy.kube.client import STRATEGIC
 from schedpolicy.kube.paths import path
 from schedpolicy.sandbox.processes import LOOPBACK
@@ -83,7 +83,7 @@ def test_a_conflict_hit_again_and_again_makes_few_events_and_takes_no_memory(rig
     eventually(lambda: on_policy() == [count])
     written = len(kube.events("PolicyConflict", namespace)) + 1
     print(f"\na conflict hit {count} times: {written} Events; {warm:.1f} then {final:.1f} MiB; {stream}")
-    assert written == events.BUDGET + 1
+    assert written == event_writer.BUDGET + 1
     assert final - warm < 4
 
 

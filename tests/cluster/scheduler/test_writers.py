@@ -13,7 +13,7 @@ from schedpolicy.kube.async_client import Api
 from schedpolicy.kube.client import Client
 from schedpolicy.sandbox.release import NAMESPACE
 from schedpolicy.scheduler.eviction import Evictor, Outcome
-from schedpolicy.scheduler.reports import QueueStatusWriter
+from schedpolicy.scheduler.queue_status import QueueStatusWriter
 from schedpolicy.scheduler.stored_queues import StoredQueues
 from tests.cluster.harness import eventually, unique
 from tests.cluster.scheduler import stage as stage_module

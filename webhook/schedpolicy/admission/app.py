@@ -3,10 +3,10 @@
 import logging
 import re
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from typing import NamedTuple
-from wsgiref.types import InputStream, StartResponse, WSGIEnvironment
+from wsgiref.types import InputStream, WSGIEnvironment
 
 import gevent
 from flask import Flask, Response, request
@@ -34,6 +34,7 @@ LARGE_BODY_BYTES = 128 * 1024
 _large_bodies = Semaphore(4)
 
 Handler = Callable[[Request], Decision]
+Refusal = Callable[[WSGIEnvironment], str]  # returns why a caller may send no review, or nothing
 
 
 class _TooLarge(Exception):
@@ -52,34 +53,23 @@ class _Failure(NamedTuple):
         return Decision(self.outcome, self.message, code=code)
 
 
-class _Answer(Response):
-    """A 200 with a JSON body. It skips Werkzeug's handling of headers, which takes longer than a usual verdict."""
-
-    def __init__(self, body: bytes) -> None:
-        self._body = body
-
-    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
-        start_response("200 OK", [("Content-Type", "application/json"), ("Content-Length", str(len(self._body)))])
-        return [self._body]
-
-
-def create_app(handlers: Mapping[str, Handler], callers: Collection[str] | None) -> Flask:
-    """Unless `callers` is None, a review needs a verified client certificate, with one of these names if any."""
+def create_app(handlers: Mapping[str, Handler], refusal: Refusal | None) -> Flask:
+    """Makes the app, with a route for each handler. `refusal` is asked about each review's caller."""
     app = Flask(__name__)
     app.register_error_handler(HTTPException, lambda error: plain(f"{error.name}: {error.description}", error.code))
     for route, handler in handlers.items():
-        app.add_url_rule(f"/{route}", route, _view(route, handler, callers), methods=["POST"])
+        app.add_url_rule(f"/{route}", route, _view(route, handler, refusal), methods=["POST"])
         if route == "validate":
             app.add_url_rule(f"/{route}/<gate>", route, methods=["POST"])
     return app
 
 
-def _view(route: str, handler: Handler, callers: Collection[str] | None) -> Callable[..., Response]:
+def _view(route: str, handler: Handler, refusal: Refusal | None) -> Callable[..., Response]:
     def view(gate: str = "") -> Response:
         began, outcome = time.perf_counter(), "refused"
         try:
-            if callers is not None:
-                _authenticate(callers)
+            if refusal and (reason := refusal(request.environ)):
+                raise Forbidden(reason)
             outcome, response = _respond(route, handler, request.environ, gate)
             return response
         finally:
@@ -89,7 +79,7 @@ def _view(route: str, handler: Handler, callers: Collection[str] | None) -> Call
 
 
 def _respond(route: str, handler: Handler, environ: WSGIEnvironment, gate: str) -> tuple[str, Response]:
-    """The outcome and the response.
+    """Reads a review and has it judged. Returns the outcome and the response.
 
     A pod that gets no verdict is denied, since `failurePolicy: Ignore` admits it after an HTTP error or a timeout.
     """
@@ -101,13 +91,13 @@ def _respond(route: str, handler: Handler, environ: WSGIEnvironment, gate: str) 
             body = head if len(head) < LARGE_BODY_BYTES else _whole_body(head, environ["wsgi.input"])
             review = Request.parse(body, from_api_server, gate)
             decision = handler(review)
-        answer = _Answer(decision.review(review.uid))
+        answer = Response(decision.review(review.uid), content_type="application/json")
         _log(route, review, decision)
     except Exception as error:
         failure, uid = _failure(route, error), review.uid if review else uid_in(head)
         # From any caller but the API server, a malformed body is that caller's mistake, and there is no pod to deny.
         if route in POD_ROUTES and uid is not None and (from_api_server or not isinstance(error, Malformed)):
-            return failure.outcome, _Answer(failure.denial().review(uid))
+            return failure.outcome, Response(failure.denial().review(uid), content_type="application/json")
         return failure.outcome, plain(failure.message, failure.status)
     return decision.outcome, answer
 
@@ -119,7 +109,7 @@ def _time_limit(environ: WSGIEnvironment) -> gevent.Timeout:
 
 
 def _whole_body(head: bytes, rest: InputStream) -> bytes:
-    """gunicorn ends the stream where the body ends."""
+    """Reads the rest of a large body. gunicorn ends the stream where the body ends."""
     with _large_bodies:
         body = head + rest.read(MAX_BODY_BYTES + 1 - len(head))
     if len(body) > MAX_BODY_BYTES:
@@ -128,7 +118,7 @@ def _whole_body(head: bytes, rest: InputStream) -> bytes:
 
 
 def _failure(route: str, error: Exception) -> _Failure:
-    """Also logs the error that is being handled, unless it is a bad request."""
+    """Words the error that is being handled, and logs it unless it is a bad request."""
     match error:
         case Malformed():
             return _Failure("refused", HTTPStatus.BAD_REQUEST, f"schedpolicy cannot read the request: {error}")
@@ -145,15 +135,6 @@ def _failure(route: str, error: Exception) -> _Failure:
             return _Failure("error", HTTPStatus.BAD_REQUEST, f"schedpolicy cannot read the object: {error!r:.200}")
     metrics.internal_error("review", "cannot decide", route=route)
     return _Failure("error", HTTPStatus.INTERNAL_SERVER_ERROR, "schedpolicy cannot decide: see the webhook's log")
-
-
-def _authenticate(callers: Collection[str]) -> None:
-    certificate = request.environ["gunicorn.socket"].getpeercert()
-    if not certificate:
-        raise Forbidden("reviews are taken only from the API server, which must present its client certificate")
-    names = {value for part in certificate["subject"] for name, value in part if name == "commonName"}
-    if callers and names.isdisjoint(callers):
-        raise Forbidden("the client certificate's common name is not one that may send reviews")
 
 
 def _log(route: str, review: Request, decision: Decision) -> None:

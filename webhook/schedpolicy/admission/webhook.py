@@ -5,12 +5,14 @@ import logging
 import math
 import multiprocessing
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from schedpolicy.admission import metrics
-from schedpolicy.admission.app import Handler, create_app
+from schedpolicy.admission.app import Handler, Refusal, create_app
 from schedpolicy.admission.cache import Cache
+from schedpolicy.admission.callers import ByAddress, ByCertificate, TrustedPods
 from schedpolicy.admission.cpu_limit import CpuLimit
 from schedpolicy.admission.custom_resources import CustomResources
 from schedpolicy.admission.freshness import Freshness
@@ -44,6 +46,7 @@ class Settings:
     scope: Scope
     client_ca_file: str | None
     client_names: frozenset[str]
+    trusted_pods: Sequence[TrustedPods] | None  # None admits a caller at any address
     drain_seconds: float
     gates: bool
     # Shared by the workers: a probe reaches any one of them, and must learn of them all.
@@ -51,6 +54,8 @@ class Settings:
 
 
 class Webhook:
+    """Owns one worker's cache, certificate and Flask app. It answers no review before `awaited` is empty."""
+
     def __init__(self, client: Client, settings: Settings) -> None:
         self.certificate = ServingCertificate(settings.client_ca_file)
         self.draining = False
@@ -72,7 +77,7 @@ class Webhook:
             "validate-templates": warnings.template,
         }
         limited = {route: self._limited(handler) for route, handler in handlers.items()}
-        self.app = create_app(limited, settings.client_names if settings.client_ca_file else None)
+        self.app = create_app(limited, self._refusal(client))
         self.app.register_blueprint(health.routes(client, self.unready, metrics.registry()))
 
     def start(self) -> None:
@@ -93,7 +98,7 @@ class Webhook:
         log.info("ready", extra={"policies": len(self._cache.index.policies)})
 
     def check(self) -> None:
-        """Called every second."""
+        """Updates the gauges, and marks the replica unready while a watch is stuck. It is called every second."""
         for reflector in (self._secret, *self._cache.reflectors):
             metrics.CACHE_AGE.labels(reflector.kind).set(reflector.age)
         metrics.CERTIFICATE_EXPIRY.labels(self._settings.secret).set(self._expiry)
@@ -118,6 +123,17 @@ class Webhook:
     @property
     def _expiry(self) -> float:
         return self.certificate.expires.timestamp() if self.certificate.expires else -math.inf
+
+    def _refusal(self, client: Client) -> Refusal | None:
+        """Chooses how callers are told from the API server. A certificate is proof, and needs no look-up beside it."""
+        settings = self._settings
+        if settings.client_ca_file:
+            return ByCertificate(settings.client_names)
+        if settings.trusted_pods is None:
+            return None
+        return ByAddress(
+            client, settings.namespace, settings.scope.exempt, settings.trusted_pods, self._cache.namespace
+        )
 
     def _limited(self, handler: Handler) -> Handler:
         return lambda request: self._cpu_limit.run(request.namespace, handler, request)

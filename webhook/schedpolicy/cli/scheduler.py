@@ -39,6 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--config", metavar="FILE", help="a KubeSchedulerConfiguration, whose extenders are called")
     parser.add_argument(
+        "--admit-volcano-pod-groups",
+        action="store_true",
+        help="move Volcano's PodGroups past Pending, so that their pods are created; only without Volcano's scheduler",
+    )
+    parser.add_argument(
         "--lease-namespace",
         type=_name,
         metavar="NAME",
@@ -61,7 +66,10 @@ def run(args: argparse.Namespace) -> int:
     Engine(config)  # an unknown plugin should stop a standby now, not at its takeover
     client = Client.connect(args.kubeconfig, args.context)
     namespace = args.lease_namespace or client.namespace
-    process.run(client, process.Settings(config, endpoints, namespace, args.lease_duration, args.listen))
+    settings = process.Settings(
+        config, endpoints, namespace, args.lease_duration, args.listen, args.admit_volcano_pod_groups
+    )
+    process.run(client, settings)
     return 0
 
 

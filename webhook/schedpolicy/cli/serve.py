@@ -1,6 +1,7 @@
 """`schedpolicy serve`."""
 
 import argparse
+import json
 import os
 import shutil
 import tempfile
@@ -8,6 +9,8 @@ import tempfile
 from gevent import monkey
 
 from schedpolicy.api.errors import UserError
+from schedpolicy.api.names import Json
+from schedpolicy.api.selectors import Selector
 from schedpolicy.cli import options
 
 
@@ -26,6 +29,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a common name that the certificate must have; may be repeated (default: any)",
     )
     parser.add_argument(
+        "--api-server-peer",
+        type=_peer,
+        action="append",
+        default=[],
+        metavar="JSON",
+        help="pods that carry the API server's calls, as a NetworkPolicy's peer; may be repeated",
+    )
+    parser.add_argument("--no-peer-check", action="store_true", help="also take reviews from tenants' pods")
+    parser.add_argument(
         "--drain",
         type=options.duration,
         default="5s",
@@ -38,6 +50,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_platform(parser)
     options.add_scope(parser)
     options.add_process(parser)
+
+
+def _peer(text: str) -> Json:
+    try:
+        peer: Json = json.loads(text)
+        for field in peer.keys() & {"namespaceSelector", "podSelector"}:
+            Selector.parse(peer[field])
+        if peer and peer.keys() <= {"namespaceSelector", "podSelector", "ipBlock"}:
+            return peer
+    except (ValueError, TypeError, KeyError, AttributeError):
+        pass
+    raise argparse.ArgumentTypeError('must be a peer such as {"namespaceSelector": {"matchLabels": {"a": "b"}}}')
 
 
 def run(args: argparse.Namespace) -> int:
@@ -58,6 +82,7 @@ def run(args: argparse.Namespace) -> int:
 def _serve(args: argparse.Namespace) -> None:
     import ssl
 
+    from schedpolicy.admission.callers import TrustedPods
     from schedpolicy.admission.server import Server
     from schedpolicy.admission.webhook import Settings
     from schedpolicy.kube import logs
@@ -79,6 +104,7 @@ def _serve(args: argparse.Namespace) -> None:
         scope=options.scope(args),
         client_ca_file=args.client_ca_file,
         client_names=frozenset(args.client_name),
+        trusted_pods=None if args.no_peer_check else [TrustedPods.parse(peer) for peer in args.api_server_peer],
         drain_seconds=args.drain.total_seconds(),
         gates=args.gates,
     )

@@ -58,8 +58,12 @@ class Event(NamedTuple):
     def name(self, component: str) -> str:
         """Names it after its content or its topic, so that every replica counts on the same Event."""
         if self.topic:
-            return f"{self.about.uid}.{self.topic.lower()}"
-        return f"{component}.{hashlib.sha256(repr(self).encode()).hexdigest()[:20]}"
+            return f"{self.about.uid or _digest(self.about)}.{self.topic.lower()}"
+        return f"{component}.{_digest(self)}"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:20]
 
 
 def one_line(text: str, limit: int = MAX_MESSAGE_BYTES) -> str:

@@ -27,6 +27,8 @@ _UNWANTED = Outcome("the preemptor no longer waits")
 
 
 class Evictor:
+    """Evicts victims over a few connections of its own, so that a large plan delays no bind."""
+
     def __init__(self, api: Api, on_evicted: Callable[[PodRef, Evict], None]) -> None:
         """`on_evicted` is called for each victim that this process evicted."""
         self._api, self._on_evicted = api, on_evicted
@@ -77,12 +79,12 @@ class Evictor:
         await self._api.create(_url(victim, options, "eviction"), body)
 
     async def _delete(self, victim: PodRef, plan: Evict, options: Json) -> None:
-        """Asks no budget. The condition tells a Job's `podFailurePolicy` that the pod was not at fault."""
+        """Deletes the victim, past any budget. The condition tells a `podFailurePolicy` that it was not at fault."""
         condition = {
             "type": "DisruptionTarget",
             "status": "True",
             "reason": "PreemptionByScheduler",
-            "message": plan.message,
+            "message": plan.message_for(victim),
             "lastTransitionTime": format_timestamp(time.time()),
         }
         # A uid cannot change, so the patch fails on another pod of the same name.

@@ -13,6 +13,7 @@ from schedpolicy.engine.config import Config
 from schedpolicy.engine.core import Engine
 from schedpolicy.engine.kinds import Unavailable
 from schedpolicy.kube.client import Client
+from schedpolicy.scheduler import volcano
 from schedpolicy.scheduler.extenders import Endpoint, ExtenderObjects
 from schedpolicy.scheduler.pod_status import UnboundPods
 from schedpolicy.scheduler.stored_queues import StoredQueues
@@ -46,7 +47,15 @@ class View(Protocol):
 class Follower:
     """Owns one engine, its watches and the local views, and gives all of them the same events in the same order."""
 
-    def __init__(self, client: Client, config: Config, endpoints: Sequence[Endpoint], rejected: Rejected) -> None:
+    def __init__(
+        self,
+        client: Client,
+        config: Config,
+        endpoints: Sequence[Endpoint],
+        rejected: Rejected,
+        *,
+        admit_volcano: bool = False,
+    ) -> None:
         self._rejected = rejected
         self.wake = asyncio.Event()  # set when there is something for `catch_up`
         self.engine = Engine(config, periodic_retry=True)
@@ -55,6 +64,10 @@ class Follower:
         self.queues = StoredQueues()
         self.extender_objects = ExtenderObjects(endpoints, config.scheduler_name)
         self._views: tuple[View, ...] = self.pods, self.queues, self.extender_objects
+        self.pod_groups = volcano.PendingPodGroups() if admit_volcano else None
+        if self.pod_groups:
+            self.engine.cluster.watch(volcano.KIND)
+            self._views += (self.pod_groups,)
 
     def catch_up(self) -> None:
         """Applies the events that have arrived so far. If it raises, this follower must be replaced by a new one."""

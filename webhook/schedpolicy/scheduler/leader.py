@@ -3,10 +3,13 @@
 import asyncio
 import gc
 import logging
+import math
 import time
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
 from typing import Any, assert_never
 
+from schedpolicy.api.names import Json
 from schedpolicy.engine.decisions import (
     Ask,
     Bind,
@@ -20,16 +23,19 @@ from schedpolicy.engine.decisions import (
     Unschedulable,
 )
 from schedpolicy.kube.async_client import Api, LeadershipLost, retried
-from schedpolicy.kube.client import Client
+from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.event_writer import one_line
+from schedpolicy.kube.paths import path
 from schedpolicy.scheduler import binding, metrics
 from schedpolicy.scheduler.eviction import Evictor
 from schedpolicy.scheduler.extenders import Endpoint, ExtenderError, Extenders
 from schedpolicy.scheduler.follower import Follower
 from schedpolicy.scheduler.patches import apply_patches
 from schedpolicy.scheduler.pod_status import Condition, Pod, PodWriter
-from schedpolicy.scheduler.reports import ConditionWriter, QueueStatusWriter, SchedulerEvents
+from schedpolicy.scheduler.queue_status import SYNC_SECONDS, QueueStatusWriter
+from schedpolicy.scheduler.reports import ConditionWriter, SchedulerEvents
 from schedpolicy.scheduler.write_queue import WriteQueue
+from schedpolicy.workloads.owners import workload_of
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +45,16 @@ MAX_BINDS_AHEAD = 2 * binding.CONNECTIONS
 OTHER_CONNECTIONS = 16
 FINISH_SECONDS = 10
 REPORT_SECONDS = 3
+WORKLOAD_SECONDS = 2
 MAX_CONDITION_BYTES = 8192
 
 
 class LeaderSession:
-    """Lasts for as long as the Lease is held without a break. One loop owns the engine."""
+    """Owns the tasks and the connections of one term, which lasts for as long as the Lease is held without a break.
+
+    Only the event loop touches the engine. Each decision that needs an answer gets exactly one, and a write that can
+    wait, such as an Event or a status, never ends the term.
+    """
 
     def __init__(
         self, client: Client, follower: Follower, name: str, endpoints: Sequence[Endpoint], leading: Callable[[], bool]
@@ -56,7 +67,9 @@ class LeaderSession:
         self._pods = PodWriter(self._api, self._events.failed)
         self._conditions = ConditionWriter(self._pods, self._busy)
         follower.pods.on_delete = self._conditions.forget
-        self._queues = QueueStatusWriter(self._api, follower.queues, self._engine.queue_statuses, self._busy)
+        self._queues = QueueStatusWriter(
+            self._api, follower.queues, lambda: self._engine.queue_statuses(now=time.time()), self._busy
+        )
         self._binder = binding.Binder(self._api, self._pods, self._extenders, self._wake.set)
         self._evictor = Evictor(self._api, self._evicted)
         self._write_queues: list[WriteQueue[Any]] = [
@@ -64,6 +77,9 @@ class LeaderSession:
             *self._conditions.write_queues,
             *self._queues.write_queues,
         ]
+        if follower.pod_groups:
+            self._write_queues.append(follower.pod_groups.admit(self._api, self._busy))
+        self._workloads: dict[PodRef, Json | None] = {}  # of the victims that are being evicted
         self._connections = asyncio.Semaphore(OTHER_CONNECTIONS)
         self._tasks = asyncio.TaskGroup()
         self._in_flight: set[asyncio.Task[None]] = set()  # what must finish before another leader may start
@@ -94,7 +110,7 @@ class LeaderSession:
         return True
 
     def snapshot(self) -> metrics.Snapshot:
-        """Safe to call from another thread, because copying a dict is atomic."""
+        """Copies what the gauges need. Any thread may call it, because copying a dict is atomic."""
         waiting = {writes.name: len(writes) for writes in self._write_queues}
         pods = self.follower.pods.by_uid.copy().values()
         return metrics.Snapshot(pods, self.follower.queues.by_name.copy(), waiting)
@@ -130,7 +146,10 @@ class LeaderSession:
             metrics.PLACED_BY_RETRY.inc(placed)
         self._queues.sync_soon()
         self.follower.watches.start()  # the engine may have asked for another kind
-        return self._engine.next_deadline()
+        deadline = self._engine.next_deadline()
+        if self.follower.queues.by_name:  # their resource-hours grow while nothing happens
+            return min(math.inf if deadline is None else deadline, time.time() + SYNC_SECONDS)
+        return deadline
 
     def _carry_out(self, decision: Decision) -> None:
         match decision:
@@ -176,7 +195,7 @@ class LeaderSession:
         error = await self._binder.bind(pod, decision)
         if error is None:
             metrics.BOUND.inc()
-            metrics.POD_SECONDS.observe(time.monotonic() - pod.first_seen)
+            metrics.POD_SECONDS.labels(metrics.queue_label(decision.queue)).observe(time.monotonic() - pod.first_seen)
             self._events.scheduled(pod.ref, decision.node)
             log.debug("bound", extra={"pod": str(pod.ref), "node": decision.node})
         else:
@@ -197,9 +216,12 @@ class LeaderSession:
             self._conditions.retry(pod)
 
     async def _evict(self, plan: Evict, nominations: set[asyncio.Task[None]]) -> None:
+        await asyncio.gather(*map(self._find_workload, plan.victims))
         if nominations:  # written first, so that the freed room stays the preemptor's even after a restart
             await asyncio.wait(nominations)
         outcome = await self._evictor.evict(plan, lambda: not plan.preemptor or self._pod(plan.preemptor).waiting)
+        for victim in plan.victims:
+            self._workloads.pop(victim, None)
         if plan.preemptor:
             (metrics.NOT_PREEMPTED if outcome.error else metrics.PREEMPTED).inc()
         if outcome.error:
@@ -207,10 +229,17 @@ class LeaderSession:
         self._engine.finished(plan, time.time(), *outcome)
         self._wake.set()
 
+    async def _find_workload(self, victim: PodRef) -> None:
+        """Notes the victim's workload while its pod can still be read. The eviction goes on without it."""
+        with suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(WORKLOAD_SECONDS), self._connections:
+                found = await self._api.find(path("Pod", victim.namespace, victim.name))
+            self._workloads[victim] = workload_of(found["metadata"]) if found else None
+
     def _evicted(self, victim: PodRef, plan: Evict) -> None:
-        log.info("evicted", extra={"pod": str(victim), "cause": plan.message})
-        metrics.EVICTIONS.labels(plan.reason).inc()
-        self._events.evicted(victim, plan)
+        log.info("evicted", extra={"pod": str(victim), "cause": plan.message_for(victim)})
+        metrics.EVICTIONS.labels(plan.reason, metrics.queue_label(plan.queues.get(victim, ""))).inc()
+        self._events.evicted(victim, plan, self._workloads.get(victim))
 
     async def _prepare(self, decision: Prepare) -> None:
         async with self._connections:

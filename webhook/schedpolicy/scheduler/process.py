@@ -34,10 +34,11 @@ class Settings(NamedTuple):
     lease_namespace: str
     lease_seconds: int
     listen: tuple[str, int] | None
+    admit_volcano: bool
 
 
 def run(client: Client, settings: Settings) -> None:
-    """Returns after SIGTERM or SIGINT."""
+    """Runs the scheduler until SIGTERM or SIGINT."""
     logs.count_tracebacks(metrics.INTERNAL_ERRORS.inc)
     gc.set_threshold(50_000, 20, 20)  # parsed JSON has no cycles, but would set off a collection every few pods
 
@@ -48,6 +49,8 @@ def run(client: Client, settings: Settings) -> None:
 
 
 class _Process:
+    """Owns the Lease, and one follower at a time. No engine leads for more than one term."""
+
     def __init__(self, client: Client, settings: Settings) -> None:
         self._client, self._settings, self._loop = client, settings, asyncio.get_running_loop()
         self._changed = asyncio.Event()
@@ -88,7 +91,11 @@ class _Process:
         gc.unfreeze()
         gc.collect()  # or the last engine would be frozen along with this one
         follower = self._follower = Follower(
-            self._client, self._settings.config, self._settings.endpoints, self._rejected
+            self._client,
+            self._settings.config,
+            self._settings.endpoints,
+            self._rejected,
+            admit_volcano=self._settings.admit_volcano,
         )
         finished, held, term = True, self._lease.held, self._lease.term
         try:
@@ -139,7 +146,7 @@ class _Process:
                 await task
 
     async def _wait_until(self, condition: Callable[[], bool]) -> None:
-        """Or until the process is to stop."""
+        """Waits until the condition holds, or the process is to stop."""
         while not (self._stopping or condition()):
             await self._changed.wait()
             self._changed.clear()
@@ -149,7 +156,7 @@ class _Process:
         self._changed.set()
 
     def _unready(self) -> str:
-        """A standby is ready only once it is warm, so that a rolling update does not stop the leader before that."""
+        """Returns why it is not ready. A standby must be warm, or a rolling update would stop the leader too soon."""
         problem = "" if self._session else self._lease.problem
         return problem or (follower.unready() if (follower := self._follower) else "about to list the cluster")
 
@@ -160,6 +167,6 @@ class _Process:
         return follower.watches.ages() if (follower := self._follower) else {}
 
     def _watch_for_hangs(self) -> None:
-        """The lease is renewed by a thread, so a loop that hangs would lead forever. It exits, with its stack."""
+        """Makes the process exit, with its stack, if the loop hangs. The Lease's thread would let it lead for ever."""
         faulthandler.dump_traceback_later(STUCK_SECONDS, exit=True)
         self._loop.call_later(STUCK_SECONDS / 4, self._watch_for_hangs)

@@ -1,11 +1,13 @@
-"""Tells users what happened: pods' conditions, Events, and queues' status."""
+"""Tells users what happened: pods' conditions, and Events."""
 
 import asyncio
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urlencode
 
-from schedpolicy.api.names import QUEUE, Json
-from schedpolicy.engine.decisions import Evict, Invalid, PodRef, QueueStatus, Reason
+from schedpolicy.api.names import Json
+from schedpolicy.engine.decisions import Evict, Invalid, PodRef, Reason
 from schedpolicy.engine.kinds import Kind
 from schedpolicy.kube import event_writer
 from schedpolicy.kube.async_client import Api
@@ -13,7 +15,6 @@ from schedpolicy.kube.client import ApiError
 from schedpolicy.kube.event_writer import Event, ObjectRef
 from schedpolicy.kube.paths import path
 from schedpolicy.scheduler.pod_status import Condition, Pod, PodWriter
-from schedpolicy.scheduler.stored_queues import StoredQueues
 from schedpolicy.scheduler.write_queue import WriteLimits, WriteQueue
 
 MAX_EVENTS = 20_000
@@ -49,9 +50,14 @@ class SchedulerEvents:
     def failed(self, pod: PodRef, condition: Condition) -> None:
         _add(self._routine, _failure(pod, condition))
 
-    def evicted(self, victim: PodRef, plan: Evict) -> None:
-        severity = "Normal" if plan.preemptor else "Warning"
-        _add(self._rare, Event(ObjectRef.of("Pod", *victim), plan.reason, plan.message, severity, plan.reason))
+    def evicted(self, victim: PodRef, plan: Evict, workload: Json | None) -> None:
+        """Tells the victim, and its workload, which outlives it."""
+        severity, message = "Normal" if plan.preemptor else "Warning", plan.message_for(victim)
+        _add(self._rare, Event(ObjectRef.of("Pod", *victim), plan.reason, message, severity, plan.reason))
+        if workload:
+            uid = workload.get("uid", "")
+            about = ObjectRef(workload["apiVersion"], workload["kind"], victim.namespace, workload["name"], uid)
+            _add(self._rare, Event(about, plan.reason, f"pod {victim.name}: {message}", severity, plan.reason))
 
     def invalid(self, found: Invalid, kind: Kind) -> None:
         about = ObjectRef(kind.api_version, kind.kind, found.namespace or "", found.name, found.uid)
@@ -62,11 +68,22 @@ class SchedulerEvents:
             await self._write(_failure(pod.ref, pod.condition))
 
     async def _write(self, event: Event) -> None:
+        if not event.about.uid:
+            event = event._replace(about=await self._with_uid(event.about))
         await event_writer.write(self._api.request, event, self._component)
+
+    async def _with_uid(self, about: ObjectRef) -> ObjectRef:
+        """Looks up a workload whose pods do not tell its uid. The scheduler may list such kinds, but not get them."""
+        url = path(about.kind, about.namespace, api_version=about.api_version)
+        with suppress(ApiError):
+            found = await self._api.find(f"{url}?{urlencode({'fieldSelector': f'metadata.name={about.name}'})}")
+            if found and found["items"]:
+                return about._replace(uid=found["items"][0]["metadata"]["uid"])
+        return about
 
 
 def _add(writes: WriteQueue[Event], event: Event) -> None:
-    writes.add((event.about.uid, event.topic), event)
+    writes.add((event.about, event.topic), event)
 
 
 def _failure(pod: PodRef, condition: Condition) -> Event:
@@ -74,6 +91,8 @@ def _failure(pod: PodRef, condition: Condition) -> Event:
 
 
 class ConditionWriter:
+    """Queues the `PodScheduled=False` conditions behind the binds."""
+
     def __init__(self, pods: PodWriter, busy: Callable[[], bool]) -> None:
         self._new = WriteQueue("conditions", WriteLimits(writers=8), pods.write_status, busy)
         # A new message for the same reason is written slowly: one more node changes the count in every pod's.
@@ -93,49 +112,3 @@ class ConditionWriter:
     def forget(self, uid: str) -> None:
         for writes in self.write_queues:
             writes.discard(uid)
-
-
-class QueueStatusWriter:
-    def __init__(
-        self,
-        api: Api,
-        stored: StoredQueues,
-        statuses: Callable[[], Mapping[str, QueueStatus]],
-        busy: Callable[[], bool],
-    ) -> None:
-        self._api, self._stored, self._statuses = api, stored, statuses
-        self._writes = WriteQueue("queues", WriteLimits(writers=1, between_writes=0.02), self._write, busy)
-        self._syncs = WriteQueue("reviews", WriteLimits(writers=1, between_rounds=1), self._sync, lambda: False)
-        self.write_queues: tuple[WriteQueue[Any], ...] = self._writes, self._syncs
-
-    def sync_soon(self) -> None:
-        """Has the engine's figures compared with the stored ones, at most once a second."""
-        if self._stored.by_name:
-            self._syncs.add(None, None)
-
-    async def _sync(self, _: None) -> None:
-        for name, status in self._statuses().items():
-            if self._patch(name, status):
-                self._writes.add(name, (name, status))
-            else:
-                self._writes.discard(name)
-
-    async def _write(self, named: tuple[str, QueueStatus]) -> None:
-        try:
-            if patch := self._patch(*named):
-                await self._api.patch(path(QUEUE, None, named[0], "status"), {"status": patch})
-        except ApiError as error:
-            if error.status != 404:
-                raise
-
-    def _patch(self, name: str, status: QueueStatus) -> Json | None:
-        if name not in self._stored.by_name:
-            return None
-        stored, wanted = self._stored.by_name[name].status, {"borrowed": None, "reservation": None} | status.json()
-        if all(stored.get(field) == value for field, value in wanted.items()):
-            return None
-        # A merge patch keeps every key that it does not set to null.
-        return {
-            field: dict.fromkeys(stored.get(field, ())) | value if isinstance(value, dict) else value
-            for field, value in wanted.items()
-        }
