@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     manifests = read_manifests(args.files)
     world.load(manifests, namespace)
     config = Config(
-        args.scheduler_name, args.node_order, tuple(args.plugin), exempt_namespaces=tuple(args.exempt_namespaces)
+        args.scheduler_name, args.node_order, tuple(args.plugin), exempt_namespaces=args.exempt_namespaces.entries
     )
     scenario = load(manifests, world, namespace, config, timed)
     for text in scenario.notes:
