@@ -69,7 +69,7 @@ def test_empty_annotations_restrict_nothing(cli):
         ({NODE_SELECTOR: "pool in (a)"}, "is not a list of labels"),
         ({"yunikorn.apache.org/namespace.max.cpu": "4"}, "write a SchedulingQueue"),
         ({f"{NODE_SELECTOR}s": "pool=a"}, "misspelt"),
-        ({NODE_SELECTOR: "pool=a", "openshift.io/node-selector": "pool=b"}, "contradicts"),
+        ({NODE_SELECTOR: "pool=a", "openshift.io/node-selector": "pool=b"}, "ignores it beside"),
         ({WHITELIST: "[{"}, "is not JSON"),
         ({WHITELIST: '[{"kee": "a"}]'}, 'did you mean "key"'),
         ({WHITELIST: json.dumps([SPOT | {"effect": "NoExecute", "tolerationSeconds": 5}])}, "tolerationSeconds"),

@@ -13,8 +13,8 @@ from schedpolicy.inspection.importers.results import Input, Results
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = (
-        "files or folders with Namespaces, Capsule Tenants, Kueue's or Volcano's objects, or YuniKorn's queues.yaml, "
-        "ConfigMap or Helm values; - is standard input (default: read these from the cluster)"
+        "files or folders with Namespaces, OpenShift's Scheduler, Capsule Tenants, Kueue's or Volcano's objects, or "
+        "YuniKorn's queues.yaml, ConfigMap or Helm values; - is standard input (default: read these from the cluster)"
     )
     parser.add_argument("files", nargs="*", metavar="FILES", help=text)
     text = "of the policies that are written (default: %(default)s)"
@@ -51,6 +51,5 @@ def run(args: argparse.Namespace) -> int:
 def _from_cluster(args: argparse.Namespace) -> Iterator[Input]:
     # The client is slow to import, and files do not need it.
     from schedpolicy.inspection.importers.cluster import from_cluster
-    from schedpolicy.kube.client import Client
 
-    return from_cluster(Client.connect(args.kubeconfig, args.context), args.namespace)
+    return from_cluster(options.connect(args), args.namespace)

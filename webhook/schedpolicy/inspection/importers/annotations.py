@@ -29,16 +29,25 @@ _CURES = {
 }
 
 
+def is_namespace(body: Json) -> bool:
+    """Whether it is a Namespace, or OpenShift's view of one."""
+    is_project = body.get("kind") == "Project" and str(body.get("apiVersion")).startswith("project.openshift.io/")
+    return is_project or body.get("kind") == "Namespace"
+
+
 def convert_namespace(namespace: Json, source: Source, results: Results) -> None:
     annotations, name = namespace["metadata"].get("annotations") or {}, namespace["metadata"]["name"]
     rules: Json = {}
     for key in sorted(annotations.keys() - {NODE_SELECTOR, DEFAULTS, WHITELIST}):
         if cure := _CURES.get(f"{key.partition('/')[0]}/"):
             results.lose(source, (*_ANNOTATIONS, key), cure)
-    own, others = (_node_labels(annotations, key, source, results) for key in (NODE_SELECTOR, OPENSHIFT_NODE_SELECTOR))
-    if own | others != others | own:
-        results.lose(source, (*_ANNOTATIONS, OPENSHIFT_NODE_SELECTOR), f"it contradicts {NODE_SELECTOR}, which is used")
-    if labels := others | own:
+    own, openshifts = (
+        node_labels(annotations.get(key, ""), (*_ANNOTATIONS, key), source, results)
+        for key in (NODE_SELECTOR, OPENSHIFT_NODE_SELECTOR)
+    )
+    if NODE_SELECTOR in annotations and not openshifts.items() <= own.items():
+        results.lose(source, (*_ANNOTATIONS, OPENSHIFT_NODE_SELECTOR), f"OpenShift ignores it beside {NODE_SELECTOR}")
+    if labels := own if NODE_SELECTOR in annotations else openshifts:
         rules["nodes"] = {"matchLabels": labels}
     tolerations: Json = {}
     # To the plugin, an empty whitelist means no restriction.
@@ -54,12 +63,12 @@ def convert_namespace(namespace: Json, source: Source, results: Results) -> None
     results.add_policy(source, f"namespace-{name}", {"namespaces": [name]}, rules)
 
 
-def _node_labels(annotations: Json, key: str, source: Source, results: Results) -> dict[str, str]:
-    text = annotations.get(key, "")
+def node_labels(text: str, path: Path, source: Source, results: Results) -> dict[str, str]:
+    """Reads a selector such as `pool=a,zone=b`. One that is not of this form is reported, and selects nothing."""
     pairs = [[side.strip() for side in pair.split("=")] for pair in text.split(",")] if text.strip() else []
     if all(len(pair) == 2 and LABEL_KEY.accepts(pair[0]) and LABEL_VALUE.accepts(pair[1]) for pair in pairs):
         return {pair[0]: pair[1] for pair in pairs}
-    results.lose(source, (*_ANNOTATIONS, key), f"{quote(text)} is not a list of labels such as pool=a,zone=b")
+    results.lose(source, path, f"{quote(text)} is not a list of labels such as pool=a,zone=b")
     return {}
 
 
@@ -79,7 +88,9 @@ def _tolerations(annotations: Json, key: str, source: Source, results: Results) 
 def _allowed(whitelist: list[Toleration], source: Source, results: Results) -> Iterator[Json]:
     for toleration in whitelist:
         if Platform().adds(toleration):
-            message = f"{toleration} needs no entry: with any tolerationSeconds it is the platform's, and is not judged"
+            message = (
+                f"{toleration} needs no entry, as it is the platform's; the rule tolerationSeconds bounds its time"
+            )
             results.note(source, (*_ANNOTATIONS, WHITELIST), message)
             continue
         if toleration.seconds is not None:

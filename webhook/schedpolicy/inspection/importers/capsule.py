@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from schedpolicy.api.names import Json
 from schedpolicy.api.selectors import Labels, Selector
@@ -30,7 +31,16 @@ _SHAPE = some(
 _OLD_ANNOTATION = f"priorityclass.{GROUP}/allowed"  # how v1alpha1 chose PriorityClasses
 # The fields of every version that are known not to be about scheduling. Any other is reported.
 _UNRELATED = {
-    *("owner", "owners", "permissions", "additionalRoleBindings", "cordoned", "preventDeletion", "forceTenantPrefix"),
+    *(
+        "data",
+        "owner",
+        "owners",
+        "permissions",
+        "additionalRoleBindings",
+        "cordoned",
+        "preventDeletion",
+        "forceTenantPrefix",
+    ),
     *("namespaceOptions", "namespaceQuota", "namespacesMetadata", "podOptions", "limitRanges", "storageClasses"),
     *("serviceOptions", "servicesMetadata", "externalServiceIPs", "networkPolicies", "gatewayOptions"),
     *("ingressOptions", "ingressClasses", "ingressHostnames", "containerRegistries", "imagePullPolicies"),
@@ -85,7 +95,8 @@ def _report_rest(spec: Json, source: Source, results: Results) -> None:
 
 
 def _denied_schedulers(rules: list[Json], source: Source, results: Results) -> list[str]:
-    """Rules that only deny schedulers by name, in all the tenant's namespaces, mean the same in any order."""
+    """Returns the schedulers that the rules deny. Rules that do only that, by name, mean the same in any order."""
+    rules = [rule | {"enforce": {"action": "deny"} | _without_defaults(rule.get("enforce", {}))} for rule in rules]
     entries = [rule.get("enforce", {}).get("workloads", {}).get("schedulers", []) for rule in rules]
     plain = [
         rule == {"enforce": {"action": "deny", "workloads": {"schedulers": schedulers}}}
@@ -98,6 +109,13 @@ def _denied_schedulers(rules: list[Json], source: Source, results: Results) -> l
         results.lose(source, ("spec", "rules", index), message)
     names = (name for schedulers in entries for entry in schedulers for name in entry["exact"]) if usable else ()
     return list(dict.fromkeys(names))
+
+
+def _without_defaults(value: Any) -> Any:
+    """Returns a part of a rule less what says nothing, such as the `negate: false` that Capsule's CRD fills in."""
+    if isinstance(value, dict):
+        return {name: kept for name, field in value.items() if (kept := _without_defaults(field))}
+    return list(map(_without_defaults, value)) if isinstance(value, list) else value
 
 
 def _class_rule(field: str, given: Json, source: Source, results: Results, classes: Mapping[str, Labels]) -> Json:

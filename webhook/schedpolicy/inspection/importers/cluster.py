@@ -4,7 +4,15 @@ from collections.abc import Collection, Iterator
 
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import Json
-from schedpolicy.inspection.importers import capsule, kueue, policy_engines, volcano, yunikorn
+from schedpolicy.inspection.importers import (
+    capsule,
+    cluster_defaults,
+    kueue,
+    kueue_resources,
+    policy_engines,
+    volcano,
+    yunikorn,
+)
 from schedpolicy.inspection.importers.results import Input, Source
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import path
@@ -15,6 +23,7 @@ _KINDS = {
     "resource.k8s.io": ["DeviceClass"],
     kueue.GROUP: kueue.KINDS,
     volcano.GROUP: ["Queue"],
+    cluster_defaults.OPENSHIFT_GROUP: ["Scheduler"],
     **policy_engines.KINDS,
 }
 
@@ -26,6 +35,8 @@ def from_cluster(client: Client, namespace: str | None) -> Iterator[Input]:
         found = [*client.items(path("Namespace")), *client.items(path("PriorityClass"))]
         for group, kinds in _KINDS.items():
             found += _objects_of(client, group, kinds)
+        if any(body["kind"] == "ClusterQueue" for body in found):
+            found += client.items(path("ConfigMap"), fieldSelector=f"metadata.name={kueue_resources.CONFIG_MAP}")
     for body in (*found, *_yunikorn_settings(client, namespace)):
         home = body["metadata"].get("namespace")
         yield Input(body, Source(f"{body['kind']}/{body['metadata']['name']}" + (f" in {home}" if home else ""), None))

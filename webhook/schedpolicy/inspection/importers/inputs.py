@@ -3,19 +3,29 @@
 from collections.abc import Iterator
 
 from schedpolicy.api.selectors import Labels
-from schedpolicy.inspection.importers import annotations, capsule, kueue, policy_engines, volcano, yunikorn
+from schedpolicy.inspection.importers import (
+    annotations,
+    capsule,
+    cluster_defaults,
+    kueue,
+    kueue_resources,
+    policy_engines,
+    volcano,
+    yunikorn,
+)
 from schedpolicy.inspection.importers.results import Input, Results, Source
 from schedpolicy.manifests.files import manifests_in, read_documents, without_nulls
-from schedpolicy.manifests.schemas import LABELS, TEXT, shape_problems, some
+from schedpolicy.manifests.schemas import LABELS, TEXT, mapped, shape_problems, some
 
 _LABELLED = some("metadata", metadata=some("name", name=TEXT, labels=LABELS))
-_PLUGIN_FILES = ("AdmissionConfiguration", "Configuration")
+_ANNOTATED = some("metadata", metadata=some("name", name=TEXT, labels=LABELS, annotations=mapped(TEXT)))
 
 
 def convert(inputs: list[Input], only: str | None, results: Results) -> Results:
-    """With `only`, other Namespaces' annotations are left out."""
+    """Hands each input to its importer. With `only`, other Namespaces' annotations are left out."""
     classes = {kind: _labels(inputs, kind) for kind in capsule.CLASS_KINDS}
-    of_kueue, of_volcano, of_engines = [], [], []
+    namespaces = [body for body, _ in inputs if annotations.is_namespace(body)]
+    of_kueue, kueue_settings, of_volcano, of_engines = [], [], [], []
     for body, source in inputs:
         kind, version = body.get("kind"), str(body.get("apiVersion"))
         if yunikorn.is_queues_file(body):
@@ -26,8 +36,13 @@ def convert(inputs: list[Input], only: str | None, results: Results) -> Results:
             of_engines.append(Input(body, source))
         elif kind == "ConfigMap" and "volcano-scheduler.conf" in str(body.get("data")):
             results.lose(source, ("data",), "Volcano's actions and plugins have no equivalent")
-        elif kind == "Namespace" and only in (None, body["metadata"]["name"]):
-            annotations.convert_namespace(body, source, results)
+        elif annotations.is_namespace(body):
+            if only in (None, body["metadata"]["name"]):
+                annotations.convert_namespace(body, source, results)
+        elif cluster_defaults.is_openshift_scheduler(body):
+            cluster_defaults.convert_scheduler(body, source, namespaces, results)
+        elif kueue_resources.is_configuration(body):
+            kueue_settings.append(Input(body, source))
         elif kind == "Tenant" and version.startswith(f"{capsule.GROUP}/"):
             capsule.convert_tenant(body, source, results, classes)
         elif kind in kueue.KINDS and version.startswith(f"{kueue.GROUP}/"):
@@ -36,15 +51,15 @@ def convert(inputs: list[Input], only: str | None, results: Results) -> Results:
             of_volcano.append(Input(body, source))
         elif version.startswith((f"{kueue.GROUP}/", f"{volcano.GROUP}/")) and kind not in ("Workload", "PodGroup"):
             results.lose(source, (), "this kind has no equivalent, or is misspelt")
-        elif "podNodeSelectorPluginConfig" in body or (kind in _PLUGIN_FILES and ".k8s.io/" in version):
-            message = "a plugin's cluster-wide settings are not read; write them as a policy with namespaceSelector: {}"
-            results.lose(source, (), message)
-        elif kind not in ("Namespace", *classes):
+        elif cluster_defaults.is_plugin_file(body):
+            cluster_defaults.report_plugin_file(body, source, namespaces, results)
+        elif str(kind) not in classes:
             results.note(
                 source, (), "skipped: it is no Namespace, Capsule Tenant, or queue of YuniKorn, Kueue or Volcano"
             )
     volcano.convert(of_volcano, results)
-    kueue.convert(of_kueue, _labels(inputs, "Namespace"), results)
+    labels = {each["metadata"]["name"]: each["metadata"].get("labels", {}) for each in namespaces}
+    kueue.convert(of_kueue, labels, kueue_resources.ResourceNames(kueue_settings, results), results)
     policy_engines.report(of_engines, results)
     return results
 
@@ -63,4 +78,6 @@ def from_files(paths: list[str]) -> Iterator[Input]:
             source = Source(str(manifest), manifest.document)
             if manifest.kind in (*capsule.CLASS_KINDS, "ConstraintTemplate"):
                 source.require(_LABELLED, manifest.body)
+            if annotations.is_namespace(manifest.body):
+                source.require(_ANNOTATED, manifest.body)
             yield Input(manifest.body, source)

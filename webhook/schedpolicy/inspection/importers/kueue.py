@@ -14,9 +14,11 @@ from schedpolicy.api.syntax import quote
 from schedpolicy.crds.pod_schema import label_selector
 from schedpolicy.crds.queue_schema import AMOUNT
 from schedpolicy.engine.objects.requests import amounts, quantity
+from schedpolicy.inspection.importers.kueue_resources import ResourceNames
 from schedpolicy.inspection.importers.results import NAMED, Input, Results, Source
 from schedpolicy.inspection.world import unlabelled
 from schedpolicy.manifests.schemas import TEXT, listed, some
+from schedpolicy.policy.objects.node_constraints import opposite
 from schedpolicy.policy.objects.patterns import listing
 
 GROUP = "kueue.x-k8s.io"
@@ -46,7 +48,7 @@ _CURES = {
     "stopPolicy": "a queue cannot be stopped; a max of 0 pods keeps new ones waiting",
     "admissionChecks": _CHECKS,
     "admissionChecksStrategy": _CHECKS,
-    "admissionScope": "past usage does not count; ordering: fair goes by present usage",
+    "admissionScope": "set usageHalfLife on the parent that orders fair, so that past borrowing counts",
     "nodeLabels": "a queue has no nodes of its own; confine its users' pods with a policy's rule nodes",
     "tolerations": "a queue adds no tolerations; add them with a policy's tolerations.default",
     "topologyName": _OTHER_KINDS["Topology"],
@@ -57,10 +59,10 @@ _BUILT_IN = {
     "stopPolicy": "None",
     "admissionScope": {"admissionMode": "NoAdmissionFairSharing"},
 }
-_OPPOSITES = {"In": "NotIn", "NotIn": "In", "Exists": "DoesNotExist", "DoesNotExist": "Exists"}
+_KUEUE = Source("Kueue", None)
 
 
-class Key(NamedTuple):
+class KindAndName(NamedTuple):
     kind: str
     name: str
 
@@ -88,9 +90,9 @@ class Member:
         return milli(self.spec.get("fairSharing", {}).get("weight", 1))
 
 
-def convert(inputs: list[Input], namespaces: Mapping[str, Labels], results: Results) -> None:
-    """`namespaces` has the labels of each Namespace that is known."""
-    members: dict[Key, Member] = {}
+def convert(inputs: list[Input], namespaces: Mapping[str, Labels], names: ResourceNames, results: Results) -> None:
+    """Converts Kueue's objects. `namespaces` has the labels of each Namespace that is known."""
+    members: dict[KindAndName, Member] = {}
     local_queues = []
     for body, source in inputs:
         kind = body["kind"]
@@ -105,10 +107,12 @@ def convert(inputs: list[Input], namespaces: Mapping[str, Labels], results: Resu
         elif kind == "LocalQueue":
             local_queues.append(Input(body, source))
         else:
-            first = members.setdefault(Key(kind, body["metadata"]["name"]), Member(spec, source, kind == "Cohort"))
+            first = members.setdefault(
+                KindAndName(kind, body["metadata"]["name"]), Member(spec, source, kind == "Cohort")
+            )
             if first.spec != spec:
                 results.lose(source, (), "it is defined twice, and the first is imported")
-    tops = _build_tree(members, results)
+    tops = _build_tree(members, names, results)
     for top in tops:
         _add_queues(top, results)
     cluster_queues = {key.name: member for key, member in members.items() if key.kind == "ClusterQueue"}
@@ -122,7 +126,10 @@ def convert(inputs: list[Input], namespaces: Mapping[str, Labels], results: Resu
             f"pods join a queue with the label {QUEUE_LABEL} and schedulerName: schedpolicy, and the pods of a job "
             "start together only as a gang; a resource that no ClusterQueue of a cohort lists is not limited"
         )
-        results.note(Source("Kueue", None), (), message)
+        results.note(_KUEUE, (), message)
+        if not names.configured and any("/" in name for top in tops for name in top.nominal):
+            message = "if its configuration has deviceClassMappings, import that too, or those quotas limit nothing"
+            results.note(_KUEUE, (), message)
 
 
 def _report_rest(spec: Json, handled: set[str], source: Source, results: Results) -> None:
@@ -131,23 +138,23 @@ def _report_rest(spec: Json, handled: set[str], source: Source, results: Results
             results.lose(source, ("spec", name), _CURES.get(name, "has no equivalent"))
 
 
-def _build_tree(members: dict[Key, Member], results: Results) -> list[Member]:
+def _build_tree(members: dict[KindAndName, Member], names: ResourceNames, results: Results) -> list[Member]:
     """Adds the cohorts that are only named, and returns the members that are in none."""
     for member in list(members.values()):
         if member.is_cohort:
             _report_rest(member.spec, set(_SHARED), member.source, results)
-        _read_quotas(member, results)
+        _read_quotas(member, names, results)
         if member.cohort:
             implied = Member({}, Source(f"cohort {member.cohort}", None), is_cohort=True)
-            members.setdefault(Key("Cohort", member.cohort), implied)
+            members.setdefault(KindAndName("Cohort", member.cohort), implied)
     taken: set[str] = set()
     for key in sorted(members):  # ClusterQueues first, so that they keep the names that pods use
-        clashes = key.kind == "Cohort" and Key("ClusterQueue", key.name) in members
+        clashes = key.kind == "Cohort" and KindAndName("ClusterQueue", key.name) in members
         wanted = f"{key.name}-cohort" if clashes else key.name
         members[key].name = results.queue_name(members[key].source, ("metadata", "name"), key.name, wanted, taken)
         taken.add(members[key].name)
     named = {member.name: member for member in members.values()}
-    tree = QueueTree({name: m.cohort and members[Key("Cohort", m.cohort)].name for name, m in named.items()})
+    tree = QueueTree({name: m.cohort and members[KindAndName("Cohort", m.cohort)].name for name, m in named.items()})
     for name, cycle in tree.cycles.items():
         results.lose(named[name].source, ("spec",), f"its parent is left out, since {listing(cycle)} form a cycle")
     for name, parent in reversed(tree.parents.items()):
@@ -159,15 +166,17 @@ def _build_tree(members: dict[Key, Member], results: Results) -> list[Member]:
     return [named[name] for name in sorted(named) if named[name].parent is None]
 
 
-def _read_quotas(member: Member, results: Results) -> None:
+def _read_quotas(member: Member, names: ResourceNames, results: Results) -> None:
     for place, group in enumerate(member.spec.get("resourceGroups", ())):
         path, flavors = ("spec", "resourceGroups", place, "flavors"), group.get("flavors", ())
         if len(flavors) > 1:
-            names = listing(flavor["name"] for flavor in flavors)
-            results.lose(member.source, path, f"a queue has one figure for each resource, so {names} are added up")
+            summed = listing(flavor["name"] for flavor in flavors)
+            results.lose(member.source, path, f"a queue has one figure for each resource, so {summed} are added up")
         for index, flavor in enumerate(flavors):
             for position, quota in enumerate(flavor.get("resources", ())):
-                name, where = quota["name"], (*path, index, "resources", position)
+                where = (*path, index, "resources", position)
+                if not (name := names.translate(quota["name"], member.source, where)):
+                    continue
                 given = {key: amounts({name: value})[name] for key, value in quota.items() if key in _FIGURES}
                 member.nominal[name] = member.nominal.get(name, 0) + given["nominalQuota"]
                 member.borrowable[name] = member.borrowable.get(name, 0) + given.get("borrowingLimit", math.inf)
@@ -227,13 +236,14 @@ def _report_preemption(member: Member, results: Results) -> None:
 
 
 def _deny_other_namespaces(member: Member, results: Results) -> None:
-    """A namespace is left out if it fails any one requirement, so each has a policy."""
-    rules = {"queues": {"denied": [member.name]}}
+    """Denies the queue to other namespaces. Failing one requirement is enough for that, so each has a policy."""
+    # These namespaces do not use the queue, so their pods that name a node get round no max.
+    rules = {"queues": {"denied": [member.name]}, "nodeNames": {}}
     if "namespaceSelector" not in member.spec:
         message = "without a namespaceSelector Kueue lets no namespace use it; here any may, unless a policy denies it"
         results.lose(member.source, ("spec",), message)
     for number, each in enumerate(Selector.parse(member.spec.get("namespaceSelector", {})).requirements, 1):
-        others = {"matchExpressions": [each._replace(operator=_OPPOSITES[each.operator]).json()]}
+        others = {"matchExpressions": [opposite(each).json()]}
         results.add_policy(member.source, f"kueue-{member.name}-denied-{number}", {"namespaceSelector": others}, rules)
 
 

@@ -22,12 +22,17 @@ _RULES = {
     "nodeAffinity": "nodes or nodeAffinities",
     "podAffinity": "podAffinities",
     "podAntiAffinity": "podAntiAffinities",
-    "topologySpreadConstraints": "topologySpreadConstraints",
+    "topologySpreadConstraints": "topologySpread",
     "nodeName": "nodeNames",
     "schedulerName": "schedulerNames",
     "runtimeClassName": "runtimeClassNames",
     "deviceClassName": "deviceClasses",
     "queue": "queues",
+    "activeDeadlineSeconds": "activeDeadlineSeconds",
+    "terminationGracePeriodSeconds": "terminationGracePeriodSeconds",
+    "tolerationSeconds": "tolerationSeconds",
+    **dict.fromkeys(("do-not-disrupt", "do-not-evict", "safe-to-evict", "prefer-no-eviction"), "evictionBlockers"),
+    **dict.fromkeys(("PodDisruptionBudget", "poddisruptionbudgets"), "evictionBlockers"),
 }
 
 
@@ -45,7 +50,8 @@ def report(inputs: list[Input], results: Results) -> None:
     for body, source in inputs:
         is_constraint = group_of(body) == "constraints.gatekeeper.sh"
         template = templates.get(str(body.get("kind")).lower(), {}) if is_constraint else {}
-        words = set(re.findall(r"\w+", json.dumps([body.get("spec"), template.get("spec")], default=str)))
+        text = json.dumps([body.get("spec"), template.get("spec")], default=str)
+        words = {*re.findall(r"\w+", text), *re.findall(r"[\w-]+", text)}
         tool = "Kyverno" if group_of(body).endswith("kyverno.io") else "Gatekeeper"
         if found := [f"{word} with {rule}" for word, rule in _RULES.items() if word in words]:
             results.lose(source, (), f"{tool}'s objects are not translated; a policy judges {', '.join(found)}")

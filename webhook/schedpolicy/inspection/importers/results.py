@@ -11,7 +11,7 @@ from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, QUEUE, ROOT_QUEUE, Json
 from schedpolicy.crds.validation import Path, Problem, dotted, schema_problems
 from schedpolicy.manifests.schemas import TEXT, field_problems, name_problems, some
-from schedpolicy.manifests.yaml import Document
+from schedpolicy.manifests.yaml import Document, parse
 from schedpolicy.policy.analysis.validation import resource_problems
 from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.patterns import Patterns
@@ -39,6 +39,12 @@ class Source(NamedTuple):
         """As `require`, and its quantities and labels must be valid too."""
         self.require(schema, value)
         self._refuse(list(field_problems(schema, value, ())), ())
+
+    def embedded(self, path: Path, text: str) -> list[Document]:
+        """Parses the YAML that the field at `path` holds as text. Its lines count from the start of the file."""
+        if self.document:
+            return parse(text, self.document.source, self.document.line(path) + 1)
+        return parse(text, f"{self.title}, {path[-1]}", 1)
 
     def _refuse(self, found: list[Problem], path: Path) -> None:
         if found:

@@ -1,5 +1,6 @@
 """Volcano's Queues."""
 
+from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.api.names import QUEUE_LABEL, ROOT_QUEUE, Json
 from schedpolicy.api.quantity import milli
 from schedpolicy.api.queue_tree import QueueTree
@@ -30,6 +31,7 @@ _CURES = {
 # What the scheduler does anyway.
 _BUILT_IN = {"reclaimable": True, "dequeueStrategy": "traverse", "type": "kube", "affinity": {}, "extendClusters": []}
 _HIERARCHY = ("volcano.sh/hierarchy", "volcano.sh/hierarchy-weights")
+_DEVICES = "deviceclass/"  # and then the name of a class
 _VOLCANO = Source("Volcano", None)
 
 
@@ -61,22 +63,35 @@ def convert(inputs: list[Input], results: Results) -> None:
                 # Volcano compares queues by their own priority, and never by that of their jobs.
                 "priority": {"fence": True} | ({"offset": given["priority"]} if given.get("priority") else {}),
             }
-        spec["resources"] = _resources(given)
+        spec["resources"] = _resources(given, source, results)
         results.add_queue(source, (), names[name], {field: value for field, value in spec.items() if value})
         _report_rest(body, source, results, is_root=name == ROOT_QUEUE)
     if len(tree.parents) > 1 and not any(specs[name].get("deserved") for name in tree.parents):
         message = "weights order the queues but evict nobody; give each queue resources.guaranteed to have it reclaim"
         results.lose(_VOLCANO, (), message)
     results.note(_VOLCANO, (), f"pods join a queue with the label {QUEUE_LABEL} and schedulerName: schedpolicy")
+    message = (
+        "its Job controller creates pods only once their PodGroup has left the phase Pending; when Volcano's scheduler "
+        "is gone, set the chart's scheduler.admitVolcanoPodGroups, so that ours writes that phase"
+    )
+    results.note(_VOLCANO, (), message)
 
 
-def _resources(spec: Json) -> Json:
-    """In Volcano a queue deserves at least its guarantee."""
+def _resources(spec: Json, source: Source, results: Results) -> Json:
+    """Returns a queue's bounds. In Volcano it deserves at least its guarantee, and 0 CPU or memory is no limit."""
     guaranteed = dict(spec.get("deserved", {}))
     for name, amount in spec.get("guarantee", {}).get("resource", {}).items():
         guaranteed[name] = max(guaranteed.get(name, amount), amount, key=milli)
-    bounds = {"guaranteed": guaranteed, "max": spec.get("capability", {})}
-    return {bound: {name: str(amount) for name, amount in given.items()} for bound, given in bounds.items() if given}
+    most = {name: n for name, n in spec.get("capability", {}).items() if name not in ("cpu", "memory") or milli(n)}
+    resources: Json = {}
+    for bound, given in (("guaranteed", guaranteed), ("max", most)):
+        for name, amount in given.items():
+            if f".{_DEVICES}" in name:
+                results.lose(source, ("spec",), f"{name}: a queue counts a class's devices, and not their capacity")
+            else:
+                ours = CLASS_RESOURCE + name.removeprefix(_DEVICES) if name.startswith(_DEVICES) else name
+                resources.setdefault(bound, {})[ours] = str(amount)
+    return resources
 
 
 def _report_rest(queue: Json, source: Source, results: Results, *, is_root: bool) -> None:

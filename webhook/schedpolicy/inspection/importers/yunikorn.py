@@ -11,7 +11,6 @@ from schedpolicy.crds.validation import Path
 from schedpolicy.inspection.importers.results import Results, Source
 from schedpolicy.manifests.files import without_nulls
 from schedpolicy.manifests.schemas import listed, mapped, some
-from schedpolicy.manifests.yaml import parse
 
 QUEUES_KEY = "queues.yaml"
 CONFIG_MAPS = ("yunikorn-defaults", "yunikorn-configs")  # the second overrides the first
@@ -73,9 +72,7 @@ def convert_settings(body: Json, source: Source, results: Results) -> None:
 
 
 def _convert_text(text: str, path: Path, source: Source, results: Results) -> None:
-    holder = source.document
-    name, first_line = (holder.source, holder.line(path) + 1) if holder else (f"{source.title}, {path[-1]}", 1)
-    for document in parse(text, name, first_line):
+    for document in source.embedded(path, text):
         if is_queues_file(document.value):
             convert_queues(without_nulls(document.value), Source("", document), results)
         else:
@@ -99,6 +96,9 @@ def convert_queues(config: Json, source: Source, results: Results) -> None:
             _convert(queue, (*path, "queues", place), None, "fifo", source, results)
     message = f"each queue is named by its path less root, such as tenants.a; pods join it with the label {QUEUE_LABEL}"
     results.note(source, (), message)
+    if "guaranteed" in str(partitions[chosen : chosen + 1]):
+        message = "a queue takes its guarantee back from pods of any priority; sharing: priority on root turns that off"
+        results.note(source, (), message)
 
 
 def _report_rest(given: Json, handled: set[str], path: Path, source: Source, results: Results) -> None:
@@ -167,4 +167,7 @@ def _resources(given: Json, path: Path, source: Source, results: Results) -> Jso
             if name == "vcore" and str(amount).isdecimal() and thousandths >= 1000 * 1000:
                 message = f"{amount} is read as cores; if it means thousandths, as in old releases, write {amount}m"
                 results.note(source, (*path, bound, name), message)
+        if bound in converted and not any(map(milli, converted[bound].values())):
+            results.note(source, (*path, bound), "it is left out, since YuniKorn ignores one that is all zeros")
+            del converted[bound]
     return converted
