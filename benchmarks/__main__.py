@@ -3,7 +3,10 @@
 import subprocess
 import sys
 
-NAMES = "admission", "scheduler", "engine", "growth", "node_order", "analysis", "policies", "reports", "sharing"
+NAMES = (
+    *("admission", "scheduler", "engine", "growth", "node_order", "analysis", "isolation", "policies", "reports"),
+    "sharing",
+)
 
 for name in NAMES:
     print(f"\n## {name}", flush=True)

@@ -176,7 +176,7 @@ def test_explain_namespace_shows_the_pods_that_a_resource_takes_out_of_a_policy(
     kube.add_policy(pool("cpu"), resourceSelector={"absent": ["nvidia.com/gpu"]}, sync=False)
     pods = run("explain", "namespace", "-o", "json")["pods"]
     reach = {each["pod"]: group["reach"] for each in pods for group in each["nodes"] if node in group["nodes"]}
-    assert reach == {"a plain pod": "never", "a pod requesting nvidia.com/gpu": "by default"}
+    assert reach == {"a plain pod": "on request", "a pod requesting nvidia.com/gpu": "by default"}
 
 
 def test_the_interval_finds_what_no_change_announces_and_a_restart_keeps_the_count(plane):

@@ -158,11 +158,11 @@ class Attempt:
                 for asks, team_policy in self._tries(base, cluster):
                     found = self._replay(base, asks, cluster, team_policy)
                     if found and not found.untolerated:
-                        return found
+                        return self._pruned(found)
                     waiting = waiting or found
             if waiting:
                 break
-        return waiting
+        return waiting and self._pruned(waiting)
 
     def aimed(self, found: Admitted) -> Admitted:
         """Returns the same workload narrowed to the node, if the policies permit a way to say that."""
@@ -250,6 +250,17 @@ class Attempt:
             for asks in dict.fromkeys((everything, *pinned, lasting, stated)):
                 for each in dict.fromkeys(constraints):
                     yield each._replace(tolerations=asks.tolerations, node_name=asks.node_name), team_policy
+
+    def _pruned(self, found: Admitted) -> Admitted:
+        """Returns the workload less each node constraint that it gets there without."""
+        for part in (*reversed(found.asks.affinity), *found.asks.selector, *[PREFERRED] * found.asks.prefers):
+            fewer = found.asks._replace(
+                selector=tuple(each for each in found.asks.selector if each != part),
+                affinity=tuple(each for each in found.asks.affinity if each != part),
+                prefers=found.asks.prefers and part != PREFERRED,
+            )
+            found = self._replay(found.base, fewer, found.cluster, found.team_policy) or found
+        return found
 
     def _team_policies(self) -> Iterator[Json]:
         """Yields team policies that could make the alternatives fail which come before the candidate's own."""
