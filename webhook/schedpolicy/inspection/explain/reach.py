@@ -31,10 +31,12 @@ class Reach:
         doubted = 0
         for nodes in doubts.values():
             doubted |= nodes & tenant.unreached
-        self._rest = [
-            *(("not known", why, nodes) for why, nodes in _by_reasons(doubted, doubts).items()),
-            *(("never", why, nodes) for why, nodes in _by_reasons(tenant.unreached ^ doubted, tenant.barriers).items()),
-        ]
+        self._rest = [("not known", why, nodes) for why, nodes in _by_reasons(doubted, doubts).items()]
+        for why, nodes in _by_reasons(tenant.unreached ^ doubted, tenant.barriers).items():
+            if webhooks.doubts:
+                self._rest.append(("not known", f"{why}; but {webhooks.doubts[0]}", nodes))
+            else:
+                self._rest.append(("never", why, nodes))
 
     def groups(self, witness: Witness, verdict: Verdict) -> list[Json]:
         """Returns the nodes in groups, for a pod of the witness's sort that got this verdict."""
