@@ -2,8 +2,8 @@ from collections import Counter
 
 import orjson
 
-from schedpolicy.controller.policy_reports import MAX_BYTES, policy_report, violations
-from schedpolicy.inspection.auditor import Finding, Workload
+from schedpolicy.controller.policy_reports import MAX_BYTES, policy_report
+from schedpolicy.inspection.findings import Finding, Workload
 from schedpolicy.policy.analysis.breaches import impact_of
 from schedpolicy.policy.analysis.impact import Fault
 from tests.policy.kit import bound, policy
@@ -18,9 +18,8 @@ def finding(name, *faults):
     )
 
 
-def test_a_workload_counts_once_and_has_one_result_for_each_rule():
+def test_a_workload_has_one_result_for_each_rule():
     findings = Counter({finding("a", ("queues", "x"), ("nodes", "y")): 2, finding("a", ("queues", "z")): 3})
-    assert violations(findings) == {P: 1}
     results = policy_report(findings, POLICIES)["results"]
     assert [(r["rule"], r["message"], r["properties"]["pods"]) for r in results] == [
         ("nodes", "y", "2"),

@@ -1,30 +1,24 @@
-"""A namespace's findings as a PolicyReport, the kind that Kubernetes' policy working group defined."""
+"""A namespace's findings as a PolicyReport of Kubernetes' policy working group, or its successor in OpenReports."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import orjson
 
 from schedpolicy.api.names import Json
-from schedpolicy.inspection.auditor import Finding, Workload
+from schedpolicy.inspection.findings import Finding, Workload
 from schedpolicy.kube.paths import API_VERSIONS
 from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.evaluation.messages import with_messages
 from schedpolicy.policy.model import Policy, PolicyId
 
-KIND = "PolicyReport"
+KINDS = ("wgpolicyk8s.io/v1alpha2", "PolicyReport"), ("openreports.io/v1alpha1", "Report")  # with the same fields
 MAX_BYTES = 1_000_000  # of results; etcd takes 1.5 MiB
 MAX_MESSAGE = 2048
 
 
-def violations(findings: Iterable[Finding]) -> Counter[PolicyId]:
-    """The number of workloads that break each policy."""
-    broken = {(finding.workload, policy) for finding in findings for policy in finding.impact.policies}
-    return Counter(policy for _, policy in broken)
-
-
 def policy_report(findings: Counter[Finding], policies: Sequence[Policy]) -> Json | None:
-    """The fields beside the metadata, or None without a breach. The summary also counts results that do not fit."""
+    """A report's fields beside its metadata, or None without a breach. It also counts results that do not fit."""
     grouped = defaultdict[tuple[Workload, PolicyId, str], list[Finding]](list)
     for finding in sorted(findings):
         checkpoint()
@@ -46,6 +40,7 @@ def policy_report(findings: Counter[Finding], policies: Sequence[Policy]) -> Jso
 def _result(policy: Policy, rule: str, findings: Sequence[Finding], pods: int) -> Json:
     workload = findings[0].workload
     texts = {fault.text for finding in findings for fault in finding.impact.faults if fault[:2] == (policy.id, rule)}
+    risks = sorted({risk.name for finding in findings for risk in finding.risks if policy.id in risk.policies})
     version = {"apiVersion": API_VERSIONS[workload.kind]} if workload.kind in API_VERSIONS else {}
     return {
         "source": "schedpolicy",
@@ -54,5 +49,6 @@ def _result(policy: Policy, rule: str, findings: Sequence[Finding], pods: int) -
         "result": "fail",
         "message": with_messages("\n".join(sorted(texts))[:MAX_MESSAGE], [policy.id], {policy.id: policy.message}),
         "resources": [version | workload._asdict()],
-        "properties": {"enforcement": policy.enforcement, "pods": str(pods), "nextPod": findings[0].outcome},
+        "properties": {"enforcement": policy.enforcement, "pods": str(pods), "nextPod": findings[0].outcome}
+        | ({"risks": ", ".join(risks)} if risks else {}),
     }

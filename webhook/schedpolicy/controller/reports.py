@@ -1,251 +1,232 @@
-"""Decides which namespaces to judge again, and keeps each policy's `status.violations`.
+"""Decides which namespaces to judge again, and hands each policy's violations and risks to the status.
 
 Pods are not watched. They are listed a namespace at a time, so memory follows the largest namespace, not the cluster.
 """
 
 import logging
-import math
-import sys
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
-from schedpolicy.api.names import EXCEPTION, Json
-from schedpolicy.api.selectors import Labels
+from schedpolicy.api.names import Json
 from schedpolicy.controller import metrics
-from schedpolicy.controller.inbox import Inbox, InboxHandler
-from schedpolicy.controller.namespace_report import Steps, report_on
-from schedpolicy.controller.pacing import Pacer
-from schedpolicy.inspection.live import ADMISSION_KINDS
-from schedpolicy.inspection.world import POLICY_KINDS, World
+from schedpolicy.controller.assessments import NamespaceReport, Totals
+from schedpolicy.controller.conditions import Assessment
+from schedpolicy.controller.namespace_report import report_on
+from schedpolicy.controller.pacing import Pacer, work_for
+from schedpolicy.controller.watches import Watches
+from schedpolicy.inspection.nodes import trimmed
+from schedpolicy.inspection.risks.empty_nodes import EmptyNodes
+from schedpolicy.inspection.world import World
 from schedpolicy.kube.client import ApiError, Client
-from schedpolicy.kube.informer import Informer, Key
-from schedpolicy.kube.paths import path
+from schedpolicy.kube.handlers import ByKey, Calls, ObjectKey
+from schedpolicy.kube.reflector import Reflector
 from schedpolicy.pacing.checkpoints import checkpoint, with_hook
-from schedpolicy.policy.exceptions import PolicyException
+from schedpolicy.pacing.pausable import Pausable
+from schedpolicy.policy import store
+from schedpolicy.policy.index import bound_by_any
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.scope import Scope
+from schedpolicy.policy.rules.priority_class_names import PriorityClassNames
+from schedpolicy.policy.store import ObjectId, StoreChange
 
 log = logging.getLogger(__name__)
 
 PAUSE_SECONDS = 0.25  # between looks at what has changed
-TURN_SECONDS = 0.1
+SLICE_CHECKPOINTS = 500
 MAX_SCANS = 3  # namespaces take turns, so that a large one holds up no other
 RETRY_SECONDS = 5
-WATCH_SECONDS = 30
+NODE_SECONDS = 2  # after a node's change, so that a burst of them costs one scan
 
-
-class _Stored(NamedTuple):
-    uid: str
-    generation: int
-    observed: bool  # its conditions are written; a count must not get in their way
-    violations: int | None
+Publish = Callable[[Mapping[PolicyId, Assessment]], None]
 
 
 class _Scan(NamedTuple):
-    steps: Steps
+    work: Pausable[NamespaceReport]
     awaited_by: list[set[str]]
 
 
-class _NodeLabels(dict[str, Labels]):
-    """An informer's handler."""
-
-    def put(self, key: Key, found: Json) -> None:
-        self[key.name] = {sys.intern(k): sys.intern(v) for k, v in found["metadata"].get("labels", {}).items()}
-
-    def drop(self, key: Key) -> None:
-        self.pop(key.name, None)
-
-
-def keep_reports(
-    client: Client, scope: Scope, platform: Platform, interval: float, leading: Callable[[], bool]
+def report_while_leading(
+    client: Client,
+    watches: Watches,
+    scope: Scope,
+    platform: Platform,
+    interval: float,
+    leading: Callable[[], bool],
+    publish: Publish,
 ) -> None:
-    """Never returns. It works while this replica leads."""
-    while True:
-        time.sleep(PAUSE_SECONDS)
-        try:
-            if leading():
-                _lead(client, scope, platform, interval, leading)
-        except Exception:
-            log.exception("cannot keep the reports")
-            time.sleep(RETRY_SECONDS)
+    """Keeps the reports until `leading` is false. `interval` is the longest time between a namespace's scans."""
+    nodes, changed_nodes, pacer = dict[str, Json](), deque[str](), Pacer()
 
+    def take_node(key: ObjectKey, found: Json | None) -> None:
+        if (node := found and trimmed(found)) != nodes.get(key.name):
+            nodes.update({key.name: node}) if node else nodes.pop(key.name)
+            changed_nodes.append(key.name)
 
-def _lead(client: Client, scope: Scope, platform: Platform, interval: float, leading: Callable[[], bool]) -> None:
-    inbox, nodes, pacer = Inbox(), _NodeLabels(), Pacer()
-    informers = [
-        Informer(client, kind, InboxHandler(inbox, kind), period=WATCH_SECONDS, optional=kind == EXCEPTION).start()
-        for kind in ADMISSION_KINDS
-    ]
-    informers.append(Informer(client, "Node", nodes, period=WATCH_SECONDS).start())
-    reporter = Reporter(client, World(scope, platform, node_labels=nodes.get), interval)
+    world = World(scope, platform, stored_nodes=lambda: nodes)
+    feed, reporter = watches.subscribe(world, store.KINDS), Reporter(client, world, interval)
+    reflector = Reflector(client, "Node", ByKey(Calls(take_node))).start()
 
     def run() -> None:
         while leading():
-            pacer.idle(0 if reporter.busy else PAUSE_SECONDS)
-            if not all(informer.connected.is_set() for informer in informers):
-                pacer.idle(PAUSE_SECONDS)
-                continue
-            for (kind, key), found in inbox.take().items():
-                checkpoint()
-                reporter.observe(kind, key, found)
-            reporter.work(PAUSE_SECONDS)
+            connected = feed.connected and reflector.connected.is_set()
+            pacer.idle(0 if connected and reporter.busy else PAUSE_SECONDS)
+            if connected:
+                reporter.observe(feed.take(), {changed_nodes.popleft() for _ in range(len(changed_nodes))})
+                work_for(PAUSE_SECONDS, reporter.next_slice)
+                publish(reporter.assessments())
 
     try:
         with_hook(pacer, run)
     finally:
-        for informer in informers:
-            informer.stop()
-        metrics.VIOLATIONS.values = metrics.PENDING_NAMESPACES.values = {}
+        reflector.stop()
+        feed.close()
+        reporter.close()
 
 
 class Reporter:
+    """Owns the scans in progress, and their results. Each namespace is stale, being scanned, or due at some time.
+
+    A policy gets no assessment while it awaits a namespace that has yet to be judged by its latest spec.
+    """
+
     def __init__(self, client: Client, world: World, interval: float) -> None:
         self._client, self._world, self._interval = client, world, interval
-        self._stored: dict[tuple[str, Key], _Stored] = {}
-        self._changed: list[Policy | PolicyException] = []
         self._stale: dict[str, None] = {}  # namespaces that a change has touched, oldest first
         self._due: dict[str, float] = {}  # when each of the others is judged again
         self._scans: dict[str, _Scan] = {}
-        self._counts: dict[str, Counter[PolicyId]] = {}
-        self._totals = Counter[PolicyId]()
-        # The namespaces yet to be judged by a policy's latest spec. Until none is left, its count would be partial.
         self._awaited: dict[PolicyId, set[str]] = {}
-        self._publish_at = 0.0
+        self._totals, self._nodes = Totals(), EmptyNodes()
 
     @property
     def busy(self) -> bool:
         return bool(self._scans or self._stale)
 
-    def observe(self, kind: str, key: Key, found: Json | None) -> None:
-        """Takes a change to one of `ADMISSION_KINDS`. `found` is None for an object that is gone."""
-        world = self._world
-        if kind == "Namespace":
-            self._observe_namespace(key.name, found)
-        elif kind in (*POLICY_KINDS, EXCEPTION):
-            self._observe_rules(kind, key, found)
-        else:
-            before = dict(world.priority_classes), dict(world.runtime_classes)
-            world.add(found) if found else world.remove(kind, *key)
-            if before != (world.priority_classes, world.runtime_classes):
-                self._mark(world.namespaces)
-
-    def work(self, seconds: float) -> None:
-        """Judges what is due for about that long, and publishes the counts."""
-        deadline = time.monotonic() + seconds
-        self._changed += self._world.index.set_time(time.time())
-        self._mark_changed()
-        while time.monotonic() < deadline and self._start_scans():
-            self._take_turn(next(iter(self._scans)))
-        metrics.PENDING_NAMESPACES.values = {(): len(self._stale.keys() | self._scans.keys())}
-        self._publish()
-
-    def _observe_namespace(self, name: str, found: Json | None) -> None:
-        before = self._world.namespaces.get(name)
-        if found and "deletionTimestamp" not in found["metadata"]:
-            self._world.add(found)
-            self._mark([name] if self._world.namespaces[name] != before else ())
-            return
-        self._world.remove("Namespace", "", name)
-        self._stale.pop(name, None)
-        self._scans.pop(name, None)
-        self._due.pop(name, None)
-        self._totals -= self._counts.pop(name, Counter())
-        for names in self._awaited.values():
-            names.discard(name)
-
-    def _observe_rules(self, kind: str, key: Key, found: Json | None) -> None:
-        known, index = self._stored.pop((kind, key), None), self._world.index
-        if found:
-            metadata, status = found["metadata"], found.get("status") or {}
-            observed = status.get("observedGeneration") == metadata["generation"]
-            stored = _Stored(metadata["uid"], metadata["generation"], observed, status.get("violations"))
-            self._stored[kind, key] = stored
-            if known and known[:2] == stored[:2]:
-                return
-
-        def compiled() -> Policy | PolicyException | None:
-            return index.exceptions.get(key.name) if kind == EXCEPTION else index.policies.get(PolicyId(*key))
-
-        before = compiled()
-        self._world.add(found) if found else self._world.remove(kind, *key)
-        self._changed += filter(None, (before, compiled()))
-
-    def _mark(self, names: Iterable[str]) -> None:
-        self._stale.update(dict.fromkeys(names))
-
-    def _mark_changed(self) -> None:
-        changed, self._changed = self._changed, []
-        touched: dict[PolicyId, set[str]] = {}
-        for each in changed:
+    def observe(self, changes: Iterable[StoreChange], nodes: set[str]) -> None:
+        """Takes the changes that the world has just had, and the names of the nodes that have changed."""
+        binders = [*self._world.index.set_time(time.time())]
+        policies: list[Policy] = []
+        for change in changes:
             checkpoint()
-            names = self._bound_by(each)
-            self._mark(names)
-            if isinstance(each, Policy):
-                touched.setdefault(each.id, set(self._awaited.get(each.id, ()))).update(names)
-        self._awaited = {policy: names for policy, names in (self._awaited | touched).items() if names}
+            if change.id.kind == "Namespace":
+                self._observe_namespace(change)
+            elif change.binders:
+                policies += (each for each in change.binders if isinstance(each, Policy))
+                binders += (each for each in change.binders if not isinstance(each, Policy))
+            elif change.matters:
+                self._mark(self._world.namespaces)
+        if binders:
+            self._mark(each.name for each in bound_by_any(binders, self._world.namespaces.values()))
+        self._await(policies)
+        if nodes:
+            soon = time.monotonic() + NODE_SECONDS
+            for name, report in self._totals.reports.items():
+                if report.risks or not nodes.isdisjoint(report.nodes):
+                    self._due[name] = min(self._due.get(name, soon), soon)
 
-    def _bound_by(self, each: Policy | PolicyException) -> list[str]:
-        known = self._world.namespaces
-        near: Iterable[str] = known if each.namespaces.prefixes else each.namespaces.literals
-        if isinstance(each, Policy):
-            near = known if each.namespace_selector is not None else (each.id.namespace, *near)
-        return [name for name in near if name in known and each.binds_namespace(known[name])]
-
-    def _start_scans(self) -> bool:
-        """What a change has touched goes before what is only due. Returns whether there is a scan to go on with."""
-        while len(self._scans) < MAX_SCANS:
-            name = next((name for name in self._stale if name not in self._scans), None)
-            name = name or min(self._due, key=self._due.__getitem__, default=None)
-            if name is None or (name not in self._stale and self._due[name] > time.monotonic()):
-                break
-            self._stale.pop(name, None)
-            self._due.pop(name, None)
-            awaited_by = [names for names in self._awaited.values() if name in names]
-            self._scans[name] = _Scan(report_on(self._client, self._world, name), awaited_by)
-        return bool(self._scans)
-
-    def _take_turn(self, name: str) -> None:
-        scan, end = self._scans.pop(name), time.monotonic() + TURN_SECONDS
+    def next_slice(self) -> bool:
+        """Gives the next scan a slice. Returns whether there was one."""
+        self._start_scans()
+        if not self._scans:
+            return False
+        scan = self._scans.pop(name := next(iter(self._scans)))
         try:
-            while time.monotonic() < end:
-                checkpoint()
-                next(scan.steps)
-            self._scans[name] = scan
-        except StopIteration as done:
-            self._totals.subtract(self._counts.get(name, ()))
-            self._totals.update(done.value)
-            self._counts[name], self._due[name] = done.value, time.monotonic() + self._interval
-            for names in scan.awaited_by:
-                names.discard(name)
+            if not scan.work.run(SLICE_CHECKPOINTS):
+                self._scans[name] = scan
+                return True
         except Exception as error:  # one namespace never stops the rest
             fields = {"namespace": name, "error": str(error)}
             log.warning("cannot report on a namespace", extra=fields, exc_info=not isinstance(error, ApiError))
             self._due[name] = time.monotonic() + RETRY_SECONDS
+            return True
+        self._totals.put(name, scan.work.result)
+        self._due.setdefault(name, time.monotonic() + self._interval)
+        for names in scan.awaited_by:
+            names.discard(name)
+        return True
 
-    def _publish(self) -> None:
-        if time.monotonic() < self._publish_at:
+    def assessments(self) -> dict[PolicyId, Assessment]:
+        """The assessment of each policy that awaits no namespace. It also brings the metrics up to date."""
+        found, counts = {}, Counter[tuple[str]]()
+        for policy in self._world.specs:
+            record = self._world.records[ObjectId(policy.kind, *policy)]
+            count = (record.manifest.get("status") or {}).get("violations")
+            if not self._awaited.get(policy):
+                count = self._totals.violations[policy]
+                found[policy] = Assessment(record.version, count, self._totals.risks().get(policy, ()))
+            if count is not None:
+                counts[("(team)" if policy.namespace else policy.name,)] += count
+        metrics.VIOLATIONS.values = counts
+        metrics.PENDING_NAMESPACES.values = {(): len(self._stale.keys() | self._scans.keys())}
+        return found
+
+    def close(self) -> None:
+        while self._scans:
+            self._scans.popitem()[1].work.cancel()
+        metrics.VIOLATIONS.values = metrics.PENDING_NAMESPACES.values = {}
+
+    def _observe_namespace(self, change: StoreChange) -> None:
+        name = change.id.name
+        if self._is_active(name):
+            self._mark([name] if change.matters else ())
             return
-        values, errors = Counter[tuple[str]](), list[ApiError]()
-        for (kind, key), stored in self._stored.items():
-            policy = PolicyId(*key)
-            count = stored.violations if self._awaited.get(policy) else self._totals[policy]
-            if kind == EXCEPTION or count is None:
-                continue
-            values[("(team)" if key.namespace else key.name,)] += count
-            if count != stored.violations and stored.observed and not errors:
-                checkpoint()
-                body = {"metadata": {"uid": stored.uid}, "status": {"violations": count}}
-                try:
-                    self._client.patch(path(kind, *key, "status"), body, timeout=5)
-                except ApiError as error:
-                    # If the policy has been replaced or has gone, the watch is about to say so.
-                    errors += [] if error.status in (404, 409, 422) else [error]
-                else:
-                    self._stored[kind, key] = stored._replace(violations=count)
-        metrics.VIOLATIONS.values = values
-        if errors:
-            log.warning("cannot write a policy's violations", extra={"error": str(errors[0])})
-        self._publish_at = time.monotonic() + RETRY_SECONDS if errors else -math.inf
+        self._stale.pop(name, None)
+        self._due.pop(name, None)
+        self._totals.put(name, None)
+        if scan := self._scans.pop(name, None):
+            scan.work.cancel()
+        for names in self._awaited.values():
+            names.discard(name)
+
+    def _is_active(self, namespace: str) -> bool:
+        record = self._world.records.get(ObjectId("Namespace", "", namespace))
+        return record is not None and "deletionTimestamp" not in record.manifest["metadata"]
+
+    def _mark(self, names: Iterable[str]) -> None:
+        self._stale.update(dict.fromkeys(filter(self._is_active, names)))
+
+    def _await(self, policies: list[Policy]) -> None:
+        """Marks the namespaces of policies that have changed, and holds their assessments until those are judged."""
+        touched: dict[PolicyId, set[str]] = {}
+        for policy in policies:
+            checkpoint()
+            self._mark(names := self._bound_by(policy))
+            touched.setdefault(policy.id, set(self._awaited.get(policy.id, ()))).update(names)
+        # A default class can outrank pods anywhere, so it also waits for what came with it, such as another's default.
+        for policy in policies:
+            if policy.default_of(PriorityClassNames.name) or PriorityClassNames.name in (policy.templates or ()):
+                touched[policy.id].update(self._stale)
+        self._awaited = {policy: names for policy, names in (self._awaited | touched).items() if names}
+
+    def _bound_by(self, policy: Policy) -> list[str]:
+        known = self._world.namespaces
+        anywhere = policy.namespaces.prefixes or policy.namespace_selector is not None
+        near = known if anywhere else (policy.id.namespace, *policy.namespaces.literals)
+        return [
+            name for name in near if name in known and policy.binds_namespace(known[name]) and self._is_active(name)
+        ]
+
+    def _start_scans(self) -> None:
+        """Fills the free turns. What a change has touched goes before what is only due."""
+        while len(self._scans) < MAX_SCANS:
+            name = next((name for name in self._stale if name not in self._scans), None)
+            name = name or min(self._due.keys() - self._scans.keys(), key=self._due.__getitem__, default=None)
+            if name is None or (name not in self._stale and self._due[name] > time.monotonic()):
+                break
+            self._stale.pop(name, None)
+            self._due.pop(name, None)
+            work = Pausable(partial(report_on, self._client, self._world.only(name), name, self._nodes))
+            self._scans[name] = _Scan(work, [names for names in self._awaited.values() if name in names])
+
+
+def keep_reports(
+    client: Client, scope: Scope, platform: Platform, interval: float, leading: Callable[[], bool]
+) -> None:
+    while True:
+        time.sleep(PAUSE_SECONDS)
+        if leading():
+            report_while_leading(client, watches := Watches(client), scope, platform, interval, leading, lambda _: None)
+            watches.stop()

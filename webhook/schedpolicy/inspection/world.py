@@ -1,34 +1,51 @@
 """All that decides a pod's admission, gathered from files, from a cluster, or from files laid over a cluster."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
-from schedpolicy.api.claims import CLAIM_KINDS, ClaimName, Claims, classes_in, is_claim, no_claims
+from schedpolicy.api.claims import (
+    CLAIM_KINDS,
+    DEVICE_CLASS,
+    ClaimName,
+    Claims,
+    GivenClaims,
+    ServingClass,
+    classes_in,
+    is_claim,
+    is_device_class,
+    no_claims,
+)
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, EXCEPTION, GROUP, TEAM_POLICY, Json
 from schedpolicy.api.selectors import Labels
 from schedpolicy.api.syntax import quote
+from schedpolicy.api.taints import Taint
 from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.crds.validation import Problem
 from schedpolicy.inspection.nodes import is_node, node_problems, trimmed
 from schedpolicy.manifests.files import CONTEXT_KINDS, Manifest
 from schedpolicy.manifests.schemas import name_problems, shape_problems
-from schedpolicy.policy.analysis.validation import compile_exception, resource_problems
+from schedpolicy.policy.analysis.impact import Running
+from schedpolicy.policy.analysis.validation import resource_problems
 from schedpolicy.policy.dryrun.apiserver import SYSTEM_CLASSES, Cluster
+from schedpolicy.policy.evaluation.claims import may_use_devices
+from schedpolicy.policy.evaluation.narrowing import has_any
 from schedpolicy.policy.index import PolicyIndex
-from schedpolicy.policy.model import Policy, PolicyId, compile_policy
+from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.parse import Platform
-from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
+from schedpolicy.policy.objects.pinning import taints_of
+from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.objects.scope import Scope
+from schedpolicy.policy.store import KINDS, ObjectId, PolicyStore, StoreChange
 from schedpolicy.policy.variables import Namespace
 
 POLICY_KINDS = (CLUSTER_POLICY, TEAM_POLICY)
 
 
 @dataclass
-class World:
+class World(PolicyStore):
     """The policies, namespaces, classes, claims and nodes that a command judges pods by.
 
     It owns what was added to it. A cluster's claims and nodes are only fetched when they are first asked for, and the
@@ -37,53 +54,33 @@ class World:
 
     scope: Scope
     platform: Platform
-    index: PolicyIndex = field(default_factory=lambda: PolicyIndex(now=time.time()))  # `--at` sets another time
-    specs: dict[PolicyId, Json] = field(default_factory=dict)
-    namespaces: dict[str, Namespace] = field(default_factory=dict)
-    priority_classes: dict[str, PriorityClass] = field(default_factory=dict)
-    runtime_classes: dict[str, Json] = field(default_factory=dict)
+    index: PolicyIndex = field(
+        default_factory=lambda: PolicyIndex(now=time.time()), kw_only=True
+    )  # `--at` sets another
     claims: dict[ClaimName, tuple[str, ...]] = field(default_factory=dict)  # the classes of those from files
+    given_device_classes: dict[str, ServingClass] = field(default_factory=dict)
     stored_claims: Claims = no_claims  # a cluster's, which are fetched when a pod names them
     caveats: list[str] = field(default_factory=list)  # why a cluster's pods may fare otherwise than `scope` says
     gates: str = "off"  # as `PodWebhook.gates`
-    node_labels: Callable[[str], Labels | None] = lambda _: None  # of a cluster's node, by its name
+    summarized_nodes: dict[str, Labels] = field(default_factory=dict)  # some labels of some nodes that are hidden
     given_nodes: dict[str, Json] = field(default_factory=dict)  # those from files
-    stored_nodes: Callable[[], Mapping[str, Json] | None] = dict  # a cluster's, or None if they may not be listed
+    stored_nodes: Callable[[], Mapping[str, Json] | None] | None = None  # a cluster's; None if they are forbidden
     # Whether a PriorityClass that is not in `priority_classes` may exist all the same. See `may_have_class`.
     unseen_class: Callable[[str], bool] | None = None
     confined_to: str = ""  # the only namespace that its user may read, if so; it then knows no other
 
-    def add(self, body: Json) -> None:
-        """Takes in a policy, an exception, a claim, a Node or one of `CONTEXT_KINDS`, in place of its namesake."""
-        kind, name = body["kind"], body["metadata"]["name"]
-        if kind in POLICY_KINDS:
-            self.index.put(compile_policy(body))
-            self.specs[PolicyId.of(body)] = body.get("spec") or {}
-        elif kind == EXCEPTION:
-            self.index.put_exception(compile_exception(body))
-        elif kind in CLAIM_KINDS:
-            self.claims[ClaimName(kind, body["metadata"]["namespace"], name)] = classes_in(kind, body)
-        elif kind == "Namespace":
-            self.namespaces[name] = Namespace.parse(body)
-        elif kind == "PriorityClass":
-            self.priority_classes[name] = PriorityClass.parse(body)
-        elif kind == "RuntimeClass":
-            self.runtime_classes[name] = body
+    def add(self, manifest: Json) -> StoreChange:
+        """Takes in a policy or another object that bears on admission, in place of its namesake. It skips any other."""
+        kind, name = manifest["kind"], manifest["metadata"]["name"]
+        if kind in KINDS:
+            return super().add(manifest)
+        if kind in CLAIM_KINDS:
+            self.claims[ClaimName(kind, manifest["metadata"]["namespace"], name)] = classes_in(kind, manifest)
+        elif kind == DEVICE_CLASS:
+            self.given_device_classes[name] = ServingClass.parse(manifest)
         elif kind == "Node":
-            self.given_nodes[name] = trimmed(body)
-
-    def remove(self, kind: str, namespace: str, name: str) -> None:
-        """Undoes `add`, for any kind but a claim."""
-        if kind in POLICY_KINDS:
-            self.index.remove(PolicyId(namespace, name))
-            self.specs.pop(PolicyId(namespace, name), None)
-        elif kind == EXCEPTION:
-            self.index.remove_exception(name)
-        elif kind == "Namespace":
-            self.namespaces.pop(name, None)
-            self.index.forget(name)
-        else:
-            (self.priority_classes if kind == "PriorityClass" else self.runtime_classes).pop(name, None)
+            self.given_nodes[name] = trimmed(manifest)
+        return StoreChange(ObjectId.of(manifest), None, manifest)
 
     def load(self, manifests: Iterable[Manifest], namespace: str) -> None:
         """Takes in the manifests that bear on admission. Raises UserError for one that a cluster would refuse."""
@@ -101,11 +98,13 @@ class World:
         return replace(
             self,
             index=PolicyIndex(self.index.policies.values(), self.index.exceptions.values(), self.index.now),
+            records=dict(self.records),
             specs=dict(self.specs),
             namespaces=dict(self.namespaces),
             priority_classes=dict(self.priority_classes),
             runtime_classes=dict(self.runtime_classes),
             claims=dict(self.claims),
+            given_device_classes=dict(self.given_device_classes),
             given_nodes=dict(self.given_nodes),
         )
 
@@ -116,24 +115,28 @@ class World:
         return replace(
             self,
             index=PolicyIndex(policies, (each for policy in bound for each in policy.exceptions), self.index.now),
+            records={},
             specs={policy.id: self.specs[policy.id] for policy in bound},
-            namespaces={name: self._namespace(name)},
+            namespaces={name: self.namespace(name)},
             priority_classes=dict(self.priority_classes),
             runtime_classes=dict(self.runtime_classes),
         )
 
     def nodes(self) -> Mapping[str, Json]:
         """The nodes that are known, by name, each `trimmed`. With a cluster, it may raise ApiError."""
-        stored = self.stored_nodes() or {}
+        stored = self._stored_nodes()
         return {**stored, **self.given_nodes} if self.given_nodes else stored
 
     def node(self, name: str) -> Json | None:
-        return self.given_nodes.get(name) or (self.stored_nodes() or {}).get(name)
+        return self.given_nodes.get(name) or self._stored_nodes().get(name)
+
+    def node_labels(self, name: str) -> Labels | None:
+        return node["metadata"]["labels"] if (node := self.node(name)) else self.summarized_nodes.get(name)
 
     @property
     def nodes_hidden(self) -> bool:
         """Whether there is a cluster whose nodes may not be listed."""
-        return self.stored_nodes() is None
+        return self.stored_nodes is not None and self.stored_nodes() is None
 
     def may_have_class(self, name: str) -> bool:
         """Whether a PriorityClass exists, or may. Unless `unseen_class` says otherwise, any that are known are all."""
@@ -142,11 +145,35 @@ class World:
 
     def cluster(self) -> Cluster:
         classes = Classes([*SYSTEM_CLASSES, *self.priority_classes.values()])
-        return Cluster(classes, self.runtime_classes, self.platform, self.device_classes)
+        return Cluster(classes, self.runtime_classes, self.platform, self.device_classes, self.node_taints)
 
-    def device_classes(self, claim: ClaimName) -> tuple[str, ...] | None:
-        """The world's `Claims`. With a cluster, it may raise ApiError."""
-        return self.claims[claim] if claim in self.claims else self.stored_claims(claim)
+    def running(self, pod: Json, policies: Sequence[Policy]) -> Running:
+        """Reads a stored pod, with what the policies ask about its claims and its node. It may raise ApiError."""
+        running = Running.read(pod, self.platform)
+        if may_use_devices(running.pod, pod):
+            running = running.with_claims(pod, policies, self.device_classes)
+        return running.with_node(policies, self.node_taints, self.platform)
+
+    def node_taints(self, name: str) -> Sequence[Taint] | None:
+        """The world's `NodeTaints`. A node is only missing if others are known; without any, it has no taint."""
+        if node := self.node(name):
+            return taints_of(node)
+        return None if self.lists_nodes else ()
+
+    @property
+    def lists_nodes(self) -> bool:
+        """Whether the nodes that are known are all that there are: a cluster's, or else the files' if they have any."""
+        return not self.nodes_hidden and bool(self.given_nodes or self.stored_nodes)
+
+    @property
+    def device_classes(self) -> GivenClaims:
+        """The world's claims and DeviceClasses. With a cluster, asking may raise ApiError."""
+        return GivenClaims(self.claims, self.given_device_classes, self.stored_claims)
+
+    def has_rule(self, names: frozenset[str]) -> bool:
+        """Whether any policy or exception has one of these rules."""
+        excepted = any(not names.isdisjoint(each.changes) for each in self.index.exceptions.values())
+        return excepted or any(has_any(policy, names) for policy in self.index.policies.values())
 
     def bound(self, name: str) -> tuple[Policy, ...]:
         """The policies that bind a namespace. There are none if the webhook never sees it."""
@@ -154,14 +181,17 @@ class World:
 
     def would_bind(self, name: str) -> tuple[Policy, ...]:
         """The policies that bind a namespace, or would if the webhook saw it."""
-        return self.index.bound(self._namespace(name))
+        return self.index.bound(self.namespace(name))
 
     def unseen(self, name: str, pod_labels: Labels | None = None) -> str | None:
         """Why the webhook never sees the namespace or, given its labels, a pod in it."""
-        reason = self.scope.excludes_namespace(*self._namespace(name))
+        reason = self.scope.excludes_namespace(*self.namespace(name))
         return reason or (None if pod_labels is None else self.scope.excludes_pod(pod_labels))
 
-    def _namespace(self, name: str) -> Namespace:
+    def _stored_nodes(self) -> Mapping[str, Json]:
+        return (self.stored_nodes and self.stored_nodes()) or {}
+
+    def namespace(self, name: str) -> Namespace:
         """The namespace of this name. One that is not known has no labels of its own."""
         return self.namespaces.get(name) or unlabelled(name)
 
@@ -187,9 +217,8 @@ def is_relevant(manifest: Manifest) -> bool:
 
 def bears_on_admission(manifest: Manifest) -> bool:
     """Whether a `World` takes it in. A claim with only a `generateName` is one that no pod can name."""
-    return (
-        is_relevant(manifest) or is_node(manifest) or (is_claim(manifest.body) and "name" in manifest.body["metadata"])
-    )
+    named_claim = is_claim(manifest.body) and "name" in manifest.body["metadata"]
+    return is_relevant(manifest) or is_node(manifest) or is_device_class(manifest.body) or named_claim
 
 
 def manifest_problems(manifest: Manifest, platform: Platform) -> list[Problem]:
