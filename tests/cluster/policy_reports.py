@@ -31,6 +31,18 @@ DEFINITION = {
 }
 
 
+OPEN_REPORTS = {
+    "kind": "CustomResourceDefinition",
+    "metadata": {"name": "reports.openreports.io"},
+    "spec": DEFINITION["spec"]
+    | {
+        "group": "openreports.io",
+        "names": {"kind": "Report", "plural": "reports"},
+        "versions": [DEFINITION["spec"]["versions"][0] | {"name": "v1alpha1"}],
+    },
+}
+
+
 def install(plane):
     plane.client.create(path("CustomResourceDefinition"), DEFINITION)
     plane.supervisor.wait("the PolicyReport kind", lambda: plane.client.get(path("PolicyReport")))

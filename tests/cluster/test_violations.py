@@ -143,6 +143,7 @@ def test_a_developer_gets_the_same_answers_from_the_summary(kube, run, developer
         kube.create(pod(name, nodeName=name))
     kube.create(pod("db", {"labels": {"app": "db"}}, nodeName=outside))
     rules = pool(inside) | {"priorityClassNames": {"allowed": [low]}, "queues": {"default": "$(namespace)"}}
+    rules |= {"nodeNames": {}}
     policy = kube.add_policy(rules, namespaces=[kube.namespace, other], sync=False)
     kube.add_exception(
         policy,

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.policy.objects import policy, queue
+from tests.policy.objects import queue
 
 
 def sized(name, parent=None, guaranteed=None, most=None, **spec):
@@ -58,33 +58,12 @@ def test_advice_on_queues(cli, case):
     assert (ran.code, ran.json["notes"]) == (int(bool(expected)), [])
 
 
-def test_on_files_without_the_fields_for_sharing_it_is_only_a_note(cli):
-    ran = cli("check a.yaml --strict", a=[sized("top", most=cpu(15)), *TEAMS])
-    first, second, summary = ran.out.splitlines()
-    assert first.startswith("note: a.yaml:")
-    assert "are guaranteed 16 in all, which passes this max of 15" in first
-    assert "the guarantee of a, b cannot be taken back" in second
-    assert (ran.code, summary) == (0, "Checked 0 policies and 3 queues: no problems.")
-
-
-ASSIGNS, CLOSES = {"queues": {"default": "q"}}, {"nodeNames": {"allowed": []}}
-
-
-@pytest.mark.parametrize(
-    ("policies", "noted"),
-    [
-        ([policy("a", ASSIGNS)], True),
-        ([policy("a", {"queues": {"required": ["q"]}, "nodeNames": {}})], True),
-        ([policy("a", ASSIGNS), policy("b", CLOSES, enforcement="warn")], True),
-        ([policy("a", ASSIGNS), policy("b", CLOSES, podSelector={"matchLabels": {"a": "b"}})], True),
-        ([policy("a", ASSIGNS), policy("b", CLOSES)], False),
-        ([policy("a", ASSIGNS | CLOSES)], False),
-        ([policy("a", {"queues": {"denied": ["q"]}})], False),
-    ],
-)
-def test_a_policy_that_assigns_queues_should_close_node_names(cli, policies, noted):
-    ran = cli("check - --strict -o json", stdin=policies)
-    assert (ran.code, ["spec.nodeName" in note for note in ran.json["notes"]]) == (0, [True] * noted)
+def test_advice_needs_no_field_for_sharing_and_knows_the_nodes(cli):
+    node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}, "status": {"allocatable": {"cpu": 8}}}
+    ran = cli("check a.yaml --strict", a=[sized("top", most=cpu(15)), *TEAMS, node])
+    assert "are guaranteed 16 in all, which passes this max of 15" in ran.out
+    assert "nodes" in ran.out
+    assert ran.code == 1
 
 
 def test_the_webhook_gives_this_advice_without_loading_numpy():

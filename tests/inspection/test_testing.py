@@ -70,8 +70,8 @@ def test_a_difference_shows_both_sides_and_the_idle_rules(cli):
         "w.yaml:7: failed: Pod/web in main",
         "  expected: admitted",
         "  got:      denied by priorityClassNames",
-        "  the pod breaks scheduling policy:",
-        '  - SchedulingPolicy/a, rule priorityClassNames: spec.priorityClassName is "high"; allowed: low, normal',
+        "  the pod breaks scheduling policy: "
+        'SchedulingPolicy/a, rule priorityClassNames: spec.priorityClassName is "high"; allowed: low, normal',
         "",
         "p.yaml:14: no test exercises SchedulingPolicy/a: spec.rules.queues",
         "note: no verdict is stated for Pod/other (w.yaml:14)",

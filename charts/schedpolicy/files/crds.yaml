@@ -4391,7 +4391,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
               nodes:
                 type: array
-                description: The nodes of its pods that predate a nodes rule, with the labels that such rules read.
+                description: The nodes that decide whether a pod meets a nodes rule, with the labels that it reads.
                 items:
                   type: object
                   properties: {}

@@ -77,6 +77,10 @@ def _scheduling_lines(facts: Json) -> Iterator[str]:
         yield "Queue: its namespace's own, under root"
     if facts["tolerations"]:
         yield f"Tolerates: {listing(map(Toleration.parse, facts['tolerations']))}"
+    if facts["deadlineSeconds"]:
+        yield f"Deadline: it is ended {facts['deadlineSeconds']:,} seconds after it starts"
+    if facts["evictionBlockers"]:
+        yield f"Blocks its eviction with: {listing(facts['evictionBlockers'])}"
     yield f"Nodes: {facts['constraints']}"
     if nodes := facts["nodes"]:
         barred = "".join(

@@ -1,4 +1,7 @@
-"""The entry point. A command's module has `add_arguments(parser)` and `run(args)`, which returns the exit code."""
+"""The entry point. A command's module has `add_arguments(parser)` and `run(args)`, which returns the exit code.
+
+It may also have `spelt_out(words)`, which rewrites short forms that argparse cannot parse.
+"""
 
 import argparse
 import io
@@ -18,8 +21,9 @@ COMMANDS = {
     "test": ("test", "Compare what policies do to workloads with the verdicts that these state"),
     "simulate": ("simulate", "Run workloads through admission and the scheduler, with no cluster"),
     "prove": ("prove", "Prove which namespaces can get a pod onto some nodes, or show a way in"),
-    "explain": ("explain", "Explain a namespace's rules, a pod's story or the queue tree"),
+    "explain": ("explain", "Explain a namespace, a node, a pod, a workload of any kind, or the queues"),
     "audit": ("audit", "List the running workloads that break policies, or that new ones would change"),
+    "suggest": ("suggest", "Write warn policies that deny nothing which runs today"),
     "import": ("importer", "Write the policies and queues that match another tool's configuration"),
     "crds": ("crds", "Print the CustomResourceDefinitions"),
     "sandbox": ("sandbox", "Run a local cluster with schedpolicy installed"),
@@ -69,6 +73,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module(f"schedpolicy.cli.{module_name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
+            words[1:] = getattr(module, "spelt_out", list)(words[1:])
     args = parser.parse_args(words)
     try:
         code: int = args.run(args)

@@ -35,7 +35,7 @@ def connect(args: argparse.Namespace) -> "Client":
     """A client for the cluster and the user that the flags of `add_cluster` choose. Raises UserError."""
     from schedpolicy.kube.client import Client
 
-    return Client.connect(args.kubeconfig, args.context)
+    return Client.connect(args.kubeconfig, args.context, args.as_user, args.as_groups)
 
 
 def add_namespace(parser: argparse.ArgumentParser, meaning: str) -> None:

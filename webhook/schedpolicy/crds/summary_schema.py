@@ -16,6 +16,15 @@ SPEC = record(
         "exceptions": _entries("The exceptions that are in effect in it, without their namespaces and reasons."),
         "priorityClasses": _entries("The PriorityClasses that its pods may name, or that its policies mention."),
         "platformTolerations": _entries("The tolerations that the platform adds, which no rule judges."),
-        "nodes": _entries("The nodes of its pods that predate a nodes rule, with the labels that such rules read."),
+        "nodes": _entries("The nodes that decide whether a pod meets a nodes rule, with the labels that it reads."),
+    },
+)
+STATUS = record(
+    "How this namespace's pods stand in their queues.",
+    {
+        "at": {"type": "string", "format": "date-time", "description": "When this was worked out."},
+        "queues": _entries("The figures of the queues that its pods are in."),
+        "waiting": _entries("Its workloads with pending pods, each with its place in line and its forecast."),
+        "notes": {"type": "array", "description": "What was left out, and why.", "items": {"type": "string"}},
     },
 )

@@ -1,4 +1,4 @@
-"""What admission would do to the pods of some workloads, and to device claims."""
+"""What admission would do to the pods of some workloads, and to device claims, budgets and PodGroups."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,33 +6,39 @@ from typing import NamedTuple
 
 from schedpolicy.api.claims import is_claim
 from schedpolicy.api.errors import UserError
+from schedpolicy.api.evictions import BUDGET
 from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import quote
-from schedpolicy.crds.validation import Path
+from schedpolicy.crds.validation import Path, Problem
 from schedpolicy.inspection.limit_ranges import LimitRanges, is_limit_range
 from schedpolicy.inspection.world import World, bears_on_admission, placed, unlabelled, uses_label_variables
 from schedpolicy.manifests.files import Manifest
 from schedpolicy.manifests.schemas import shape_problems
 from schedpolicy.manifests.templates import PodTemplate, loose_settings, templates_in
-from schedpolicy.policy.analysis.assumed_classes import class_names
+from schedpolicy.policy.analysis.assumed_classes import class_names, without_class_rules
 from schedpolicy.policy.analysis.breaches import of_running
-from schedpolicy.policy.analysis.impact import Running, consequences
+from schedpolicy.policy.analysis.impact import consequences
 from schedpolicy.policy.dryrun.apiserver import Refused
 from schedpolicy.policy.dryrun.limit_ranges import limit_faults, with_default_resources
 from schedpolicy.policy.dryrun.preview import Preview, preview_assuming
 from schedpolicy.policy.dryrun.repair import repair
+from schedpolicy.policy.evaluation.budgets import budget_policies, review_budget
 from schedpolicy.policy.evaluation.candidate import Edit
 from schedpolicy.policy.evaluation.claims import claim_policies, review_claim
 from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.evaluation.evaluate import Verdict, admit, satisfies
 from schedpolicy.policy.evaluation.messages import denial
-from schedpolicy.policy.model import Policy
+from schedpolicy.policy.evaluation.pod_groups import pod_group_policies, review_pod_group
+from schedpolicy.policy.model import Policy, reads_node
 from schedpolicy.policy.objects.patterns import listing
 from schedpolicy.policy.objects.pod import Pod
-from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.draft import Step
+from schedpolicy.policy.rules.registry import BUDGET_RULES
 from schedpolicy.policy.variables import Namespace
 from schedpolicy.workloads.built_in import pod_of, template_of, with_template
+
+_POD_GROUP_APIS = ("scheduling.k8s.io", "scheduling.volcano.sh", "scheduling.run.ai")
+_SERVICES = ("LeaderWorkerSet", "Rollout")  # operators whose pods come from a StatefulSet or a ReplicaSet
 
 
 class Grounds(NamedTuple):
@@ -48,7 +54,7 @@ class Grounds(NamedTuple):
 class Result:
     manifest: Manifest
     namespace: str
-    template: PodTemplate | None = None  # a claim has none
+    template: PodTemplate | None = None  # a claim, a budget or a PodGroup has none
     denial: str = ""
     conflict: bool = False
     arrived: Json = field(default_factory=dict)  # the pod before policies changed it
@@ -113,10 +119,10 @@ def evaluate(
 
     `namespace` is that of manifests that name none, and `labels` those of namespaces that `world` lacks.
     """
-    judged = {each: found for each in manifests if (found := templates_in(each)) or is_claim(each.body)}
+    judged = {each: found for each in manifests if (found := templates_in(each)) or is_judged_alone(each, world)}
     homes, malformed = {}, []
     for manifest, templates in judged.items():
-        problems = (p for each in templates for p in each.problems()) if templates else shape_problems(manifest.body)
+        problems = (p for each in templates for p in each.problems()) if templates else _problems_alone(manifest)
         try:
             manifest.require(dict.fromkeys(problems))
             home = placed(manifest, namespace)["metadata"]["namespace"]
@@ -131,8 +137,8 @@ def evaluate(
     results = []
     for manifest, home in homes.items():
         if not judged[manifest]:
-            results.append(_evaluate_claim(manifest, home, world))
-        elif _is_stored_pod(manifest):
+            results.append(_evaluate_alone(manifest, home, world))
+        elif is_stored_pod(manifest):
             results.append(_evaluate_stored(judged[manifest][0], home, world))
         else:
             results += (_evaluate_new(each, home, world, limits.of(home)) for each in judged[manifest])
@@ -142,7 +148,17 @@ def evaluate(
     return Report(results, skipped, left_out, malformed, unread)
 
 
-def _is_stored_pod(manifest: Manifest) -> bool:
+def is_judged_alone(manifest: Manifest, world: World) -> bool:
+    """Whether it is a claim, or a budget or a PodGroup that policies may have a say in."""
+    match manifest.group, manifest.body:
+        case "policy", {"kind": "PodDisruptionBudget"}:
+            return world.has_rule(BUDGET_RULES)
+        case group, {"kind": "PodGroup", "spec": {"priorityClassName": str()}}:
+            return group in _POD_GROUP_APIS
+    return is_claim(manifest.body)
+
+
+def is_stored_pod(manifest: Manifest) -> bool:
     """Whether it is a Pod from a cluster. Only the API server writes a uid or a phase."""
     match manifest.group, manifest.body:
         case "", {"kind": "Pod", "metadata": {"uid": _}} | {"kind": "Pod", "status": {"phase": _}}:
@@ -167,7 +183,8 @@ def _evaluate_new(template: PodTemplate, namespace: str, world: World, limit_ran
     def admits(candidate: Json) -> bool:
         # An operator that fills in its own scheduler would put back one that is removed.
         undone = "schedulerName" in template.inherited.keys() - template_of(candidate)["spec"].keys()
-        return not undone and _preview(candidate, namespace, world).creation.admitted
+        refused = template.manifest.kind in _SERVICES and "activeDeadlineSeconds" in template_of(candidate)["spec"]
+        return not (undone or refused) and _preview(candidate, namespace, world).creation.admitted
 
     workload, result = template.workload, Result(template.manifest, namespace, template)
     if limit_ranges:  # a default request can decide whether a `resourceSelector` matches
@@ -198,11 +215,11 @@ def _evaluate_stored(template: PodTemplate, namespace: str, world: World) -> Res
     """Judges a stored pod as it stands. It has its defaults and perhaps a node, so admission would misjudge it."""
     body, classes = placed(template.manifest, namespace), world.cluster().classes
     policies = () if world.unseen(namespace, body["metadata"].get("labels", {})) else world.bound(namespace)
-    running = Running.read(body, world.platform).with_claims(body, policies, world.device_classes)
+    running = world.running(body, policies)
     verdict = satisfies(running.pod, enforced(policies))
     result = Result(template.manifest, namespace, template)
     result.notes = ["it comes from a cluster, so it is judged as it stands, as audit does it"]
-    result.notes += _why_unbound(running.pod, world)
+    result.notes += (*_why_unbound(running.pod, world), *_unchecked_node(running.pod, policies, world))
     result.grounds = Grounds(verdict, (), policies, lambda chosen: satisfies(running.pod, chosen))
     if not verdict.admitted:
         result.denial = denial(verdict)
@@ -219,14 +236,30 @@ def _evaluate_stored(template: PodTemplate, namespace: str, world: World) -> Res
     return result
 
 
-def _evaluate_claim(manifest: Manifest, namespace: str, world: World) -> Result:
-    policies = claim_policies(world.bound(namespace))
-    verdict, warnings, audits = review_claim(manifest.kind, manifest.body, namespace, policies)
+def _problems_alone(manifest: Manifest) -> list[Problem]:
+    unreadable = not isinstance(manifest.body.get("spec", {}), dict)
+    return shape_problems(manifest.body) or [Problem(("spec",), "must be a mapping")] * unreadable
+
+
+def _evaluate_alone(manifest: Manifest, namespace: str, world: World) -> Result:
+    """Judges a claim, a budget or a PodGroup, none of which belongs to a pod."""
+    bound, body, classes = world.bound(namespace), manifest.body, world.cluster().classes
+    if is_claim(body):
+        noun, policies = "claims", claim_policies(bound)
+        verdict, warnings, audits = review_claim(manifest.kind, body, namespace, policies)
+    elif manifest.kind == BUDGET:
+        noun, policies = "budgets", budget_policies(bound)
+        verdict, warnings, audits = review_budget(body, namespace, policies)
+    else:
+        noun, policies = "PodGroups", pod_group_policies(bound)
+        if body["spec"]["priorityClassName"] not in classes.known:
+            policies = without_class_rules(policies, "value")
+        verdict, warnings, audits = review_pod_group(body, namespace, policies, classes)
     result = Result(manifest, namespace, conflict=bool(verdict.conflicts))
-    result.grounds = Grounds(verdict, (), policies, lambda chosen: admit(verdict.pod, chosen, Classes()))
+    result.grounds = Grounds(verdict, (), policies, lambda chosen: admit(verdict.pod, chosen, classes))
     result.denial = "" if verdict.admitted else denial(verdict, manifest.kind)
     result.warnings = [*(remark.text for remark in warnings), *(f"audit: {remark.text}" for remark in audits)]
-    result.notes = [] if policies else ["no policy judges claims here"]
+    result.notes = [] if policies else [f"no policy judges {noun} here"]
     return result
 
 
@@ -239,10 +272,17 @@ def _why_unbound(pod: Pod, world: World) -> Iterator[str]:
         yield "no policy binds it"
 
 
+def _unchecked_node(pod: Pod, policies: Sequence[Policy], world: World) -> Iterator[str]:
+    if reads_node(pod, policies) and not (world.lists_nodes or world.node(pod.node_name or "")):
+        cause = "you may not list nodes" if world.nodes_hidden else "the files have no Node; add it, or pass --live"
+        yield f"the taints of the node {quote(pod.node_name)} in spec.nodeName were not checked: {cause}"
+
+
 def _notes(seen: Preview, world: World) -> Iterator[str]:
     pod, policies = seen.creation.review.verdict.pod, world.bound(seen.namespace)
     binding = [policy.for_pod(pod) for policy in policies if policy.binds_pod(pod)]
     yield from _why_unbound(pod, world)
+    yield from _unchecked_node(pod, seen.policies, world)
     if pod.missing_claims and not seen.creation.admitted:
         yield f"add {listing(pod.missing_claims)} to the files, or pass --live to look in the cluster"
     if seen.assumed_class and any("priority" in policy.rules for policy in binding):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
+from schedpolicy.api.claims import ServingClass
 from schedpolicy.api.names import EXCEPTION, SUMMARY, TEAM_POLICY, Json
 from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.inspection import summary
@@ -29,6 +30,24 @@ class LiveCluster(NamedTuple):
     at: float | None = None  # the time at which exceptions are judged, if not now
 
 
+class _Claims(ClaimReader):
+    """A reader that goes on without the DeviceClasses if they are forbidden, as they are to most teams."""
+
+    def __init__(self, client: Client, caveats: list[str]) -> None:
+        super().__init__(client)
+        self._caveats, self._forbidden = caveats, False
+
+    def device_classes(self) -> dict[str, ServingClass]:
+        try:
+            return {} if self._forbidden else super().device_classes()
+        except ApiError as error:
+            if error.status != 403:
+                raise
+        self._forbidden = True
+        self._caveats.append("you may not list DeviceClasses, so a device is known only by the name that a pod uses")
+        return {}
+
+
 def read_world(cluster: LiveCluster, kinds: Collection[str], namespace: str = "") -> World:
     """Reads the cluster's objects of these kinds, for one namespace or for all.
 
@@ -37,13 +56,12 @@ def read_world(cluster: LiveCluster, kinds: Collection[str], namespace: str = ""
     try:
         world = _filled(_as_installed(cluster), cluster, kinds, namespace)
         world.stored_nodes = _nodes(cluster.client, world.caveats)
-        world.node_labels = lambda name: node["metadata"]["labels"] if (node := world.node(name)) else None
     except ApiError as error:
         if error.status != 403 or not namespace:
             raise
         own = [kind for kind in ("Namespace", TEAM_POLICY) if kind in kinds]
         world = _filled(_summarized(cluster.client, namespace, error, TEAM_POLICY in kinds), cluster, own, namespace)
-    world.stored_claims = ClaimReader(cluster.client)
+    world.stored_claims = _Claims(cluster.client, world.caveats)
     world.index.set_time(cluster.at or world.index.now)
     return world
 

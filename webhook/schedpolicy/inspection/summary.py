@@ -52,7 +52,7 @@ def world_of(summary: Json, with_policies: bool = True) -> World:
     world = World(
         Scope(Patterns([namespace] * spec["exempt"])), platform, stored_nodes=lambda: None, confined_to=namespace
     )
-    world.node_labels = {node["name"]: node["labels"] for node in spec["nodes"]}.get
+    world.summarized_nodes = {node["name"]: node["labels"] for node in spec["nodes"]}
     for kind, field, more in ((CLUSTER_POLICY, "policies", {}), (EXCEPTION, "exceptions", {"reason": "(not shown)"})):
         for entry in spec[field]:
             own = entry["spec"] | {"namespaces": [namespace]} | more
@@ -62,7 +62,7 @@ def world_of(summary: Json, with_policies: bool = True) -> World:
     for entry in spec["priorityClasses"]:
         world.add(entry | {"kind": "PriorityClass", "metadata": {"name": entry["name"]}})
     world.unseen_class = partial(_is_barred, namespace, world.would_bind(namespace))
-    return world if with_policies else replace(world, index=PolicyIndex(now=world.index.now), specs={})
+    return world if with_policies else replace(world, index=PolicyIndex(now=world.index.now), specs={}, records={})
 
 
 def _policy(policy: Policy, spec: Json) -> Json:

@@ -1,24 +1,25 @@
 """Everything that `check` has to say about a set of manifests, each with its place."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
-from schedpolicy.api.names import EXCEPTION, QUEUE, ROOT_QUEUE, TEAM_POLICY, Json
+from schedpolicy.api.claims import class_serving_each
+from schedpolicy.api.names import EXCEPTION, NAMESPACE_NAME_LABEL, QUEUE, ROOT_QUEUE, TEAM_POLICY, Json
 from schedpolicy.api.queue_tree import QueueTree
 from schedpolicy.api.selectors import Requirement, Selector
 from schedpolicy.api.syntax import quote
 from schedpolicy.crds.validation import Path, dotted, problems
 from schedpolicy.engine.cache.queue_advice import advise_on_queues
+from schedpolicy.engine.objects.requests import amounts
 from schedpolicy.inspection.check import kueue
 from schedpolicy.inspection.check.namespaces import CheckedNamespace, namespaces_to_check
-from schedpolicy.inspection.installation import NAME_LABEL
-from schedpolicy.inspection.nodes import is_node
 from schedpolicy.inspection.world import (
     POLICY_KINDS,
     World,
+    bears_on_admission,
     is_ours,
-    is_relevant,
     manifest_problems,
     placed,
     uses_label_variables,
@@ -34,10 +35,7 @@ from schedpolicy.policy.model import PolicyId
 from schedpolicy.policy.objects.patterns import FRESH, listing
 from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
 
-Severity = Literal["error", "warning", "note"]
-# `check --strict` must go on passing the files that it passed at 0.1.0, so later advice on those is only a note.
-_LATER_QUEUE_FIELDS = ("sharing", "weight", "minRuntime", "reserveAfter")
-_POLICY_NOTES = ("open-node-names",)
+Severity = Literal["error", "warning"]
 _RULES = ("spec", "rules")
 
 
@@ -93,7 +91,7 @@ def examine(manifests: Sequence[Manifest], world: World, namespace: str) -> Repo
     findings: list[Finding] = []
     valid: dict[tuple[str, str, str], Manifest] = {}
     kueues = []
-    for manifest in (each for each in manifests if is_relevant(each) or is_node(each) or kueue.is_kueues(each)):
+    for manifest in (each for each in manifests if bears_on_admission(each) or kueue.is_kueues(each)):
         if faults := list(_faults(manifest, world)):
             findings += faults
             continue
@@ -115,16 +113,11 @@ def examine(manifests: Sequence[Manifest], world: World, namespace: str) -> Repo
     for flavor, text in kueue.ruled_out_flavors(kueues, world, tried, namespace):
         findings.append(Finding.at(flavor, ("spec",), "warning", "kueue-flavor", text))
     findings += (*_between_policies(policies, exceptions, world, tried), *_about_exceptions(exceptions, world))
-    findings += (*_between_queues(queues), *_about_guarantees(queues))
+    findings += (*_between_queues(queues), *_about_guarantees(queues, world))
     kinds = [manifest.kind for manifest in manifests if is_ours(manifest)]
     findings.sort(key=lambda finding: (finding.place[:2], finding.severity, finding.message))
-    notes = [
-        *(f"{found.place}: {found.message}" for found in findings if found.severity == "note"),
-        *_notes(world, tried),
-    ]
-    findings = [finding for finding in findings if finding.severity != "note"]
     others = kinds.count(QUEUE), kinds.count(EXCEPTION)
-    return Report(findings, notes, len(kinds) - sum(others), *others)
+    return Report(findings, list(_notes(world, tried)), len(kinds) - sum(others), *others)
 
 
 def _faults(manifest: Manifest, world: World) -> Iterator[Finding]:
@@ -160,7 +153,7 @@ def _between_policies(
             yield _conflict(predicted, sources, exceptions, world, tried)
     for policy_id, path, code, message in advise(bindings, classes):
         if policy_id in sources:
-            yield Finding.at(sources[policy_id], path, "note" if code in _POLICY_NOTES else "warning", code, message)
+            yield Finding.at(sources[policy_id], path, "warning", code, message)
 
 
 def _classes(world: World) -> Classes | None:
@@ -219,7 +212,7 @@ def _conflict(
     (name, labels), origin, _ = tried[predicted.namespaces[0]]
     message = str(predicted)
     if origin == "imagined":
-        own = ",".join(f"{key}={value}" for key, value in labels.items() if key != NAME_LABEL)
+        own = ",".join(f"{key}={value}" for key, value in labels.items() if key != NAMESPACE_NAME_LABEL)
         where = f"in a namespace labelled {own}" if own else f"in a namespace such as {name}"
         message = f"{'once enforced, ' * latent}{where}, {witness} would meet a {conflict}"
     # The files list the namespaces, and none has this conflict yet.
@@ -244,11 +237,16 @@ def _between_queues(queues: Mapping[str, Manifest]) -> Iterator[Finding]:
         yield Finding.at(queues[names[0]], path, "error", "queue-cycle", text)
 
 
-def _about_guarantees(queues: Mapping[str, Manifest]) -> Iterator[Finding]:
-    specs = {name: queue.body.get("spec", {}) for name, queue in queues.items()}
-    later = any(field in spec for spec in specs.values() for field in _LATER_QUEUE_FIELDS)
-    for name, path, code, message, _ in advise_on_queues(specs):
-        yield Finding.at(queues[name], path, "warning" if later else "note", code, message)
+def _about_guarantees(queues: Mapping[str, Manifest], world: World) -> Iterator[Finding]:
+    if not queues:
+        return
+    specs, offered = {name: queue.body.get("spec", {}) for name, queue in queues.items()}, Counter[str]()
+    for node in world.nodes().values():
+        offered.update(amounts(node["status"]["allocatable"]))
+    for name, path, code, message, _ in advise_on_queues(
+        specs, offered, class_serving_each(world.device_classes.device_classes())
+    ):
+        yield Finding.at(queues[name], path, "warning", code, message)
 
 
 def _notes(world: World, tried: Mapping[str, CheckedNamespace]) -> Iterator[str]:

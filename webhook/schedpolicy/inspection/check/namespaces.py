@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import filterfalse
 from typing import Literal, NamedTuple
 
-from schedpolicy.inspection.installation import NAME_LABEL
+from schedpolicy.api.names import NAMESPACE_NAME_LABEL
 from schedpolicy.inspection.world import World, unlabelled
 from schedpolicy.policy.analysis.witnesses import labels_for
 from schedpolicy.policy.exceptions import PolicyException
@@ -74,4 +74,4 @@ def _without_unresolved(policy: Policy) -> Policy:
 def _imagined(policy: Policy, fresh: str) -> Iterator[Namespace]:
     yield from (unlabelled(prefix + fresh) for prefix in policy.namespaces.prefixes)
     if policy.namespace_selector and (labels := labels_for(policy.namespace_selector.requirements)) is not None:
-        yield Namespace.parse({"metadata": {"name": labels.get(NAME_LABEL, fresh), "labels": labels}})
+        yield Namespace.parse({"metadata": {"name": labels.get(NAMESPACE_NAME_LABEL, fresh), "labels": labels}})

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from schedpolicy.admission.answers import UPDATE_DENIED_REASON
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import DEFAULTED_ANNOTATION, QUEUE, QUEUE_LABEL, ROOT_QUEUE, Json
 from schedpolicy.api.owners import controller_of
@@ -30,12 +31,12 @@ _MEANINGS = {
 
 
 def gather(cluster: live.LiveCluster, namespace: str, name: str) -> tuple[Json, list[Json]]:
-    """The facts, and the pod if it exists."""
+    """The facts about a pod, and a list that has the pod if it exists."""
     client = cluster.client
     if not NAME.accepts(name):
         raise UserError(f"{quote(name)} is not {NAME.what}")
     found = client.find(path("Pod", namespace, name))
-    events = events_about(client, "Pod", namespace, name, found["metadata"]["uid"] if found else None)
+    events = _events_about(client, namespace, name, found["metadata"]["uid"] if found else None)
     facts: Json = {"namespace": namespace, "name": name, "exists": bool(found), "events": events}
     if not found:
         if not events:
@@ -44,33 +45,40 @@ def gather(cluster: live.LiveCluster, namespace: str, name: str) -> tuple[Json, 
     world, running = _read_if_permitted(cluster, found)
     facts |= {"admission": _admission(found, running, world), "scheduling": _scheduling(found, running, client)}
     facts |= {"phase": found["status"].get("phase"), "summary": _summary(found), "outcome": [*outcome(found)]}
+    if found["spec"].get("schedulingGates"):
+        for event in [each for each in events if each["reason"] == UPDATE_DENIED_REASON][-1:]:
+            facts["summary"] += ", and policies denied an update of it"
+            facts["outcome"] += ["It stays gated while this update is denied:", *event["message"].splitlines()]
     return facts, [found]
 
 
 def _read_if_permitted(cluster: live.LiveCluster, found: Json) -> tuple[World | None, Running]:
-    """A pod's author may have no right to read the cluster's policies, and still gets the rest of the story."""
+    """Reads the policies and the pod. Its author may have no right to the former, and still gets the rest."""
     namespace = found["metadata"]["namespace"]
     try:
         world = live.read_world(cluster, live.ADMISSION_KINDS, namespace)
-        running = Running.read(found, world.platform)
-        return world, running.with_claims(found, world.bound(namespace), world.device_classes)
+        return world, world.running(found, world.bound(namespace))
     except ApiError as error:
         if error.status != 403:
             raise
         return None, Running.read(found, cluster.platform)
 
 
-def events_about(client: Client, kind: str, namespace: str, name: str, uid: str | None) -> list[Json]:
-    about = f"involvedObject.kind={kind},involvedObject.name={name}" + (f",involvedObject.uid={uid}" if uid else "")
-    events = []
-    for event in live.items_if_permitted(client, "Event", namespace, fieldSelector=about) or ():
-        series = event.get("series") or {}
-        time = series.get("lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
-        fields = {"time": time or event["metadata"]["creationTimestamp"], "reason": event.get("reason", "")}
-        events.append(
-            fields | {"count": series.get("count") or event.get("count") or 1, "message": event.get("message", "")}
-        )
+def _events_about(client: Client, namespace: str, name: str, uid: str | None) -> list[Json]:
+    about = f"involvedObject.kind=Pod,involvedObject.name={name}" + (f",involvedObject.uid={uid}" if uid else "")
+    events = map(event_facts, live.items_if_permitted(client, "Event", namespace, fieldSelector=about) or ())
     return sorted(events, key=lambda event: event["time"])
+
+
+def event_facts(event: Json) -> Json:
+    series = event.get("series") or {}
+    time = series.get("lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
+    return {
+        "time": time or event["metadata"]["creationTimestamp"],
+        "reason": event.get("reason", ""),
+        "count": series.get("count") or event.get("count") or 1,
+        "message": event.get("message", ""),
+    }
 
 
 def _admission(found: Json, running: Running, world: World | None) -> Json:
@@ -79,7 +87,7 @@ def _admission(found: Json, running: Running, world: World | None) -> Json:
     policies = world.bound(running.pod.namespace) if world and not unseen else ()
     owner = controller_of(metadata)
     standing = of_running(running, policies, world.cluster().classes) if world else Standing()
-    if world and standing.depends_on_node and (node := found["spec"].get("nodeName")):
+    if world and standing.requirements and (node := found["spec"].get("nodeName")):
         standing = of_running(running, policies, world.cluster().classes, world.node_labels(node))
     return {
         "created": metadata["creationTimestamp"],
@@ -101,6 +109,8 @@ def _scheduling(found: Json, running: Running, client: Client) -> Json:
         "priority": pod.priority,
         "queues": list(queue_path(client, queue_of(found))),
         "constraints": pool(pod),
+        "deadlineSeconds": pod.deadline,
+        "evictionBlockers": list(pod.blockers),
         "tolerations": [toleration.json() for toleration in pod.tolerations],
         "node": node,
         "nodes": None if node else _count_nodes(found, running, client),

@@ -1,7 +1,8 @@
-"""A Job's or a Deployment's story: how its pods stand, and why those that are pending wait."""
+"""A workload's story: how its pods stand, and why those that are pending wait."""
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache, partial
 
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import QUEUE_LABEL, Json
@@ -9,45 +10,89 @@ from schedpolicy.api.owners import controller_of
 from schedpolicy.api.selectors import Selector
 from schedpolicy.api.syntax import NAME, quote
 from schedpolicy.inspection import live
-from schedpolicy.inspection.explain.pod import events_about, outcome, queue_of, queue_path
-from schedpolicy.kube.client import Client
-from schedpolicy.kube.paths import path
+from schedpolicy.inspection.explain.kinds import find_kind, kind_in
+from schedpolicy.inspection.explain.pod import event_facts, outcome, queue_of, queue_path
+from schedpolicy.inspection.findings import Workload
+from schedpolicy.kube.client import ApiError, Client
+from schedpolicy.workloads.built_in import is_workload
+from schedpolicy.workloads.registry import templates_in
 
 _TROUBLE = ("Failed", "Suspended", "ReplicaFailure")  # conditions that tell why pods are missing
+_MAX_GENERATIONS = 5  # between a workload and its pods
 
 
-def gather(client: Client, kind: str, namespace: str, name: str) -> tuple[Json, list[Json]]:
-    """The facts, and the workload's pods."""
+def gather(client: Client, word: str, namespace: str, name: str) -> tuple[Json, list[Json]]:
+    """The facts about a workload, and its pods. `word` names its kind as it would for kubectl."""
     if not NAME.accepts(name):
         raise UserError(f"{quote(name)} is not {NAME.what}")
-    if not (found := client.find(path(kind, namespace, name))):
+    served = find_kind(client, word)
+    kind = served.kind
+    if not (found := client.find(served.path(namespace, name))):
         raise UserError(f"there is no {kind} {name} in the namespace {namespace}")
     listed = live.items_if_permitted(client, "Pod", namespace)
-    pods = [pod for pod in listed or () if _owns(found, pod)]
+    family = _Family(client, found)
+    pods = [pod for pod in listed or () if family.has(pod)]
+    templates = templates_in(found)
+    if not (pods or templates):
+        raise UserError(f"{kind}/{name} has no pod and no pod template, so it is no workload")
     waits: dict[tuple[str, ...], list[str]] = {}
     for pod in (pod for pod in pods if _state(pod) == "pending"):
         waits.setdefault(tuple(outcome(pod)), []).append(pod["metadata"]["name"])
     newest = max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], default=None)
-    written = found["spec"]["template"].get("metadata", {}).get("labels", {}).get(QUEUE_LABEL)
+    written = next(
+        filter(None, (each.at((*each.path, "metadata", "labels")).get(QUEUE_LABEL) for each in templates)), None
+    )
     facts = {
         "kind": kind,
         "namespace": namespace,
         "name": name,
         "pods": None if listed is None else dict(sorted(Counter(map(_state, pods)).items())),
-        "problems": list(_problems(client, found, pods)),
-        "queues": list(queue_path(client, queue_of(newest) if newest else written)),
+        "problems": list(dict.fromkeys(_problems(client, family, pods))),
+        "queues": list(queue_path(client, queue_of(newest) if newest else written and str(written))),
         "waits": [{"pods": names, "outcome": list(lines)} for lines, names in waits.items()],
     }
     return facts, pods
 
 
-def _owns(workload: Json, pod: Json) -> bool:
-    owner, metadata = controller_of(pod["metadata"]) or {}, workload["metadata"]
-    if workload["kind"] == "Job":
-        return bool(owner.get("uid") == metadata["uid"])
-    labels = pod["metadata"].get("labels", {})
-    of_its_replica_set = owner.get("name") == f"{metadata['name']}-{labels.get('pod-template-hash')}"
-    return of_its_replica_set and Selector.parse(workload["spec"]["selector"]).matches(labels)
+class _Family:
+    """Tells whether an object descends from a workload, by following its controllers. It fetches each of those once."""
+
+    def __init__(self, client: Client, workload: Json) -> None:
+        self.workload, self._client = workload, client
+        self._members: dict[str, bool] = {workload["metadata"]["uid"]: True}  # by uid
+        self._kind = cache(partial(kind_in, client))
+
+    def has(self, found: Json, generation: int = 0) -> bool:
+        if not (owner := controller_of(found["metadata"])) or generation > _MAX_GENERATIONS:
+            return False
+        if self.workload["kind"] == "Deployment":  # its ReplicaSets' names tell, and its pods' labels
+            own = Workload.of(found)[1:] == ("Deployment", self.workload["metadata"]["name"])
+            return own and Selector.parse(self.workload["spec"]["selector"]).matches(
+                found["metadata"].get("labels", {})
+            )
+        return self.has_reference(owner, generation)
+
+    def has_reference(self, reference: Json, generation: int = 0) -> bool:
+        """Whether the object with this `apiVersion`, `kind`, `name` and `uid` is the workload or descends from it."""
+        uid = reference.get("uid", "")
+        if uid not in self._members:
+            found = self._fetch(reference)
+            self._members[uid] = bool(found and found["metadata"]["uid"] == uid and self.has(found, generation + 1))
+        return self._members[uid]
+
+    def _fetch(self, reference: Json) -> Json | None:
+        name, own = reference.get("name", ""), self.workload["metadata"]
+        # Of Kubernetes' own kinds, only a CronJob has pods that take another object to trace.
+        direct = is_workload(self.workload) and (self.workload["kind"], reference.get("kind")) != ("CronJob", "Job")
+        if direct or not NAME.accepts(name):
+            return None
+        try:
+            kind = self._kind(reference.get("apiVersion", ""), reference.get("kind", ""))
+            return kind and self._client.find(kind.path(own["namespace"], name))
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return None
 
 
 def _state(pod: Json) -> str:
@@ -60,13 +105,18 @@ def _state(pod: Json) -> str:
     return "starting" if phase == "pending" and pod["spec"].get("nodeName") else phase
 
 
-def _problems(client: Client, workload: Json, pods: list[Json]) -> Iterator[str]:
-    metadata = workload["metadata"]
-    for condition in workload.get("status", {}).get("conditions", ()):
-        if condition["type"] in _TROUBLE and condition["status"] == "True":
-            yield f"{condition.get('reason') or condition['type']}: {condition.get('message', '')}"
-    # A Job whose pods are denied has no condition for it, only Events.
-    events = events_about(client, workload["kind"], metadata["namespace"], metadata["name"], metadata["uid"])
+def _problems(client: Client, family: _Family, pods: list[Json]) -> Iterator[str]:
+    """Why pods are missing: from the workload's conditions, and from the last failure of a controller in its family."""
+    workload = family.workload
+    match workload:
+        case {"status": {"conditions": list(conditions)}}:
+            for condition in (each for each in conditions if isinstance(each, dict)):
+                if condition.get("type") in _TROUBLE and condition.get("status") == "True":
+                    yield f"{condition.get('reason') or condition['type']}: {condition.get('message', '')}"
     newest = max((pod["metadata"]["creationTimestamp"] for pod in pods), default="")
-    for event in [each for each in events if each["reason"] == "FailedCreate" and each["time"] > newest][-1:]:
-        yield f"FailedCreate: {event['message']}"
+    namespace = workload["metadata"]["namespace"]
+    failures = live.items_if_permitted(client, "Event", namespace, fieldSelector="reason=FailedCreate") or ()
+    own = (event_facts(each) for each in failures if family.has_reference(each["involvedObject"]))
+    last = max(own, key=lambda event: event["time"], default=None)
+    if last and last["time"] > newest:
+        yield f"FailedCreate: {last['message']}"

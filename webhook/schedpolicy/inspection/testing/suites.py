@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from schedpolicy.api.claims import is_claim
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import EXCEPTION, Json
 from schedpolicy.crds import validation
 from schedpolicy.inspection.check.findings import Place
-from schedpolicy.inspection.evaluate import Result, evaluate
+from schedpolicy.inspection.evaluate import Result, evaluate, is_judged_alone
 from schedpolicy.inspection.limit_ranges import LimitRanges
 from schedpolicy.inspection.testing.verdicts import ANNOTATION, Clause, Outcome, outcome_of, parse
 from schedpolicy.inspection.world import POLICY_KINDS, World, is_ours, manifest_problems, placed
@@ -50,7 +49,7 @@ class Report:
 
 
 def run_tests(manifests: Sequence[Manifest], shared: Sequence[Manifest], world: World, namespace: str) -> Report:
-    """`shared` is added to every folder. What is wrong in one folder does not keep the others from running."""
+    """Runs each folder, with `shared` added. What is wrong in one folder does not keep the others from running."""
     report, exercised = Report(), set[tuple[Manifest, str]]()
     for folder, own, context in _suites(manifests, shared):
         try:
@@ -119,7 +118,9 @@ def _run_suite(
     report.notes += found.left_out
     for name in found.unlabelled:
         report.notes.append(f"{folder}: policies read namespace labels, and {name} has none; add its Namespace object")
-    for manifest in (each for each in own if _is_test(each) and not (templates_in(each) or is_claim(each.body))):
+    for manifest in (
+        each for each in own if _is_test(each) and not (templates_in(each) or is_judged_alone(each, world))
+    ):
         report.malformed.append(f"{manifest.where()}: {manifest} states a verdict, but has no pod template")
     sources: dict[tuple[bool, PolicyId], list[Manifest]] = {}
     for each in (each for each in every if is_ours(each) and each.kind in (*POLICY_KINDS, EXCEPTION)):

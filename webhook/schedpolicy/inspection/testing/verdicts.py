@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
     exceptions: set[str]  # those that it needed, or whose rules did that
 
     def meets(self, expected: Clause) -> bool:
-        """A change may be cut short after any word, so that a test need not spell out a whole affinity term."""
+        """Whether the clause is true. A change may be cut short after any word, as an affinity term is long."""
         if expected.verb == _CHANGED:
             return any(f"{each} ".startswith(f"{expected} ") for each in self.clauses)
         return expected in self.clauses
@@ -45,7 +45,7 @@ class Outcome(NamedTuple):
 
 
 def parse(text: str) -> list[Clause]:
-    """Raises ValueError."""
+    """Reads an annotation's clauses. Raises ValueError."""
     parts = [" ".join(part.split()) for part in re.split(r"[;\n]", text)]
     return [_clause(part) for part in [part for part in parts if part] or [""]]
 
@@ -95,7 +95,7 @@ def _acts(verdict: Verdict) -> Iterator[tuple[PolicyId, str]]:
 
 
 def _unenforced_acts(grounds: Grounds) -> Iterator[tuple[str, tuple[PolicyId, str]]]:
-    """As in admission, `warn` policies are tried with the enforced ones, and `audit` policies with all."""
+    """Each rule of a `warn` or `audit` policy that would have a say, tried in the order of admission."""
     chosen = enforced(grounds.policies)
     for level, verb in (("warn", _WARNED), ("audit", _AUDITED)):
         if added := {policy.id for policy in grounds.policies if policy.enforcement == level}:

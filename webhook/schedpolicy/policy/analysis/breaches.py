@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from schedpolicy.api.selectors import Labels
+from schedpolicy.api.selectors import Labels, Requirement
 from schedpolicy.policy.analysis.impact import Fault, Impact, Running
 from schedpolicy.policy.analysis.prediction import stages
 from schedpolicy.policy.evaluation import evaluate
+from schedpolicy.policy.evaluation.candidate import Violation, Violations
 from schedpolicy.policy.evaluation.enforcement import Judge, needed_exceptions
-from schedpolicy.policy.evaluation.evaluate import Verdict
+from schedpolicy.policy.evaluation.evaluate import Failure, Verdict
 from schedpolicy.policy.exceptions import PolicyException
 from schedpolicy.policy.model import Policy, binding
+from schedpolicy.policy.objects.patterns import listing
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.registry import RULE_TYPES
@@ -19,16 +21,20 @@ _JUDGING_NODES = {name for name, kind in RULE_TYPES.items() if kind.met_by_node}
 
 
 class Standing(NamedTuple):
+    """How a pod stands with the policies."""
+
     breaches: tuple[Impact, ...] = ()  # of the enforced policies, and then what `warn` and `audit` ones add
     exceptions: tuple[PolicyException, ...] = ()  # without which it would break more
+    requirements: frozenset[Requirement] = frozenset()  # of the `nodes` rules that bind it
 
-    @property
-    def depends_on_node(self) -> bool:
-        return any(fault.rule in _JUDGING_NODES for impact in self.breaches for fault in impact.faults)
+    def depends_on(self, node: Labels) -> bool:
+        """Whether a pod that was judged without a node could stand otherwise on this one."""
+        excusable = any(fault.rule in _JUDGING_NODES for impact in self.breaches for fault in impact.faults)
+        return excusable or not all(each.matches(node) for each in self.requirements)
 
 
 def of_running(running: Running, policies: Sequence[Policy], classes: Classes, node: Labels | None = None) -> Standing:
-    """The pod as it stands. `node` has the labels of the node that it runs on, if that is known."""
+    """Judges a pod as it stands. `node` has the labels of the node that it runs on, if that is known."""
 
     def outcome(chosen: Sequence[Policy]) -> str:
         edits = evaluate.edits_if_admitted(running.replacement(classes), chosen, classes)
@@ -38,7 +44,7 @@ def of_running(running: Running, policies: Sequence[Policy], classes: Classes, n
 
 
 def of_next(pod: Pod, policies: Sequence[Policy], classes: Classes) -> Standing:
-    """A pod that has yet to be admitted. Only a denial is a breach, since it would get its defaults."""
+    """Judges a pod that has yet to be admitted. Only a denial is a breach, since it would get its defaults."""
     return _standing(pod, policies, lambda chosen: evaluate.admit(pod, chosen, classes), lambda _: "denied")
 
 
@@ -59,7 +65,8 @@ def _standing(
             faults = [fault for fault in faults if fault.policy in idle] or faults
         if faults:
             breaches.append(impact_of(outcome(chosen), latent, faults))
-    return Standing(tuple(breaches), tuple(needed.values()))
+    requirements = frozenset(each for policy in binding(pod, policies) for each in policy.requirements)
+    return Standing(tuple(breaches), tuple(needed.values()), requirements)
 
 
 def impact_of(outcome: str, latent: bool, faults: Iterable[Fault]) -> Impact:
@@ -75,19 +82,28 @@ def _faults(verdict: Verdict) -> Iterator[Fault]:
 
 
 def _where_it_runs(pod: Pod, policies: Sequence[Policy], node: Labels | None) -> Verdict:
-    """Like `satisfies`, but a `nodes` rule is met by running on a node that it allows, confined to it or not."""
-    verdict = evaluate.satisfies(pod, policies)
-    if verdict.admitted or node is None:
-        return verdict
-    met = {
-        (policy.id, name)
-        for policy in binding(pod, policies)
-        for name, rule in policy.rules.items()
-        if rule.met_by_node and all(each.matches(node) for each in rule.imposed)
-    }
-    failures = []
-    for failure in verdict.failures:
-        if not (left := tuple(each for piece in failure.pieces for each in piece if each[:2] not in met)):
+    """Like `satisfies`, but a `nodes` rule is judged by the node that the pod runs on, if that is known.
+
+    So a pod that predates the rule meets it on an allowed node, and a confined one breaks it on a relabelled node.
+    """
+    if node is None:
+        return evaluate.satisfies(pod, policies)
+    candidates, failures = evaluate.options(pod, policies), []
+    shared = _on_node(candidates[0].mandatory, candidates[0].mandatory_violations(pod), node)
+    for candidate in candidates:
+        own = _on_node(filter(None, [candidate.alternative]), candidate.alternative_violations(pod), node)
+        if not (shared or own):
             return Verdict(pod)
-        failures.append(failure._replace(pieces=(left,)))
-    return verdict._replace(failures=tuple(failures))
+        failures.append(Failure.of(candidate, (shared, own)))
+    return Verdict(pod, failures=tuple(failures))
+
+
+def _on_node(policies: Iterable[Policy], violations: Violations, node: Labels) -> Violations:
+    """The violations, with those of the policies' `nodes` rules replaced by what the node's labels break."""
+    judged = {(p.id, name): p for p in policies for name in _JUDGING_NODES.intersection(p.rules)}
+    found = [each for each in violations if each[:2] not in judged]
+    for (policy_id, name), policy in judged.items():
+        if unmet := [each for each in policy.rules[name].imposed if not each.matches(node)]:
+            finding, required = "the pod runs on a node that the rule excludes", f"required: {listing(unmet)}"
+            found.append(Violation(policy_id, name, finding, required, policy.excepted_by(name)))
+    return tuple(sorted(found))

@@ -1,6 +1,7 @@
 """What policies mean for a pod that already has its defaults: what its replacement would get."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from schedpolicy.api.claims import Claims
@@ -8,17 +9,25 @@ from schedpolicy.api.names import DEFAULTED_ANNOTATION, QUEUE_LABEL, Json
 from schedpolicy.api.selectors import NodeTerm
 from schedpolicy.policy.analysis.prediction import stages
 from schedpolicy.policy.evaluation import evaluate
+from schedpolicy.policy.evaluation.candidate import Edit
 from schedpolicy.policy.evaluation.claims import with_claims
+from schedpolicy.policy.evaluation.enforcement import enforced
+from schedpolicy.policy.evaluation.evaluate import Verdict
 from schedpolicy.policy.evaluation.messages import reasons
-from schedpolicy.policy.model import Policy, PolicyId
+from schedpolicy.policy.model import Policy, PolicyId, reads_node
 from schedpolicy.policy.objects.parse import Platform, authored, read_stored
 from schedpolicy.policy.objects.patterns import listing
+from schedpolicy.policy.objects.pinning import NodeTaints, pinned
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.registry import RULE_TYPES
 
+NODE_RULES = ("nodes", "nodeSelectors", "nodeAffinities")  # those whose edits can narrow a pod's choice of nodes
+
 
 class Running(NamedTuple):
+    """A stored pod, as it is and as it was sent."""
+
     pod: Pod  # as admission left it
     written: Pod  # as it was before admission; without a class unless its author named one
 
@@ -33,9 +42,15 @@ class Running(NamedTuple):
         return cls(pod, written)
 
     def with_claims(self, manifest: Json, policies: Sequence[Policy], claims: Claims) -> "Running":
-        """With the device classes that the pod claims, if the policies read those."""
+        """Adds the device classes that the pod claims, if the policies read those."""
         pod = with_claims(self.pod, manifest, policies, claims, stored=True)
         return self if pod is self.pod else Running(pod, with_claims(self.written, manifest, policies, claims))
+
+    def with_node(self, policies: Sequence[Policy], nodes: NodeTaints, platform: Platform) -> "Running":
+        """Adds the taints that the pod skips by naming its node, if the policies read those."""
+        if not reads_node(self.pod, policies):
+            return self
+        return Running(*(pinned(pod, lambda name: nodes(name) or (), platform) for pod in self))
 
     def replacement(self, classes: Classes) -> Pod:
         """The pod that its controller would send now."""
@@ -81,6 +96,8 @@ class Fault(NamedTuple):
 
 
 class Impact(NamedTuple):
+    """What policies do to a pod's replacement, or what the pod breaks."""
+
     outcome: str  # for the pod's replacement: denied, changed or admitted
     latent: bool  # it takes a `warn` or `audit` policy to be enforced
     details: tuple[str, ...]
@@ -88,36 +105,109 @@ class Impact(NamedTuple):
     faults: tuple[Fault, ...] = ()  # of a breach: its details, by policy and rule
 
 
+class Successor(NamedTuple):
+    """What admission makes of a pod's replacement under the enforced policies, with or without some others."""
+
+    verdict: Verdict
+    tried: frozenset[PolicyId]  # the `warn` and `audit` policies that are taken to be enforced
+
+    @classmethod
+    def under(cls, policies: Sequence[Policy], pod: Pod, classes: Classes) -> "Successor":
+        tried = frozenset(policy.id for policy in policies if policy.enforcement != "enforce")
+        return cls(evaluate.admit(pod, policies, classes), tried)
+
+    @property
+    def latent(self) -> bool:
+        return bool(self.tried)
+
+
+def successors(running: Running, policies: Sequence[Policy], classes: Classes) -> list[Successor]:
+    """The pod's replacement under the enforced policies, then with the `warn` ones, and then with all."""
+    pod = running.replacement(classes)
+    return [Successor.under(chosen, pod, classes) for chosen, _ in stages(policies)]
+
+
+def lone_successors(running: Running, policies: Sequence[Policy], classes: Classes) -> list[Successor]:
+    """The pod's replacement with each `warn` or `audit` policy enforced alone, if several bind it."""
+    idle = [policy for policy in policies if policy.enforcement != "enforce" and policy.binds_pod(running.pod)]
+    if len(idle) < 2:
+        return []
+    return [Successor.under([*enforced(policies), each], running.replacement(classes), classes) for each in idle]
+
+
 def consequences(running: Running, policies: Sequence[Policy], classes: Classes) -> list[Impact]:
     """How the pod's replacement would differ from it: at once, and then once all the policies are enforced."""
+    return impacts_on(running.pod, successors(running, policies, classes))
+
+
+def impacts_on(pod: Pod, staged: Sequence[Successor], earlier: Sequence[Edit] = ()) -> list[Impact]:
+    """How each of a pod's `successors` differs from it, beyond what the ones before have shown.
+
+    `earlier` has the edits that its replacement gets today, so that a policy is also named for a default that it drops.
+    """
     found: list[Impact] = []
-    for chosen, latent in stages(policies):
-        verdict = evaluate.admit(running.replacement(classes), chosen, classes)
+    for verdict, tried in staged:
         if not verdict.admitted:
             owners, texts = zip(*reasons(verdict), strict=True)
-            return [*found, Impact("denied", latent, texts, frozenset().union(*owners))]
+            return [*found, Impact("denied", bool(tried), texts, frozenset().union(*owners))]
         reported = {detail for impact in found for detail in impact.details}
-        if details := tuple(text for text in _differences(running.pod, verdict.pod) if text not in reported):
-            setters = frozenset(owner for edit in verdict.edits for owner in edit.policies)
-            found.append(Impact("changed", latent, details, setters))
+        if changes := {text: rules for text, rules in _differences(pod, verdict.pod) if text not in reported}:
+            rules = {rule for each in changes.values() for rule in each}
+            edits = (edit for edit in (*verdict.edits, *earlier) if edit.change.slot[0] in rules)
+            setters = frozenset(owner for edit in edits for owner in edit.policies)
+            found.append(Impact("changed", bool(tried), tuple(changes), setters))
     return found
 
 
-def _differences(old: Pod, new: Pod) -> Iterator[str]:
-    for (aspect, before), after in zip(_aspects(old).items(), _aspects(new).values(), strict=True):
-        if before != after:
-            yield f"{aspect}: {before} -> {after}"
+class _Aspect(NamedTuple):
+    """Something that policies can change in a pod."""
+
+    name: str
+    rules: tuple[str, ...]  # those that change it
+    fields: Callable[[Pod], object]  # equal fields give the same words, so the words are seldom needed
+    words: Callable[[Pod], str]
 
 
-def _aspects(pod: Pod) -> dict[str, str]:
-    return {
-        "priority": f"{pod.priority_class or 'no class'} ({pod.priority})",
-        "scheduler": pod.scheduler,
-        "queue": pod.labels.get(QUEUE_LABEL, "none"),
-        "nodes": pool(pod),
-        "tolerations": listing(sorted(set(map(str, pod.tolerations)))),
-        "spread": listing(sorted(set(map(str, pod.spread)))),
-    }
+def _set_of(entries: Iterable[object]) -> str:
+    return listing(sorted(set(map(str, entries))))
+
+
+def _seconds(deadline: int | None) -> str:
+    return "none" if deadline is None else f"{deadline}s"
+
+
+def _affinities(pod: Pod) -> str:
+    preferred = (f"preferably {listing(term.expressions)}" for term in pod.preferred_terms)
+    return _set_of([*preferred, *pod.affinity, *(f"against {form}" for form in pod.anti_affinity)])
+
+
+_ASPECTS = (
+    _Aspect(
+        "priority",
+        ("priorityClassNames",),
+        attrgetter("priority_class", "priority"),
+        lambda pod: f"{pod.priority_class or 'no class'} ({pod.priority})",
+    ),
+    _Aspect("scheduler", ("schedulerNames",), attrgetter("scheduler"), attrgetter("scheduler")),
+    _Aspect("queue", ("queues",), attrgetter("labels"), lambda pod: pod.labels.get(QUEUE_LABEL, "none")),
+    _Aspect("nodes", NODE_RULES, attrgetter("node_selector", "required_terms"), lambda pod: pool(pod)),
+    _Aspect("tolerations", ("tolerations",), attrgetter("tolerations"), lambda pod: _set_of(pod.tolerations)),
+    _Aspect("deadline", ("activeDeadlineSeconds",), attrgetter("deadline"), lambda pod: _seconds(pod.deadline)),
+    _Aspect("spread", ("topologySpread",), attrgetter("spread"), lambda pod: _set_of(pod.spread)),
+    _Aspect(
+        "affinity",
+        ("nodeAffinities", "podAffinities", "podAntiAffinities"),
+        attrgetter("preferred_terms", "affinity", "anti_affinity"),
+        _affinities,
+    ),
+)
+
+
+def _differences(old: Pod, new: Pod) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each aspect in which two pods differ, in words, with the rules that change it."""
+    for name, rules, fields, words in _ASPECTS:
+        if fields(old) != fields(new) and (before := words(old)) != (after := words(new)):
+            yield f"{name}: {before} -> {after}", rules
 
 
 def pool(pod: Pod) -> str:

@@ -37,7 +37,7 @@ class Preview(NamedTuple):
         return [with_messages(text, owners, verdict.messages) for owners, text in reasons(verdict)]
 
     def warnings(self) -> list[str]:
-        return [*_stranded_daemon_pods(self), *(remark.text for remark in self.creation.review.warnings)]
+        return [*_stranded_daemon_pods(self), *_ended_services(self), *(r.text for r in self.creation.review.warnings)]
 
 
 def preview(workload: Json, namespace: str, policies: Sequence[Policy], cluster: Cluster) -> Preview:
@@ -122,6 +122,13 @@ def _stranded_daemon_pods(seen: Preview) -> Iterator[str]:
             )
             yield with_messages(text, sorted(owners), {policy.id: policy.message for policy in chosen})
             return
+
+
+def _ended_services(seen: Preview) -> Iterator[str]:
+    """Warns if a default deadline would end the pods of a workload that is meant to go on."""
+    if seen.workload["kind"] not in ("Pod", "Job", "CronJob") and seen.creation.admitted:
+        for edit in (each for each in seen.creation.edits if each.change.slot[0] == "activeDeadlineSeconds"):
+            yield f"{edit.policies[0]} gives this workload's pods {edit.change}, so each is then ended and replaced"
 
 
 def _node_affinity(template: Json) -> Json:

@@ -1,0 +1,1 @@
+"""Writes the policies that fit what a cluster runs today."""
