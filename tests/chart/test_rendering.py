@@ -1,6 +1,7 @@
 """What the chart renders, with the real helm."""
 
 import json
+import re
 import shutil
 import subprocess
 import tomllib
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from schedpolicy.api.evictions import BLOCKING_VALUES
 from schedpolicy.api.gates import Purpose
 from schedpolicy.controller.gate_owners import defaults_owner, gate_owners, unwanted_owners
 from schedpolicy.controller.gate_writer import SHARDS
@@ -16,7 +18,7 @@ from schedpolicy.crds.definitions import definitions
 from schedpolicy.kube.paths import plural
 from schedpolicy.sandbox import programs
 from schedpolicy.sandbox.release import CHART, COMPONENTS
-from schedpolicy.workloads.registry import OPERATORS
+from schedpolicy.workloads.registry import GANG_SOURCES, OPERATORS
 from tests.cluster.harness import VERSION
 
 ROOT = Path(__file__).parents[2]
@@ -226,6 +228,19 @@ def test_the_controller_removes_exactly_the_owners_that_the_chart_does_not_rende
     for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
         absent = {name for name in owners if (kind, name) not in rendered}
         assert set(unwanted_owners(rendered[kind, "zz-schedpolicy"])) == absent
+
+
+def test_the_scheduler_and_the_forecasts_may_list_every_kind_that_can_be_a_gang():
+    rendered = render({})
+    for account in ("scheduler", "controller"):
+        rules = [rule for rule in rendered["ClusterRole", f"schedpolicy-{account}"]["rules"] if "list" in rule["verbs"]]
+        listed = {(group, name) for rule in rules for group in rule["apiGroups"] for name in rule["resources"]}
+        assert {(each.group, plural(each.kind)) for each in GANG_SOURCES} <= listed
+
+
+def test_the_annotations_that_call_on_an_update_are_those_that_block_evictions():
+    [condition] = hooks(render({}))["pod-updates.schedpolicy.dev"]["matchConditions"]
+    assert dict(re.findall(r"\['([^']+)', '([^']*)'\]", condition["expression"])) == BLOCKING_VALUES
 
 
 def test_every_operators_kind_that_eval_knows_gets_template_warnings():

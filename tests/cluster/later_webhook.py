@@ -1,4 +1,4 @@
-"""Somebody else's mutating webhook, which the API server calls after schedpolicy's."""
+"""Somebody else's mutating webhook, which the API server calls after schedpolicy's unless its name sorts earlier."""
 
 import base64
 import json
@@ -15,7 +15,7 @@ from tests.cluster.harness import eventually, pod, unique
 
 
 @contextmanager
-def later_webhook(kube, patch_for, *, last_word=False):
+def later_webhook(kube, patch_for, *, last_word=False, name="zzz"):
     """In the test's namespace, each new pod gets the JSON patch that `patch_for` returns for it, if any."""
     app, (authority, serving), called = Flask(__name__), certificates.throwaway([LOOPBACK]), threading.Event()
 
@@ -40,7 +40,7 @@ def later_webhook(kube, patch_for, *, last_word=False):
         "sideEffects": "None",
         "reinvocationPolicy": "IfNeeded" if last_word else "Never",
     }
-    kube.create({"kind": "MutatingWebhookConfiguration", "metadata": {"name": unique("zzz")}, "webhooks": [hook]})
+    kube.create({"kind": "MutatingWebhookConfiguration", "metadata": {"name": unique(name)}, "webhooks": [hook]})
     try:
         eventually(lambda: kube.submit(pod(), dry_run=True) and called.is_set())
         yield

@@ -92,3 +92,27 @@ subjects:
   resources: [subjectaccessreviews]
   verbs: [create]
 {{- end }}
+
+{{/* Takes the verbs: the ClusterRole rules for all that the engine reads, in the scheduler and in forecasts. */}}
+{{- define "schedpolicy.engineRules" -}}
+- {apiGroups: [""], resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods], verbs: [{{ . }}]}
+- apiGroups: [storage.k8s.io]
+  resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+  verbs: [{{ . }}]
+- apiGroups: [resource.k8s.io]
+  resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
+  verbs: [{{ . }}]
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [{{ . }}]}
+# The workloads whose pods can be a gang.
+- {apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: [{{ . }}]}
+- {apiGroups: [batch], resources: [jobs], verbs: [{{ . }}]}
+- {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [{{ . }}]}
+- {apiGroups: [kubeflow.org], resources: [mpijobs, pytorchjobs, tfjobs], verbs: [{{ . }}]}
+- {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [{{ . }}]}
+- {apiGroups: [ray.io], resources: [rayclusters], verbs: [{{ . }}]}
+# Policies and PriorityClasses say where a hold may lie.
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [{{ . }}]}
+- apiGroups: [schedpolicy.dev]
+  resources: [schedulingqueues, schedulingpolicies, namespaceschedulingpolicies, schedulingpolicyexceptions]
+  verbs: [{{ . }}]
+{{- end }}

@@ -71,6 +71,12 @@ rules:
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [get, list]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
+  # The teams' forecasts.
+  {{- if .Values.scheduler.enabled }}
+  {{- include "schedpolicy.engineRules" "list" | nindent 2 }}
+  {{- end }}
+  - {apiGroups: [schedpolicy.dev], resources: [schedulingsummaries], verbs: [list]}
+  - {apiGroups: [schedpolicy.dev], resources: [schedulingsummaries/status], resourceNames: [schedpolicy], verbs: [patch]}
   {{- range $group, $resource := dict "schedpolicy.dev" "schedulingsummaries" "wgpolicyk8s.io" "policyreports" "openreports.io" "reports" }}
   - {apiGroups: [{{ $group }}], resources: [{{ $resource }}], verbs: [create]}
   - {apiGroups: [{{ $group }}], resources: [{{ $resource }}], resourceNames: [schedpolicy], verbs: [get, update, delete]}

@@ -55,57 +55,24 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "schedpolicy.clusterMetadata" (list $ "scheduler") }}
 rules:
-  - apiGroups: [""]
-    resources: [namespaces, nodes]
-    verbs: [list, watch]
-  # It deletes a pod only to reclaim a guarantee under `sharing: quota`, where a borrower's disruption budget must not
-  # hold the room for ever. Every other victim is evicted.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, list, watch, delete]
-  - apiGroups: [""]
-    resources: [pods/binding, pods/eviction]
-    verbs: [create]
-  - apiGroups: [""]
-    resources: [pods/status]
-    verbs: [patch]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create, patch]
-  - apiGroups: [""]
-    resources: [persistentvolumes, persistentvolumeclaims]
-    verbs: [list, watch, patch]
-  - apiGroups: [storage.k8s.io]
-    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
-    verbs: [list, watch]
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices], verbs: [list, watch]}
+  {{- include "schedpolicy.engineRules" "list, watch" | nindent 2 }}
+  # It deletes a pod only to reclaim a guarantee, where a borrower's disruption budget must not hold the room for ever.
+  # Every other victim is evicted.
+  - {apiGroups: [""], resources: [pods], verbs: [get, delete]}
+  - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  # An Event on a victim's workload needs its uid, which the pod does not tell.
+  - {apiGroups: [apps], resources: [deployments], verbs: [list]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list]}
   # It creates the claim of a pod whose extended resource a DeviceClass serves.
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch, create, patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch]}
   # From Kubernetes 1.36, a change to a claim's allocation or reservedFor needs this as well.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [patch, update]}
-  - apiGroups: [policy]
-    resources: [poddisruptionbudgets]
-    verbs: [list, watch]
-  - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
-    resources: [podgroups]
-    verbs: [list, watch]
   {{- if .Values.scheduler.admitVolcanoPodGroups }}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, podgroups/status], verbs: [patch]}
   {{- end }}
-  # The workloads whose pods can be a gang.
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
-  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
-  - {apiGroups: [kubeflow.org], resources: [mpijobs, pytorchjobs, tfjobs], verbs: [list, watch]}
-  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
-  - {apiGroups: [ray.io], resources: [rayclusters], verbs: [list, watch]}
-  # Policies and PriorityClasses say where a hold may lie.
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
-  - apiGroups: [schedpolicy.dev]
-    resources: [schedulingqueues, schedulingpolicies, namespaceschedulingpolicies, schedulingpolicyexceptions]
-    verbs: [list, watch]
-  - apiGroups: [schedpolicy.dev]
-    resources: [schedulingqueues/status]
-    verbs: [patch]
+  - {apiGroups: [schedpolicy.dev], resources: [schedulingqueues/status], verbs: [patch]}
   {{- include "schedpolicy.reviewRules" . | nindent 2 }}
 {{- end }}

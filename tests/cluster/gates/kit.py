@@ -1,12 +1,19 @@
 """What the tests of gates ask of a cluster."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
 
 from schedpolicy.api.gates import LABEL, is_muted, templates_of
-from schedpolicy.controller.certificates import CONFIGURATIONS as KINDS
+from schedpolicy.controller.watches import CONFIGURATIONS as KINDS
 from schedpolicy.kube.paths import path
-from tests.cluster.harness import eventually
+from tests.cluster.harness import MINOR, eventually
 from tests.cluster.rig import CONFIGURATIONS
+
+NATIVE_GATES = {"MutatingAdmissionPolicy": True} if MINOR >= 34 else {}
+needs_native_defaults = pytest.mark.skipif(not NATIVE_GATES, reason="MutatingAdmissionPolicy is beta from 1.34")
 
 
 def each(function, items):
@@ -36,6 +43,30 @@ def ready(kube, manifest):
     return None
 
 
-def wait_until_ready(kube, *manifests):
+def wait_until_ready(kube, *manifests, meanwhile=lambda: None):
+    """`meanwhile` is called again and again. Unlike in `eventually`, an assertion in it fails the test."""
+    deadline = time.monotonic() + 90
     for manifest in manifests:
-        eventually(lambda manifest=manifest: ready(kube, manifest) == ("True", "Valid"), 90)
+        while (found := ready(kube, manifest)) != ("True", "Valid"):
+            assert time.monotonic() < deadline, found
+            meanwhile()
+            time.sleep(0.05)
+
+
+@contextmanager
+def outage(rig):
+    """No replica answers."""
+    ports = list(rig.service.ports)
+    for replica in list(rig.replicas):
+        rig.service.ports.remove(replica.port)
+        rig.replicas.remove(replica)
+        replica.kill()
+    try:
+        yield
+    finally:
+        for _ in ports:
+            rig.add_replica()
+
+
+def unanswered(reply):
+    return "failed calling webhook" in reply.message

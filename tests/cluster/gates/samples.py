@@ -4,7 +4,7 @@ import copy
 import json
 
 from schedpolicy.api.claims import CLASS_RESOURCE
-from schedpolicy.api.names import CLUSTER_POLICY, QUEUE_LABEL, TASK_GROUPS
+from schedpolicy.api.names import CLUSTER_POLICY, DEFAULTED_ANNOTATION, QUEUE_LABEL, TASK_GROUPS
 from schedpolicy.policy.objects.parse import DAEMON_SET_USERS, daemon_tolerations
 from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED
 from tests.policy import samples
@@ -13,6 +13,26 @@ from tests.policy.samples import perhaps, some
 PLATFORM_TOLERATION = {"key": "gpu", "operator": "Exists", "effect": "NoSchedule"}
 # What the API server fills in, and refuses or adds again if a client sends it.
 FILLED_IN = ("priority", "preemptionPolicy")
+_DEFAULTS = {
+    "priorityClassNames": [{"default": each["metadata"]["name"]} for each in samples.CLASSES],
+    "schedulerNames": [{"default": name} for name in samples.NAMES["schedulerNames"]],
+    "queues": [{"default": "$(namespace)"}, {"default": samples.NAMES["queues"][0]}],
+    "nodeSelectors": [{"default": {key: samples.VALUES[0]}} for key in samples.LABELS],
+    "nodes": [
+        {"matchLabels": {samples.LABELS[0]: samples.VALUES[0]}},
+        {"matchExpressions": [{"key": samples.LABELS[1], "operator": "NotIn", "values": [*samples.VALUES[1:], ""]}]},
+        {"matchExpressions": [{"key": key, "operator": "Exists"} for key in samples.LABELS]},
+    ],
+    "tolerations": [
+        {"default": [{"key": key, "operator": "Exists"} for key in samples.TAINTS if key != "gpu"]},
+        {
+            "default": [
+                {"key": samples.TAINTS[0], "value": "a", "effect": "NoSchedule"},
+                {"key": samples.TAINTS[0], "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 60},
+            ]
+        },
+    ],
+}
 
 
 def group(rng, name):
@@ -39,6 +59,30 @@ def group(rng, name):
     return namespaces, policies, exceptions
 
 
+def plain_group(rng, name):
+    """A group whose policies are enforced on every pod, and have defaults that the API server can give."""
+    namespaces, policies, _ = group(rng, name)
+    policies = [each for each in policies if each["kind"] == CLUSTER_POLICY]
+    for policy in policies:
+        for field in ("bindingMode", "enforcement", "podSelector", "resourceSelector"):
+            policy["spec"].pop(field, None)
+        rules = policy["spec"]["rules"]
+        for rule in rng.sample(sorted(_DEFAULTS), 2):
+            rules[rule] = rng.choice(_DEFAULTS[rule])
+        if rng.random() < 0.7:
+            policy["spec"]["rules"] = {rule: rules[rule] for rule in rules if rule in _DEFAULTS}
+    return namespaces, policies, []
+
+
+def bare_pod(rng, namespace):
+    """One that states little, as most do."""
+    manifest = pod(rng, namespace)
+    for field in sorted(manifest["spec"].keys() - {"containers", "automountServiceAccountToken"}):
+        if rng.random() < 0.75 and "ownerReferences" not in manifest["metadata"]:
+            del manifest["spec"][field]
+    return manifest
+
+
 def pod(rng, namespace):
     manifest = samples.pod(rng, "sample", namespace)
     manifest["spec"]["automountServiceAccountToken"] = False  # its volume has a random name
@@ -52,6 +96,8 @@ def near(rng, stored):
         for field in ("name", "namespace", "labels", "ownerReferences")
         if field in stored["metadata"]
     }
+    if own := {k: v for k, v in stored["metadata"].get("annotations", {}).items() if k != DEFAULTED_ANNOTATION}:
+        metadata["annotations"] = own
     spec = {field: copy.deepcopy(value) for field, value in stored["spec"].items() if field not in FILLED_IN}
     manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": copy.deepcopy(metadata), "spec": spec}
     chance = rng.random()

@@ -5,15 +5,16 @@ import random
 import re
 from collections import Counter
 
+import pytest
+
 from schedpolicy.api.names import DEFAULTED_ANNOTATION
 from schedpolicy.kube.paths import path
 from schedpolicy.sandbox import cluster
 from schedpolicy.sandbox.release import Release
 from tests.cluster.gates import samples
-from tests.cluster.gates.kit import each, wait_for_gates, wait_until_ready
+from tests.cluster.gates.kit import NATIVE_GATES, each, wait_for_gates, wait_until_ready
 from tests.cluster.harness import VERSION, Cluster, eventually, pod
-from tests.cluster.rig import short_and_long
-from tests.policy.samples import CLASSES, RUNTIME_CLASS
+from tests.policy.samples import CLASSES, NODES, RUNTIME_CLASS
 
 SEED = int(os.environ.get("GATES_SEED", "17"))
 PODS_PER_GROUP = 20
@@ -36,19 +37,24 @@ def outcome(status, body, warnings):
     return "warned" if any("Policy/" in text for text in warnings) else "untouched"
 
 
-@short_and_long("count", 300, 2000)
-def test_gates_change_no_answer(count, tmp_path):
+@pytest.mark.parametrize(
+    ("count", "native"),
+    [(400, True), *(pytest.param(2000, native, marks=pytest.mark.long) for native in (True, False))],
+)
+def test_gates_change_no_answer(count, native, tmp_path):
     rng, values = random.Random(SEED), {"platformTolerations": [samples.PLATFORM_TOLERATION]}
-    groups = [samples.group(rng, f"g{number}") for number in range(count // PODS_PER_GROUP)]
+    makers = (samples.group, samples.plain_group)
+    groups = [makers[number % 2](rng, f"g{number}") for number in range(count // PODS_PER_GROUP)]
+    feature_gates = NATIVE_GATES if native else {}
     namespaces, policies, exceptions = ([item for group in groups for item in group[part]] for part in range(3))
     names = [namespace["metadata"]["name"] for namespace in namespaces]
-    with cluster.control_plane(tmp_path, VERSION) as plane:
+    with cluster.control_plane(tmp_path, VERSION, feature_gates=feature_gates) as plane:
         release = Release(plane, values)
         release.wait(release.start("controller"), webhook := release.start("webhook", port=release.webhook_port))
         plane.client.create(path("ServiceAccount", "default"), {"metadata": {"name": "default"}})
         release.wait_until_enforcing()
         kube = Cluster(plane)
-        each(kube.create, [*CLASSES, RUNTIME_CLASS, *namespaces])
+        each(kube.create, [*CLASSES, *NODES, RUNTIME_CLASS, *namespaces])
         each(kube.create, [{"kind": "ServiceAccount", "metadata": {"name": "default", "namespace": n}} for n in names])
         each(kube.create, [*policies, *exceptions])
         kube.sync()
@@ -58,7 +64,7 @@ def test_gates_change_no_answer(count, tmp_path):
         def answers(pods):
             return each(lambda manifest: answer(kube, manifest), pods)
 
-        pods = [samples.pod(rng, rng.choice(names)) for _ in range(count // 2)]
+        pods = [rng.choice([samples.pod, samples.bare_pod])(rng, rng.choice(names)) for _ in range(count // 2)]
         expected = answers(pods)
         stored = [body for status, body, _ in expected if status == 201]
         pods += [samples.near(rng, rng.choice(stored)) for _ in range(count // 2)]
@@ -74,9 +80,9 @@ def test_gates_change_no_answer(count, tmp_path):
         webhook.kill()
         seen = Counter()
         for manifest, without, gated in zip(pods, expected, answers(pods), strict=True):
-            skipped = gated[0] == 201
             assert gated == without or "failed calling webhook" in gated[1], manifest
-            seen["skipped" if skipped else outcome(*without)] += 1
+            seen[outcome(*without), "skipped" if gated[0] == 201 else "called"] += 1
     print(f"\n{count:,} pods under {len(policies)} policies, on {VERSION}: {dict(seen)}")
-    assert min(seen[kind] for kind in ("skipped", "denied", "defaulted")) >= count / 20, seen
-    assert seen["skipped"] > seen["untouched"], seen
+    assert min(seen[kind, "called"] for kind in ("denied", "defaulted")) >= count / 20, seen
+    assert seen["untouched", "skipped"] >= count / 8, seen
+    assert seen["defaulted", "skipped"] >= count / 25 if feature_gates else not seen["defaulted", "skipped"], seen

@@ -2,17 +2,17 @@
 
 import time
 from collections import defaultdict
-from contextlib import contextmanager
 from itertools import chain
 
 import pytest
 
 from schedpolicy.admission.gate_lease import STALE_SECONDS
 from schedpolicy.api.names import CLUSTER_POLICY, QUEUE_LABEL
+from schedpolicy.controller.watches import CONFIGURATIONS as KINDS
 from schedpolicy.kube.paths import path
 from schedpolicy.sandbox.release import NAMESPACE
 from tests.cluster.documented import commands
-from tests.cluster.gates.kit import muted, ready, shards, wait_for_gates, wait_until_ready
+from tests.cluster.gates.kit import muted, outage, ready, shards, unanswered, wait_for_gates, wait_until_ready
 from tests.cluster.harness import MINOR, Cluster, eventually, pod, unique
 from tests.cluster.later_webhook import later_webhook
 from tests.cluster.rig import CONFIGURATIONS, Rig, Stream, short_and_long
@@ -44,25 +44,6 @@ def turn_on(rig):
     if not muted(rig.client):
         rig.release.upgrade(ON)
     wait_for_gates(rig.client)
-
-
-@contextmanager
-def outage(rig):
-    """No replica answers."""
-    ports = list(rig.service.ports)
-    for replica in list(rig.replicas):
-        rig.service.ports.remove(replica.port)
-        rig.replicas.remove(replica)
-        replica.kill()
-    try:
-        yield
-    finally:
-        for _ in ports:
-            rig.add_replica()
-
-
-def unanswered(reply):
-    return "failed calling webhook" in reply.message
 
 
 def restart_controller(rig, *flags):
@@ -119,6 +100,39 @@ def test_no_pod_gets_past_while_gates_are_turned_off_on_and_rolled_back(rig, rou
     assert not stream.tally["wrong"]
     # An entry under a new name trusts no authority until the controller has published it.
     assert all("certificate" in message for message in stream.failures), stream.failures
+
+
+def test_deleting_the_empty_configurations_named_gates_leaves_no_pod_unjudged(rig):
+    turn_on(rig)
+    rig.controllers.pop().stop()
+    try:
+        before = len(shards(rig.client))
+        for kind in KINDS:
+            rig.client.delete(path(kind, None, "zz-schedpolicy-gates"))
+        eventually(lambda: {len(each["metadata"]["ownerReferences"]) for each in shards(rig.client)} == {1})
+        assert (len(shards(rig.client)), rig.kube.submit(queued("bad"), dry_run=True).status) == (before, 403)
+    finally:
+        rig.controllers.append(rig.release.start("controller"))
+    eventually(lambda: muted(rig.client) == [False] * 3)
+    rig.release.upgrade(ON)
+    wait_for_gates(rig.client)
+
+
+def test_nothing_stays_behind_a_tool_that_prunes_no_object_with_an_owner(rig):
+    """As Argo CD: it applies what the chart renders with gates off, and each of the others has an owner."""
+
+    def names():
+        return {each["metadata"]["name"] for kind in KINDS for each in rig.client.items(path(kind))}
+
+    turn_on(rig)
+    keep = {"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}
+    for kind in KINDS:
+        for each in rig.client.items(path(kind), labelSelector="app.kubernetes.io/managed-by=Helm"):
+            if each["metadata"].get("ownerReferences"):
+                rig.client.patch(path(kind, None, each["metadata"]["name"]), keep)
+    rig.release.upgrade(OFF)
+    eventually(lambda: names() == {"zz-schedpolicy"})
+    eventually(lambda: rig.kube.submit(queued("bad"), dry_run=True).status == 403)
 
 
 def test_the_last_write_of_each_object_changes_no_entry(rig, kube):
@@ -196,6 +210,7 @@ def test_explain_says_which_pods_call(rig, kube, cli):
     assert explain(kube.namespace, "--output=json").json["gates"] == {
         "inUse": True,
         "skip": "none",
+        "nativeDefaults": None,
         "calls": [{"policy": "SchedulingPolicy/either", "pods": "all", "why": "its bindingMode is any"}],
     }
 

@@ -37,8 +37,10 @@ def show_outlook(forecast: Json | None) -> None:
         return
     say("\nForecast", "bold")
     if not forecast["available"]:
-        say(f"  Telling what is ahead, and when it should start, takes {_NEEDS}.")
+        say(f"  The controller has published none for it yet. Making one here takes {_NEEDS}.")
         return
+    if forecast["place"]:
+        say(f"  It has place {_place(forecast)} in the line of the queue {forecast['queue']}.")
     first, last, pods = forecast["firstStart"], forecast["expectedStart"], forecast["pods"]
     if last and last == first:
         say(f"  {'It' if pods == 1 else f'All {pods:,} pending pods'} should start {_by(last, forecast)}.")
@@ -54,7 +56,7 @@ def show_outlook(forecast: Json | None) -> None:
         for row in ahead[:_MOST_ROWS]:
             say(f"    {row['workload']} in {row['namespace']}: {counted(row['pods'], 'pod')}, queue {row['queue']}")
         _say_rest(ahead)
-    elif forecast["outlook"] in ("known", "unknown"):
+    elif ahead is not None and forecast["outlook"] in ("known", "unknown"):
         say("  No pending pod is ahead.")
     for text in (*[_ASSUMPTION] * bool(first), *forecast["notes"]):
         say(f"  {text}", "dim")
@@ -69,8 +71,11 @@ def show_waiting(forecast: Json | None) -> None:
     waiting = forecast["waiting"]
     say("\nWaiting, in the order in which they should start:", "bold")
     print_table(
-        ("NAMESPACE", "WORKLOAD", "QUEUE", "PODS", "START"),
-        ((r["namespace"], r["workload"], r["queue"], r["pods"], _start(r, forecast)) for r in waiting[:_MOST_ROWS]),
+        ("NAMESPACE", "WORKLOAD", "QUEUE", "PLACE", "PODS", "START"),
+        (
+            (r["namespace"], r["workload"], r["queue"], _place(r), r["pods"], _start(r, forecast))
+            for r in waiting[:_MOST_ROWS]
+        ),
     )
     _say_rest(waiting)
     for text in (*[_ASSUMPTION] * any(row["firstStart"] for row in waiting), *forecast["notes"]):
@@ -80,6 +85,10 @@ def show_waiting(forecast: Json | None) -> None:
 def _say_rest(rows: list[Json]) -> None:
     if len(rows) > _MOST_ROWS:
         say(f"    and {len(rows) - _MOST_ROWS:,} more, which -o json lists")
+
+
+def _place(row: Json) -> str:
+    return f"{row['place']:,} of {row['inLine']:,}" if row["place"] else "-"
 
 
 def _start(row: Json, forecast: Json) -> str:

@@ -10,6 +10,11 @@ def show_gates(gates: Json) -> None:
         return
     skip = {"all": "every new pod skips", "settled": "a settled pod skips", "none": "no new pod skips"}[gates["skip"]]
     say(f"\nGates are on: {skip} the webhook.", "bold")
+    if (native := gates["nativeDefaults"]) and native["given"]:
+        given = ", ".join(native["given"])
+        say(f"The API server fills in a plain pod, so it needs no call for these either: {given}.")
+    elif native:
+        say(f"A pod that lacks a default calls, as the API server cannot give them here ({native['obstacle']}).")
     if gates["calls"]:
         rows = ((call["pods"], call["policy"], call["why"]) for call in gates["calls"])
         print_table(("PODS THAT CALL", "POLICY", "WHY"), rows)

@@ -1,11 +1,13 @@
 """Prints the tree of queues, and the queues above one pod."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from schedpolicy.api.names import Json
 from schedpolicy.api.quantity import milli
 from schedpolicy.cli.explain_forecast import show_waiting
 from schedpolicy.cli.output import print_table, say
+from schedpolicy.policy.objects.patterns import listing
 
 
 def queue_lines(path: list[Json]) -> Iterator[str]:
@@ -31,7 +33,7 @@ def _sharing_lines(queue: Json) -> list[str]:
 
 
 def _usage_lines(queue: Json) -> list[str]:
-    """For each resource that the queue uses or bounds: how much, against its guarantee and its max."""
+    """A line for each resource that the queue uses or bounds, with its use against its guarantee and its max."""
     lines = []
     for name in sorted({*queue["usage"], *queue["guaranteed"], *queue["max"]}):
         used = queue["usage"].get(name, "0")
@@ -49,6 +51,29 @@ def _against(used: str, bound: str | float, name: str) -> str:
 
 def show_queues(facts: Json) -> None:
     listed = facts["queues"]
+    if facts["onlyOf"]:
+        some = "These are the queues that" if listed else "There is no SchedulingQueue that"
+        say(f"{some} the pods of {facts['onlyOf']} are in. You may not list the others.", "dim")
+    if listed:
+        _show_tree(listed)
+    if len(listed) == 1 and not facts["onlyOf"]:
+        say("\nThere is no SchedulingQueue under root: each namespace's pods form a queue of their own.")
+    elif listed and all(queue["pendingPods"] is None for queue in listed):
+        say("\nNo queue has a status yet. The scheduler writes it; is it running?")
+    if facts.get("devices"):
+        _show_devices(facts["devices"])
+    show_waiting(facts["forecast"])
+
+
+def _show_devices(devices: Json) -> None:
+    say()
+    header = ("DEVICE", "TOTAL", "IN QUEUES", "IN NO QUEUE", "CORDONED", "STRANDED", "FREE")
+    print_table(header, ((name, *counts.values()) for name, counts in devices.items()))
+    if any(counts["stranded"] for counts in devices.values()):
+        say("A stranded device is unused, but its node has too little left for the pods that wait.", "dim")
+
+
+def _show_tree(listed: list[Json]) -> None:
     shared = any(map(_sharing_lines, listed))
     rows = (
         (
@@ -65,10 +90,9 @@ def show_queues(facts: Json) -> None:
     print_table(("QUEUE", "ORDERING", "OFFSET", "PRIORITY", "PENDING", *["SHARING"] * shared, "USAGE"), rows)
     for queue in (queue for queue in listed if queue["reservation"]):
         say(_reservation_line(queue))
-    for queue in (queue for queue in listed if queue["problem"]):
-        say(f"warning: queue {queue['name']}: {queue['problem']}", "yellow")
-    if len(listed) == 1:
-        say("\nThere is no SchedulingQueue under root: each namespace's pods form a queue of their own.")
-    elif all(queue["pendingPods"] is None for queue in listed):
-        say("\nNo queue has a status yet. The scheduler writes it; is it running?")
-    show_waiting(facts["forecast"])
+    warned = defaultdict(list)
+    for queue in listed:
+        for text in filter(None, (queue["problem"], *queue["warnings"])):
+            warned[text].append(queue["name"])
+    for text, names in warned.items():
+        say(f"warning: queue{'s' * (len(names) > 1)} {listing(names)}: {text}", "yellow")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from schedpolicy.api.errors import UserError
-from schedpolicy.api.gates import LABEL, is_muted, templates_of, with_muting
+from schedpolicy.api.gates import LABEL, NATIVE_IN_USE, is_muted, templates_of, with_muting
 from schedpolicy.api.names import GROUP, Json
 from schedpolicy.api.selectors import Selector
 from schedpolicy.api.syntax import quote
@@ -25,14 +25,17 @@ class PodWebhook(NamedTuple):
 
     configuration: Json  # its metadata
     entry: Json  # as it is without gates
-    gates: str  # "off", "idle" while every pod calls all the same, or "on"
+    gates: str  # "off", "idle" while every pod calls all the same, "on", or "native" with native defaults too
 
     @classmethod
     def find(cls, configurations: Iterable[Json]) -> "PodWebhook | None":
+        configurations = list(configurations)
+        native = any(NATIVE_IN_USE in each["metadata"].get("annotations", ()) for each in configurations)
         for configuration in (each for each in configurations if LABEL not in each["metadata"].get("labels", ())):
             for entry in configuration.get("webhooks", ()):
                 if entry["name"].endswith(f".{GROUP}") and any(map(_covers_new_pods, entry.get("rules", ()))):
-                    gates = "on" if is_muted(entry) else "idle" if templates_of(configuration) else "off"
+                    in_use = "native" if native else "on"
+                    gates = in_use if is_muted(entry) else "idle" if templates_of(configuration) else "off"
                     return cls(configuration["metadata"], with_muting(entry, muted=False), gates)
         return None
 

@@ -1,5 +1,6 @@
 """Plays a cluster's present state forward, to tell in which order the pending pods start, and when."""
 
+import time
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from itertools import chain
@@ -32,11 +33,16 @@ class Snapshot(NamedTuple):
     availability: Mapping[str, Unavailable | None] = MappingProxyType({})  # by kind, as a watch would report it
 
     def fill(self, simulation: Simulation) -> None:
-        """With all but the pods."""
+        """Puts all but the pods into the simulation."""
         for each in self.objects:
             simulation.put(each)
         for kind, fault in self.availability.items():
             simulation.engine.set_availability(kind, fault)
+
+    def present(self) -> Simulation:
+        """The cluster as it is, with the nominations that the engine reads back, and no new decision."""
+        (simulation := self.at_a_standstill(self.pods)).settle()
+        return simulation
 
     def at_a_standstill(self, pods: Collection[Json]) -> Simulation:
         simulation = Simulation(self.config, self.now)
@@ -58,22 +64,32 @@ class Forecast(NamedTuple):
     order: list[Start]  # unless every outlook is known, its times are made up
 
 
-def forecast(snapshot: Snapshot, wanted: Collection[Key]) -> Forecast:
-    """For these pending pods. Nothing new arrives, and a pod ends as late as its deadlines allow."""
-    sure = _Future(snapshot, guessing=False).play(wanted)
+def forecast(snapshot: Snapshot, wanted: Collection[Key], cpu_seconds: float = 20) -> Forecast:
+    """Tells when these pending pods start, if nothing new arrives and each pod ends as late as its deadlines allow.
+
+    1. Play the cluster forward with only the known ends. A pod that starts has a time.
+    2. For the rest, play it again, and let the pods with no deadline end one after the other. That gives the order.
+
+    What it has not reached after `cpu_seconds` is "far".
+    """
+    end = time.thread_time() + cpu_seconds
+    sure = _Future(snapshot, guessing=False).play(wanted, end)
     times = {key: sure.starts[key].time for key in wanted if key in sure.starts}
     outlooks: dict[Key, Outlook] = dict.fromkeys(times, "known")
     order = sure.starts
-    if rest := [key for key in wanted if key not in times]:
-        # The order can be told without the time, by letting the pods without a deadline end one after the other.
-        guess = _Future(snapshot, guessing=True).play(wanted)
+    rest = [key for key in wanted if key not in times]
+    if sure.stopped:
+        outlooks |= dict.fromkeys(rest, "far")
+    elif rest:
+        guess = _Future(snapshot, guessing=True).play(wanted, end)
         order = guess.starts
-        for key in rest:
-            outlooks[key] = "far" if sure.stopped else "unknown" if key in order else guess.fate(key)
+        outlooks |= {key: "unknown" if key in order else guess.fate(key) for key in rest}
     return Forecast(outlooks, times, list(order.values()))
 
 
 class _Future(TimedSimulation):
+    """A timed simulation that begins with a real cluster's pods, and in which pods take their grace periods to stop."""
+
     def __init__(self, snapshot: Snapshot, guessing: bool) -> None:
         super().__init__(snapshot.config, snapshot.now)
         self.starts: dict[Key, Start] = {}  # each pod's first, in order
@@ -83,7 +99,8 @@ class _Future(TimedSimulation):
         snapshot.fill(self)
         self.add(self._workloads(snapshot))
 
-    def play(self, wanted: Collection[Key]) -> "_Future":
+    def play(self, wanted: Collection[Key], end: float) -> "_Future":
+        """Runs until each wanted pod has started or ended, nothing more happens, or the thread's clock shows `end`."""
         left = list(wanted)
         while left and self.advance():
             for decision in self.engine.schedule(self.now):
@@ -92,10 +109,12 @@ class _Future(TimedSimulation):
                 left.pop()
             if left and len(self.starts) > MAX_STARTS:
                 self.stopped = f"more than {MAX_STARTS:,} pods start first"
+            elif left and time.thread_time() > end:
+                self.stopped = "the forecast takes too long"
         return self
 
     def fate(self, key: Key) -> Outlook:
-        """Of a pod that has not started."""
+        """The outlook of a pod that has not started."""
         return "expires" if self.runs[key][0].ended is not None else "far" if self.stopped else "never"
 
     def carry_out(self, decision: Decision) -> None:
@@ -153,6 +172,6 @@ class _Future(TimedSimulation):
             yield Workload(chain(pods, self._copies(pods[-1], later)), len(pods), deadline=deadline)
 
     def _copies(self, pod: Json, number: int) -> Iterator[Json]:
-        """A Job's later pods. No real pod can have such a name."""
+        """Makes a Job's later pods, with names that no real pod can have."""
         for index in range(number):
             yield merge(self.successor(pod) or pod, {"metadata": {"name": f"{key_of(pod)[1]}+{index}"}})

@@ -1,6 +1,9 @@
 """Reads all that the scheduler knows from a running cluster, as far as the user may."""
 
+import math
 import time
+from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 
 from schedpolicy.api.errors import UserError
@@ -16,11 +19,16 @@ from schedpolicy.policy.objects.patterns import listing
 from schedpolicy.simulator.forecast import Snapshot
 
 _ESSENTIAL = ("Node", QUEUE, "Pod")
+_UNREAD = ("args", "command", "env", "envFrom", "livenessProbe", "readinessProbe", "startupProbe", "volumeMounts")
 
 
-def read_config(client: Client, notes: list[str]) -> Config:
-    """The installed scheduler's flags. What may make it differ from the real one is added to `notes`."""
-    found = items_if_permitted(client, "Deployment", fieldSelector="metadata.name=schedpolicy-scheduler")
+class TooManyPods(Exception):
+    """The cluster has more pods than the caller would hold in memory."""
+
+
+def read_config(client: Client, notes: list[str], namespace: str = "", *, load_plugins: bool = True) -> Config:
+    """Reads the installed scheduler's flags. What may make the result differ from the real one is added to `notes`."""
+    found = items_if_permitted(client, "Deployment", namespace, fieldSelector="metadata.name=schedpolicy-scheduler")
     if len(found or ()) != 1 or not found:
         cause = "You may not read" if found is None else "No one Deployment has"
         notes.append(f"{cause} the scheduler's flags, so their defaults are assumed.")
@@ -32,21 +40,24 @@ def read_config(client: Client, notes: list[str]) -> Config:
         notes.append("The scheduler's extenders are not asked.")
     name = last.get("--scheduler-name", SCHEDULER_NAME)
     order = next((each for each in NODE_ORDERS if each == last.get("--node-order")), Config().node_order)
-    try:
-        return Engine(Config(name, order, plugins)).cluster.config
-    except UserError:
-        notes.append(f"The scheduler's plugins are left out, since they cannot be loaded here: {listing(plugins)}.")
-        return Config(name, order)
+    config = Config(name, order)
+    if exempt := last.get("--exempt-namespaces"):
+        config = replace(config, exempt_namespaces=tuple(exempt.split(",")))
+    with suppress(UserError):
+        if load_plugins or not plugins:
+            return Engine(replace(config, plugins=plugins)).cluster.config
+    notes.append(f"The scheduler's plugins are left out, since they cannot be loaded here: {listing(plugins)}.")
+    return config
 
 
-def read_snapshot(client: Client, config: Config, notes: list[str]) -> Snapshot | None:
-    """None unless the user may list every pod, node and queue. So it has no pod that they could not see anyway."""
+def read_snapshot(client: Client, config: Config, notes: list[str], max_pods: float = math.inf) -> Snapshot | None:
+    """Reads the cluster, unless the user may not list every pod, node and queue. Raises TooManyPods."""
     engine, now = Engine(config), time.time()
     listed: dict[str, list[Json] | Unavailable] = {}
     wanted = [*_ESSENTIAL, *engine.kinds]
     while wanted:  # as in the scheduler, the engine asks for more kinds once it has seen the pods
         for name in dict.fromkeys(wanted):
-            listed[name] = items = _items(client, engine.kinds[name])
+            listed[name] = items = _items(client, engine.kinds[name], max_pods if name == "Pod" else math.inf)
             if items is Unavailable.FORBIDDEN and name in _ESSENTIAL:
                 return None
             for each in _found(items):
@@ -65,6 +76,24 @@ def read_snapshot(client: Client, config: Config, notes: list[str]) -> Snapshot 
     return Snapshot(config, now, objects, pods, by_uid, {name: _fault(items) for name, items in listed.items()})
 
 
+def read_devices(client: Client) -> tuple[list[Json], list[Json]]:
+    """The ResourceSlices and the ResourceClaims. The engine asks for them only once one of its pods has a claim."""
+    slices = items_if_permitted(client, "ResourceSlice") or []
+    claims = items_if_permitted(client, "ResourceClaim") if slices else []
+    return ([], []) if claims is None else (slices, claims)
+
+
+def _trimmed(found: Json) -> Json:
+    """Drops the largest parts of an object that the engine never reads."""
+    found["metadata"].pop("managedFields", None)
+    found["metadata"].get("annotations", {}).pop("kubectl.kubernetes.io/last-applied-configuration", None)
+    if found["kind"] == "Pod":
+        for container in (*found["spec"]["containers"], *found["spec"].get("initContainers", ())):
+            for field in _UNREAD:
+                container.pop(field, None)
+    return found
+
+
 def _found(items: list[Json] | Unavailable) -> list[Json]:
     return items if isinstance(items, list) else []
 
@@ -73,14 +102,15 @@ def _fault(items: list[Json] | Unavailable) -> Unavailable | None:
     return None if isinstance(items, list) else items
 
 
-def _items(client: Client, kind: Kind) -> list[Json] | Unavailable:
+def _items(client: Client, kind: Kind, most: float = math.inf) -> list[Json] | Unavailable:
     group = kind.api_version.rpartition("/")[0]
     for api_version in (kind.api_version, *(f"{group}/{each}" for each in kind.other_versions)):
         try:
             found = []
             for each in client.items(path(kind.kind, api_version=api_version)):
-                each["metadata"].pop("managedFields", None)  # often most of an object
-                found.append(each)
+                found.append(_trimmed(each))
+                if len(found) > most:
+                    raise TooManyPods
             return found
         except ApiError as error:
             if error.status == 403:

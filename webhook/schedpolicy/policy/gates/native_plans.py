@@ -11,13 +11,14 @@ from typing import NamedTuple
 from schedpolicy.api.names import NAMESPACE_NAME_LABEL
 from schedpolicy.api.syntax import VARIABLE
 from schedpolicy.policy.evaluation import evaluate
-from schedpolicy.policy.evaluation.candidate import Edit, candidates
+from schedpolicy.policy.evaluation.candidate import candidates
 from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.evaluation.patch import MAX_ANNOTATION
 from schedpolicy.policy.gates.proofs import why_uncompiled
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
+from schedpolicy.policy.rules.admission import Change
 from schedpolicy.policy.rules.node_selectors import SelectNodes
 from schedpolicy.policy.rules.nodes import Confine
 from schedpolicy.policy.rules.priority_class_names import SetClass
@@ -51,7 +52,6 @@ class Plan(NamedTuple):
     """The native defaults of a namespace, or the reason why it has none."""
 
     steps: tuple[NativeStep, ...] = ()
-    left_out: tuple[Edit, ...] = ()  # the defaults that only the webhook can give
     obstacle: str = ""
 
 
@@ -69,10 +69,13 @@ def plan(policies: Sequence[Policy], classes: Classes) -> Plan:
         return Plan(obstacle="the policies conflict")
     if len("\n".join(map(str, trial.edits))) > MAX_ANNOTATION:
         return Plan(obstacle="the defaults are too many")
-    steps = {edit: tuple(_steps(edit)) for edit in trial.edits}
-    return Plan(
-        tuple(step for each in steps.values() for step in each), tuple(edit for edit in steps if not steps[edit])
-    )
+    return Plan(tuple(step for edit in trial.edits for step in _steps(edit.change, str(edit))))
+
+
+def left_to_the_webhook(policy: Policy) -> list[str]:
+    """The names of the policy's rules that have a default which no plan has."""
+    rules = sorted(policy.rules.items())
+    return [name for name, rule in rules if not all(any(_steps(change, "")) for change in rule.every_default())]
 
 
 def deciding_labels(policies: Iterable[Policy]) -> frozenset[str]:
@@ -97,10 +100,9 @@ def _why_hard(policy: Policy) -> str | None:
     return why_uncompiled(policy)
 
 
-def _steps(edit: Edit) -> Iterator[NativeStep]:
-    """The steps that make an edit. There are none for one that is left to the webhook."""
-    line = str(edit)
-    match edit.change:
+def _steps(change: Change, line: str) -> Iterator[NativeStep]:
+    """The steps that make a change. There are none for one that is left to the webhook."""
+    match change:
         case SetClass(name):
             yield NativeStep(Slot.CLASS, line, (name,))
         case SetScheduler(name):
