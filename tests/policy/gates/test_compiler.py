@@ -92,7 +92,17 @@ def test_rules_too_large_for_a_condition_call():
     compiler, names = Compiler(Platform()), [f"{n:060}" for n in range(MAX_CHARACTERS // 60)]
     policies = [policy(f"p{n}", {"queues": {"denied": names[n::10]}}) for n in range(10)]
     assert calls(gates(policies, compiler=compiler)) == {"pods": True}
-    assert len(compiler.oversized) == 10
+    assert 0 < len(compiler.oversized) < 10
+
+
+def test_a_policy_too_large_for_a_condition_makes_only_its_own_namespaces_call():
+    large = {"queues": {"denied": [f"{n:060}" for n in range(MAX_CHARACTERS // 60)]}}
+    policies = [
+        policy(f"large-{n}", {"queues": {"denied": large["queues"]["denied"][n::10]}}, namespaces=["large-*"])
+        for n in range(10)
+    ]
+    [gate] = gates([*policies, policy("small", LOW, namespaces=["small-*"])])
+    assert ('startsWith("large-")' in gate.condition, "priority" in gate.condition) == (True, True)
 
 
 def test_a_text_stays_a_text():

@@ -1,4 +1,4 @@
-"""What the cluster's webhook configurations say about admission, whether the chart or someone else wrote it there."""
+"""Reads what the cluster's webhook configurations say about admission, whoever wrote them."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.gates import LABEL, NATIVE_IN_USE, is_muted, templates_of, with_muting
-from schedpolicy.api.names import GROUP, Json
+from schedpolicy.api.names import GROUP, NAMESPACE_NAME_LABEL, Json
 from schedpolicy.api.selectors import Selector
 from schedpolicy.api.syntax import quote
 from schedpolicy.api.taints import Toleration
@@ -15,7 +15,6 @@ from schedpolicy.policy.objects.patterns import Patterns, listing
 from schedpolicy.policy.objects.scope import Scope
 
 PLATFORM_ANNOTATION = f"{GROUP}/platform-tolerations"
-NAME_LABEL = "kubernetes.io/metadata.name"
 # One term of the match condition that the chart writes for exempt patterns.
 _NOT_PREFIXED = re.compile(r'!request\.namespace\.startsWith\("([a-z0-9-]*)"\)')
 
@@ -42,7 +41,7 @@ class PodWebhook(NamedTuple):
     def scope(self) -> Scope:
         exempt, others = [f"{prefix}*" for c in self._conditions for prefix in _exempt_prefixes(c) or ()], []
         for requirement in Selector.parse(self.entry.get("namespaceSelector", {})).requirements:
-            if requirement[:2] == (NAME_LABEL, "NotIn"):
+            if requirement[:2] == (NAMESPACE_NAME_LABEL, "NotIn"):
                 exempt += requirement.values
             else:
                 others.append(requirement)
@@ -85,6 +84,6 @@ def _covers_new_pods(rule: Json) -> bool:
 
 
 def _exempt_prefixes(condition: Json) -> list[str] | None:
-    """None unless the whole expression is of the chart's form."""
+    """The prefixes of the namespaces that a condition exempts, or None unless all of it has the chart's form."""
     terms = [_NOT_PREFIXED.fullmatch(term.strip()) for term in condition["expression"].split("&&")]
     return [term[1] for term in terms if term] if all(terms) else None

@@ -85,7 +85,7 @@ class TeamReports:
     def _statuses(self, queues: dict[str, Json], any_pending: bool) -> dict[str, Json]:
         used, rows, notes = defaultdict[str, set[str]](set), defaultdict[str, list[Json]](list), [*self._notes]
         for pod in self._pods() if queues or any_pending else []:
-            name = None if is_finished(pod) else queue_of(pod)
+            name = "" if is_finished(pod) else queue_of(pod) or ""
             if name in queues or waits(pod, self._config.scheduler_name):
                 used[pod["metadata"]["namespace"]].update({name} & queues.keys())
         for row in self._waiting(notes) if any_pending else []:

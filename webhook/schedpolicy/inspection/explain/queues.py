@@ -68,7 +68,7 @@ def team_report(client: Client, namespace: str) -> Json | None:
         if error.status not in (403, 404):
             raise
         return None
-    blank = dict.fromkeys(queue_facts({"kind": QUEUE, "metadata": {"name": ROOT_QUEUE}})) | {"warnings": []}
+    blank: Json = dict.fromkeys(queue_facts({"kind": QUEUE, "metadata": {"name": ROOT_QUEUE}})) | {"warnings": []}
     return {
         "at": status.get("at"),
         "queues": [blank | queue for queue in status.get("queues", ())],

@@ -30,7 +30,7 @@ class Binding(NamedTuple):
         return NAMED if self.name else _digest(self.selector)
 
     def misses(self, policy: Policy, namespace: str) -> Cel:
-        """That the policy does not reach the request's namespace by this binding."""
+        """Builds the CEL that the policy does not reach the request's namespace by this binding."""
         if self.name:
             return FALSE
         prefixes = Patterns(f"{start}*" for start in policy.namespaces.prefixes)
@@ -47,11 +47,12 @@ class Cell(NamedTuple):
 
 @lru_cache(4096)
 def _digest(selector: Selector) -> str:
-    """A replica and the controller must agree on it across releases, so it rests on no `repr`."""
+    """Names a selector. A replica and the controller must agree on that across releases, so it rests on no `repr`."""
     return sha256(";".join(map(str, selector.requirements)).encode()).hexdigest()[:12]
 
 
 def by_binding(policies: Iterable[Policy]) -> dict[Binding, list[Policy]]:
+    """Lists each policy under every binding that it has."""
     groups = defaultdict(list)
     for policy in sorted(policies, key=lambda policy: policy.id):
         # An invalid policy may list anything, and the API server takes no selector with what is no label value.
@@ -65,24 +66,26 @@ def by_binding(policies: Iterable[Policy]) -> dict[Binding, list[Policy]]:
 
 
 def binding_of(policy: Policy, namespace: str) -> Binding:
-    """One by which the policy reaches a namespace that it binds."""
+    """Returns a binding by which the policy reaches a namespace that it binds."""
     if policy.id.namespace or namespace in policy.namespaces.literals:
         return Binding(namespace)
     return Binding("", Selector() if policy.namespaces.covers(namespace) else policy.namespace_selector or Selector())
 
 
 def cells(binding: Binding, policies: Sequence[Policy], namespaces: Mapping[str, Namespace]) -> Iterator[Cell]:
-    """A condition cannot read a namespace's labels, so each value of a variable needs a selector of its own."""
+    """Splits a binding by its variables' values, since a condition cannot read a namespace's labels."""
     templated = [policy for policy in policies if policy.templates and not policy.id.namespace]
     keys = {
         found[1] or NAMESPACE_NAME_LABEL for policy in templated for found in VARIABLE.finditer(repr(policy.templates))
     }
     whole = Cell(binding.selector.requirements, ((NAMESPACE_NAME_LABEL, binding.name),) if binding.name else ())
-    if binding.name:
+    if not keys:
+        existing = []
+    elif binding.name:
         keys.discard(NAMESPACE_NAME_LABEL)
         existing = [namespaces[binding.name]] if binding.name in namespaces else []
     else:
-        selected = (each for each in namespaces.values() if binding.selector.matches(each.labels)) if keys else ()
+        selected = (each for each in namespaces.values() if binding.selector.matches(each.labels))
         existing = [each for each in selected if any(policy.binds_namespace(each) for policy in templated)]
     return _split(whole, sorted(keys), existing)
 

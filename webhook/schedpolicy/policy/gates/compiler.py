@@ -1,4 +1,10 @@
-"""From all policies and exceptions to the gates. A new object that fires none needs no call."""
+"""Compiles all policies and exceptions into the gates. A new object that fires none needs no call.
+
+1. Group the policies by their binding, which is the way in which they reach a namespace.
+2. Split each binding into cells, one for each value that its policies' variables have.
+3. For each cell and purpose, join the policies' proofs. The gate fires where that is false.
+4. Merge the gates of named namespaces that differ in nothing else.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -43,18 +49,23 @@ class _Job(NamedTuple):
     imposed_keys: frozenset[str]
 
 
+class _Proof(NamedTuple):
+    settled: Cel
+    oversized: frozenset[PolicyId] = frozenset()  # the policies whose rules did not fit into it
+
+
 class Compiler:
-    """Remembers the last call's conditions, so that a change costs only the bindings that it touches."""
+    """Compiles gates. It remembers the last call's conditions, so a change costs only the bindings that it touches."""
 
     def __init__(self, platform: Platform) -> None:
         self.oversized: set[PolicyId] = set()  # those of the last call whose rules did not fit into a condition
         self._platform = platform
-        self._known: dict[_Job, dict[Purpose, tuple[Cel, bool]]] = {}
+        self._known: dict[_Job, dict[Purpose, _Proof]] = {}
 
     def compile(
         self, policies: Sequence[Policy], exceptions: Iterable[PolicyException], namespaces: Mapping[str, Namespace]
     ) -> list[Gate]:
-        """`exceptions` are those that have not expired. The gates also hold for namespaces that are not given."""
+        """Returns the gates, which also hold for namespaces that are not given. No exception may have expired."""
         granted = defaultdict(list)
         for exception in sorted(exceptions, key=lambda exception: exception.name):
             granted["", exception.policy].append(exception)
@@ -65,8 +76,8 @@ class Compiler:
             for cell in cells(binding, bound, namespaces):
                 job = _Job(binding, cell.values, members, imposed_keys)
                 self._known[job] = known.get(job) or _proofs(job, self._platform)
-                for purpose, (proof, fits) in self._known[job].items():
-                    self.oversized.update(() if fits else (policy.id for policy in bound))
+                for purpose, (proof, oversized) in self._known[job].items():
+                    self.oversized |= oversized
                     if proof != TRUE:
                         name, selector = _without_name(binding, cell)
                         gate = Gate(purpose, binding.key, selector, "" if proof == FALSE else f"!({proof.text})")
@@ -93,8 +104,8 @@ def _for_names(gate: Gate, names: Iterable[str]) -> Gate:
     return gate._replace(selector=(Requirement(NAMESPACE_NAME_LABEL, "In", tuple(sorted(names))), *gate.selector))
 
 
-def _proofs(job: _Job, platform: Platform) -> dict[Purpose, tuple[Cel, bool]]:
-    """For each purpose: that no policy has anything to say, and whether their rules fit into that."""
+def _proofs(job: _Job, platform: Platform) -> dict[Purpose, _Proof]:
+    """Builds, for each purpose, the CEL which proves that none of a cell's policies has anything to say."""
     labels = dict(job.values or ())
     name = job.binding.name or labels.get(NAMESPACE_NAME_LABEL, "")
     members = [
@@ -105,17 +116,34 @@ def _proofs(job: _Job, platform: Platform) -> dict[Purpose, tuple[Cel, bool]]:
     shared = (policy for (policy, _), miss in zip(members, missed, strict=True) if miss == FALSE and _shares(policy))
     setting = Setting(platform, frozenset(r for policy in shared for r in policy.requirements), job.imposed_keys)
 
-    def proof(purpose: Purpose) -> tuple[Cel, bool]:
-        for given in (setting, None):
+    def proof(purpose: Purpose) -> _Proof:
+        def parts(given: Setting | None) -> list[Cel]:
             silent = (is_silent(purpose, policy, exceptions, name, given) for policy, exceptions in members)
-            whole = all_of(*map(any_of, missed, silent))
-            if len(whole.text) <= MAX_CHARACTERS and whole.cost <= MAX_COST:
-                return whole, given is not None
-        return FALSE, False
+            return list(map(any_of, missed, silent))
+
+        full = parts(setting)
+        if _fits(whole := all_of(*full)):
+            return _Proof(whole)
+        # The smallest policies keep their rules. The pods that another binds call, or else its namespaces' pods do.
+        short = parts(None) if _fits(all_of(*parts(None))) else list(missed)
+        characters, cost = sum(len(part.text) + 4 for part in short), sum(part.cost for part in short)
+        oversized = set()
+        for index in sorted(range(len(full)), key=lambda index: len(full[index].text)):
+            longer = characters + len(full[index].text) - len(short[index].text)
+            dearer = cost + full[index].cost - short[index].cost
+            if longer <= MAX_CHARACTERS and dearer <= MAX_COST:
+                short[index], characters, cost = full[index], longer, dearer
+            else:
+                oversized.add(members[index][0].id)
+        return _Proof(whole if _fits(whole := all_of(*short)) else FALSE, frozenset(oversized))
 
     return {purpose: proof(purpose) for purpose in Purpose}
 
 
+def _fits(condition: Cel) -> bool:
+    return len(condition.text) <= MAX_CHARACTERS and condition.cost <= MAX_COST
+
+
 def _shares(policy: Policy) -> bool:
-    """Whether its node requirements are hidden from the other policies on every pod. Under an exception, pods call."""
+    """Whether a policy's node requirements are hidden from the others on every pod. Under an exception, pods call."""
     return policy.enforcement == "enforce" and not policy.selects_pods and not why_uncompiled(policy)

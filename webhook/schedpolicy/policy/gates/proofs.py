@@ -29,14 +29,17 @@ def why_uncompiled(policy: Policy) -> str | None:
 
 
 def in_namespaces(patterns: Patterns, namespace: str) -> Cel:
-    """`namespace` is empty unless the gate is for just one."""
+    """Builds the CEL that a pattern matches the request's namespace, whose name is given if the gate has only one."""
     return constant(patterns.covers(namespace)) if namespace else covered(pod_cel.NAMESPACE, patterns)
 
 
 def is_silent(
     purpose: Purpose, policy: Policy, exceptions: Sequence[PolicyException], namespace: str, setting: Setting | None
 ) -> Cel:
-    """For an object in a namespace that the policy binds. Without a `setting`, its rules are not compiled."""
+    """Builds the CEL that the policy has nothing to say to an object in a namespace that it binds.
+
+    Without a `setting`, its rules are not compiled, so that holds only of the objects that it does not select.
+    """
     if purpose is Purpose.CLAIMS:
         excepted = (in_namespaces(e.namespaces, namespace) for e in exceptions if not CLAIM_RULES.isdisjoint(e.changes))
         return all_of(constant(not judges_claims(policy)), *map(negated, excepted))

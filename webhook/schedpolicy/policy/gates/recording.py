@@ -1,4 +1,4 @@
-"""Which call records an object that fires several gates.
+"""Tells which call records an object that fires several gates.
 
 The calls may reach different replicas, so each works it out alone: it is the first of the gates that must have fired.
 """
@@ -13,12 +13,12 @@ from schedpolicy.policy.objects.priority_classes import Classes
 
 
 def first_gate(policies: Sequence[Policy], namespace: str) -> str:
-    """The key of a binding, given the policies whose gates have fired."""
+    """Returns the key of the first binding among the policies whose gates have fired."""
     return min((binding_of(policy, namespace).key for policy in policies), default="")
 
 
 def recording_gate(pod: Pod, policies: Sequence[Policy], classes: Classes) -> str:
-    """For a new pod. One that is settled, and was called needlessly, may have fired only other gates."""
+    """Returns the key of the binding that records a new pod. A settled pod may have fired only other gates."""
     if len({binding_of(policy, pod.namespace).key for policy in policies}) > 1:
         policies = _uncompiled(pod, policies) or _unsettled(pod, policies, classes) or policies
     return first_gate(policies, pod.namespace)
