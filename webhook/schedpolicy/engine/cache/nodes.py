@@ -85,6 +85,7 @@ class Nodes:
         self._loads: Numbers = np.zeros(0)
         self._revisions: Numbers = np.zeros(0, np.int64)
         self._zone_orders: dict[str | None, Heap[Node]] = defaultdict(Heap)
+        self._heads: dict[str | None, tuple[object, Node]] = {}  # the first of each of those
         self._stale: DirtySet[Node] = DirtySet()
         self._memos: list[Memo[Any, Any]] = []
         self._masks: Memo[Hashable, Numbers] = self.memo(2048)
@@ -97,7 +98,7 @@ class Nodes:
     @property
     def favours_room(self) -> bool:
         """Whether the best node is likely to have room, and stays the best when others are filtered out."""
-        zones = self.by_zone()
+        zones = self.zone_heads()
         return not (self.pack or self.devices.offered or (None in zones and len(zones) > 1))
 
     def memo(self, limit: int) -> Memo[Any, Any]:
@@ -149,8 +150,10 @@ class Nodes:
                     del self._columns[column_key]
             if old is not ABSENT and (order := self._zone_orders.get(zone := old.labels.get(ZONE))):
                 order.discard(node)
-                if not order:
-                    del self._zone_orders[zone]
+                if order:
+                    self._heads[zone] = order.first()
+                else:
+                    del self._zone_orders[zone], self._heads[zone]
             node.info = info
             self.present[node.row], self.cordoned[node.row] = info is not ABSENT, info.cordoned
             if info.allocatable != old.allocatable:
@@ -261,8 +264,8 @@ class Nodes:
         """The first of these nodes by allocation, and then by name."""
         if self._stale:
             self._refresh()
-        if 0 < len(self._zone_orders) <= _FEW_ZONES:
-            _, head = min(map(Heap.first, self._zone_orders.values()))
+        if 0 < len(self._heads) <= _FEW_ZONES:
+            _, head = min(self._heads.values())
             if mask[head.row]:
                 return head
         rows = mask.nonzero()[0]
@@ -277,6 +280,12 @@ class Nodes:
         if self._stale:
             self._refresh()
         return self._zone_orders
+
+    def zone_heads(self) -> Mapping[str | None, tuple[object, Node]]:
+        """The `first` node of each zone, and under None of those in none, each after a key that sorts them."""
+        if self._stale:
+            self._refresh()
+        return self._heads
 
     def order_keys(self) -> list[Numbers]:
         """The order of `first` as columns to sort by, the most significant first."""
@@ -307,7 +316,9 @@ class Nodes:
             self._revisions[row] += 1
             if node.info is not ABSENT:
                 self._loads[row] = load = -node.load() if self.pack else node.load()
-                self._zone_orders[node.info.labels.get(ZONE)].set(node, (load, node.name))
+                order = self._zone_orders[zone := node.info.labels.get(ZONE)]
+                order.set(node, (load, node.name))
+                self._heads[zone] = order.first()
 
     def _grow(self) -> None:
         more = self.size // 8 + 8

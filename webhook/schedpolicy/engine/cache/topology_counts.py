@@ -5,7 +5,7 @@ other key is a *mark* that a pod brings along: a host port, a claim, a disk, a t
 the controller whose replica it is.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from itertools import chain, product
 from typing import Generic, TypeVar
@@ -14,7 +14,7 @@ import numpy as np
 
 from schedpolicy.api.selectors import Labels, Requirement
 from schedpolicy.engine.cache.nodes import Mask, Memo, Nodes, Numbers
-from schedpolicy.engine.cache.pods import OCCUPANCY_BITS, Node, Pod
+from schedpolicy.engine.cache.pods import OCCUPANCY_BITS, Node, Occupancy, Pod
 from schedpolicy.engine.objects.constraints import PodTerm, Selection
 from schedpolicy.engine.objects.volumes import NO_VOLUMES
 
@@ -22,6 +22,7 @@ T = TypeVar("T", bound=Hashable)
 
 Tally = dict[int, int]  # pods by `row << OCCUPANCY_BITS | occupancy`
 
+_OCCUPANCIES = tuple(map(int, Occupancy))
 _SPARE_SELECTIONS = 2048
 _INDEXED_LABEL_KEYS = 64
 _FEW_NAMESPACES, _FEW_PODS = 16, 100
@@ -74,11 +75,15 @@ class SelectorIndex(Generic[T]):
                 if not shelves:
                     del self._filed[home]
 
-    def candidates(self, namespace: str, labels: Labels) -> Iterator[T]:
+    def candidates(self, namespace: str, labels: Labels) -> list[T]:
+        """The items that could select a pod with these labels."""
+        found: list[T] = []
         for home in (namespace, None):
             if shelves := self._filed.get(home):
                 for shelf in (None, *labels, *labels.items()):
-                    yield from shelves.get(shelf, ())
+                    if shelf in shelves:
+                        found += shelves[shelf]
+        return found
 
 
 class TopologyCounts:
@@ -96,7 +101,10 @@ class TopologyCounts:
 
     def selects(self, selection: Selection, pod: Pod) -> bool:
         info = pod.info
-        return all(matcher.matches(info.namespace, info.labels, self.namespaces) for matcher in selection)
+        for matcher in selection:  # noqa: SIM110 (a generator takes twice as long)
+            if not matcher.matches(info.namespace, info.labels, self.namespaces):
+                return False
+        return True
 
     def keys_of(self, pod: Pod) -> list[Hashable]:
         """Every key under which the pod is counted."""
@@ -122,8 +130,8 @@ class TopologyCounts:
 
     def is_on(self, mark: Hashable, node: Node) -> bool:
         """Whether a pod with the mark is on the node, terminating or not."""
-        tally, row = self._tallies.get(mark, ()), node.row << OCCUPANCY_BITS
-        return any(row | 1 << bit in tally for bit in range(OCCUPANCY_BITS))
+        tally, row = self._tallies.get(mark, {}), node.row << OCCUPANCY_BITS
+        return not tally.keys().isdisjoint(map(row.__or__, _OCCUPANCIES))
 
     def repelling(self, pod: Pod) -> list[PodTerm]:
         """The terms of placed pods' required anti-affinity that select this pod."""
@@ -277,7 +285,9 @@ class TopologyCounts:
             del self._pods[pod.info.namespace][pod]
             if not self._pods[pod.info.namespace]:
                 del self._pods[pod.info.namespace]
-        for key, value in pod.info.labels.items() if self._by_label else ():
+        if not self._by_label:
+            return
+        for key, value in pod.info.labels.items():
             if (index := self._by_label.get(key)) is None:
                 continue
             if sign > 0:

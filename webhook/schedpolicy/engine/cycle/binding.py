@@ -43,7 +43,7 @@ class Binder:
         for pod in pods:
             self._state.advance(pod, ASSUMED)
         cycle = BindingCycle({pod: pod.node for pod in pods if pod.node}, gang)
-        self.mark_dirty()
+        self._dirty = bool(self._cycles)
         if not self._proceed(cycle, now):
             self._cycles.set(cycle, now + CYCLE_TIMEOUT)
 
@@ -55,13 +55,16 @@ class Binder:
         self.mark_dirty()
 
     def mark_dirty(self) -> None:
-        self._dirty = bool(self._cycles)
+        """Has the waiting cycles looked at again, since something has happened."""
+        self._dirty = True
 
     def is_binding(self, gang: Gang) -> bool:
         return any(cycle.gang is gang for cycle in self._cycles)
 
     def next_deadline(self) -> float | None:
-        return AT_ONCE if self._dirty else earliest([self._cycles.next(), self.undoing.next_deadline()])
+        if self._dirty and self._cycles:
+            return AT_ONCE
+        return earliest([self._cycles.next(), self.undoing.next_deadline()])
 
     def reconcile(self, now: float) -> None:
         self.undoing.reconcile(now)

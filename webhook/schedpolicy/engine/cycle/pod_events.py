@@ -75,8 +75,7 @@ class PodEventHandler:
             info = pod.info
         else:
             info = self._info(raw, ours, fault, pod)
-        if info.grouping.options:
-            info = self._resolved(info)
+        if info.grouping.opted_out or (pod and pod.info.grouping.opted_out):
             excused = info.grouping.is_excused and not deleted and stage is not IDLE
             self._set_outsider(meta["uid"], info.namespace, info.grouping if excused else UNGROUPED)
         if info.problem and (pod is None or pod.info.problem != info.problem):
@@ -159,7 +158,9 @@ class PodEventHandler:
             info = self._oversized.cut_down(raw["metadata"]["uid"], info)
         if known and known.stage in (ASSUMED, BOUND) and info.queue != known.info.queue:
             info = info._replace(queue=known.info.queue)  # or a new label would get it round its queue's max
-        return info.resolved(known.info.resolutions) if known and known.info.resolutions else info
+        if known and known.info.resolutions:
+            info = info.resolved(known.info.resolutions)
+        return self._resolved(info) if info.grouping.options else info
 
     def _remove(self, uid: str) -> None:
         if pod := self._cluster.pods.pop(uid, None):

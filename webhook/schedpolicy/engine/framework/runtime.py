@@ -41,11 +41,12 @@ class Pipeline:
             if not (plugin.static and self._run_once(plugin, pod, present)):
                 self.filters.append(plugin)
         self.allowed = passing(present, self.static)
-        # Nothing runs between the choice of a node and the bind, so there is nothing to undo.
-        self.is_plain = not (self.reservers or self.gates or self.binders)
-        self.needs_only_room = not (self.pre_filters or self.refusal or pod.info.constraints.anti_affinity) and all(
-            isinstance(plugin, NodeResourcesFit | InterPodAntiAffinity) for plugin in self.filters
-        )
+        # Only filters and scores have a say, so a placement leaves nothing to undo.
+        self.is_plain = not (self.refusal or self.pre_filters or self.reservers or self.gates or self.binders)
+
+    def score(self, pod: Pod) -> list[Numbers]:
+        """The columns of the plugins that prefer some nodes, the most significant first."""
+        return [column for plugin in self.scores if (column := plugin.score(pod)) is not None]
 
     def _run_once(self, plugin: Plugin, pod: Pod, present: Mask) -> bool:
         """False if the result cannot be kept, because the plugin says that more than a change to a node cures it."""
@@ -200,19 +201,22 @@ class Framework:
         return most
 
     def choose(self, pod: Pod, pipeline: Pipeline) -> Node | None:
-        """The best node that passes the filters. Raises `Refusal`.
+        """The best node that passes the filters of a plain pipeline. Raises `Refusal`.
 
-        The node that is best whatever its room usually has room, so that one is checked before all are filtered.
+        The node that is best whatever its room usually has room, so the room of all is checked only if it has not.
         """
-        nodes, scores = self.cluster.nodes, self.scores(pod)
-        if pipeline.needs_only_room and nodes.favours_room and not self.cluster.topology.repelling(pod):
-            node = self.best(pod, pipeline.allowed, scores)
+        mask, scores = pipeline.allowed, pipeline.score(pod)
+        for plugin in pipeline.filters:
+            if plugin is not self._resource_fit:
+                mask = passing(mask, plugin.filter(pod))
+        if self.cluster.nodes.favours_room:
+            node = self.best(pod, mask, scores)
             if node is None or node.has_room_for(pod.info.request):
                 return node
-        return self.best(pod, self.filter(pod)[0], scores)
+        return self.best(pod, passing(mask, self._resource_fit.filter(pod)), scores)
 
     def scores(self, pod: Pod) -> list[Numbers]:
-        return [scores for plugin in self.pipeline(pod).scores if (scores := plugin.score(pod)) is not None]
+        return self.pipeline(pod).score(pod)
 
     def best(self, pod: Pod, mask: Mask, scores: Iterable[Numbers] = ()) -> Node | None:
         """Each score keeps only its best nodes for the next, and the node order has the last word."""

@@ -107,12 +107,16 @@ class Usage:
         self.leaving: Amounts = {}
 
     def add(self, request: Request, sign: int, terminating: bool) -> None:
-        for ledger in (self.total, self.leaving) if terminating else (self.total,):
-            for name, amount in request:
-                if total := ledger.get(name, 0) + sign * amount:
-                    ledger[name] = total
-                else:
-                    ledger.pop(name, None)
+        total = self.total
+        for name, amount in request:
+            if used := total.get(name, 0) + sign * amount:
+                total[name] = used
+            else:
+                total.pop(name, None)
+        if terminating:
+            _add(self.leaving, {name: sign * amount for name, amount in request})
+            if not self.leaving.get(PODS):
+                self.leaving.clear()
 
     def include(self, other: "Usage") -> None:
         _add(self.total, other.total)

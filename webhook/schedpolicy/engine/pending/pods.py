@@ -166,21 +166,21 @@ class PendingPods:
     def _wake(self) -> None:
         if self._needs_cover():
             self._cluster.quota.refresh()
-        for wait in self._woken.drain() if self._woken else ():
-            self._activate(wait)
-        for queue in self._usage_changed.drain() if self._usage_changed else ():
-            self._waitlist.note_usage(queue)
-            for wait in self._waits(recheck(queue)):
-                if wait.outdated and wait.outdated():
-                    self._activate(wait)
-        freed = self._freed.drain() if self._freed else []
-        for wait in self._waits(Change.ROOM) if freed else ():
-            self._activate(wait)
-        if self._cover_changed:
-            freed += self._wake_for_cover()
-        for group in self._waitlist.note_freed(freed) if freed else ():
-            if group.entry:
-                self._activate(group.entry)
+        if self._woken:
+            self._activate_all(self._woken.drain())
+        if self._usage_changed:
+            for queue in self._usage_changed.drain():
+                self._waitlist.note_usage(queue)
+                self._activate_all(wait for wait in self._waits(recheck(queue)) if wait.outdated and wait.outdated())
+        if self._freed or self._cover_changed:
+            self._wake_for_room()
+
+    def _wake_for_room(self) -> None:
+        """Ends the waits for any freed room, and tells the Waitlist of the places for those with a hint."""
+        if freed := self._freed.drain():
+            self._activate_all(self._waits(Change.ROOM))
+        if freed := freed + self._wake_for_cover():
+            self._activate_all(group.entry for group in self._waitlist.note_freed(freed) if group.entry)
 
     def _wake_for_cover(self) -> list[FreedCapacity]:
         """Returns the places of the pods whose cover has changed, as some preemptor may now get their room."""
@@ -224,6 +224,10 @@ class PendingPods:
                 group.retried = unprompted
             self._activate(wait)
         self._next_retry = now + len(waits) / _REWORDINGS_PER_SECOND
+
+    def _activate_all(self, waits: Iterable[Wait]) -> None:
+        for wait in waits:
+            self._activate(wait)
 
     def _activate(self, wait: Wait) -> None:
         for group in wait.classes:
