@@ -4335,7 +4335,8 @@ spec:
   - name: v1alpha1
     served: true
     storage: true
-    subresources: {}
+    subresources:
+      status: {}
     additionalPrinterColumns:
     - name: Exempt
       type: boolean
@@ -4396,6 +4397,34 @@ spec:
                   type: object
                   properties: {}
                   x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            type: object
+            description: How this namespace's pods stand in their queues.
+            properties:
+              at:
+                type: string
+                format: date-time
+                description: When this was worked out.
+              queues:
+                type: array
+                description: The figures of the queues that its pods are in.
+                items:
+                  type: object
+                  properties: {}
+                  x-kubernetes-preserve-unknown-fields: true
+              waiting:
+                type: array
+                description: Its workloads with pending pods, each with its place in line and its forecast.
+                items:
+                  type: object
+                  properties: {}
+                  x-kubernetes-preserve-unknown-fields: true
+              notes:
+                type: array
+                description: What was left out, and why.
+                items:
+                  type: string
             x-kubernetes-preserve-unknown-fields: true
         required:
         - spec

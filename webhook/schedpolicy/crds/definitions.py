@@ -161,7 +161,7 @@ _SUMMARY = Resource(
     "ssum",
     "The controller's copy of what binds a namespace, from which its developers run explain and audit.",
     summary_schema.SPEC,
-    None,
+    summary_schema.STATUS,
     (_column("Exempt", ".spec.exempt", "boolean"),),
     namespaced=True,
 )
