@@ -13,6 +13,7 @@ from schedpolicy.engine.config import Config
 from schedpolicy.engine.decisions import Bind, Decision, PodRef
 from schedpolicy.engine.objects.requests import Request
 from schedpolicy.simulator.cluster import Key, Simulation, is_finished, key_of, merge
+from schedpolicy.workloads.job_backoff import JobBackoff
 
 MAX_SECONDS = 366 * 86_400
 MAX_EVICTIONS = 1_000  # of one pod
@@ -31,7 +32,11 @@ class Workload:
     arrives: int = 0
     runs: int | None = None  # how long each pod runs
     deadline: float | None = None  # when its Job is stopped
+    backoff: JobBackoff | None = None  # of a Job
     live: dict[Key, None] = field(default_factory=dict)
+
+    def is_running(self) -> bool:
+        return bool(self.live or (self.backoff and self.backoff.held))
 
 
 @dataclass(eq=False)
@@ -107,22 +112,41 @@ class TimedSimulation(Simulation):
         """Ends a victim's run. If it has a controller, another begins."""
         run, pod = self.runs[key][-1], self.objects["Pod"][key]
         run.evicted = True
+        if len(self.runs[key]) >= MAX_EVICTIONS:
+            self.stopped = f"the pod {'/'.join(key)} reached the limit of {MAX_EVICTIONS:,} evictions"
         if successor := self.successor(pod):
-            self._close(key)
-            self.remove("Pod", key)
-            self._create(successor, run.workload)
+            self._finish(key, "Failed", "Evicted")
+            self._follow(successor, run.workload)
         else:
             self.end(key, "Failed", "Evicted")
-        if len(self.runs[key]) > MAX_EVICTIONS:
-            self.stopped = f"the pod {'/'.join(key)} reached the limit of {MAX_EVICTIONS:,} evictions"
 
     def end(self, key: Key, phase: str, reason: str | None = None) -> None:
         """Ends a pod for good. Its workload's next pod, if there is one, takes its turn."""
         if self.runs[key][-1].ended is None:
-            workload = self._close(key).workload
-            self.patch("Pod", key, {"status": {"phase": phase, "reason": reason, "conditions": None}})
-            if following := next(workload.pods, None):
-                self._create(following, workload)
+            workload = self._finish(key, phase, reason)
+            self._follow(next(workload.pods, None), workload)
+
+    def _finish(self, key: Key, phase: str, reason: str | None) -> Workload:
+        workload = self._close(key).workload
+        pod = self.patch("Pod", key, {"status": {"phase": phase, "reason": reason, "conditions": None}})
+        if (backoff := workload.backoff) and phase == "Succeeded":
+            backoff.succeeded()
+        elif backoff:
+            self._at(
+                backoff.failed(pod, self.elapsed), lambda: bool(backoff.held), partial(self._follow, None, workload)
+            )
+        return workload
+
+    def _follow(self, pod: Json | None, workload: Workload) -> None:
+        """Creates a pod that follows one that has ended, once its Job's back-off allows."""
+        due = [pod] if pod else []
+        if workload.backoff:
+            workload.backoff.held += due
+            due = workload.backoff.release(self.elapsed)
+        for each in due:
+            if key_of(each) in self.objects["Pod"]:
+                self.remove("Pod", key_of(each))
+            self._create(each, workload)
 
     def grace(self, pod: Json) -> int:
         """How long a pod takes to stop at a deadline."""
@@ -153,12 +177,14 @@ class TimedSimulation(Simulation):
             # Microseconds apart, so that the earlier in the files is the older.
             created = format_timestamp(self.now - (len(together) - 1 - place) * 1e-6, micro=True)
             if workload.deadline is not None:
-                self._at(workload.deadline, partial(bool, workload.live), partial(self._stop, workload))
+                self._at(workload.deadline, workload.is_running, partial(self._stop, workload))
             for pod in islice(workload.pods, workload.parallelism):
                 self._create(pod | {"metadata": {"creationTimestamp": created} | pod["metadata"]}, workload)
 
     def _stop(self, workload: Workload) -> None:
         workload.pods = iter(())
+        if workload.backoff:
+            workload.backoff.held.clear()
         for key in workload.live:
             grace = 0 if self.runs[key][-1].bound is None else self.grace(self.objects["Pod"][key])
             self.end_at(key, (workload.deadline or 0) + grace, "Failed", "DeadlineExceeded")
