@@ -1,7 +1,6 @@
-"""Prediction, `audit` and start-up, each beside a floor or a peer from the same run. Every result is checked."""
+"""Prediction and start-up, each beside a floor or a peer from the same run. Every result is checked."""
 
 import argparse
-import json
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,6 @@ from benchmarks.scheduler import create_all
 from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, Json
 from schedpolicy.cli.sandbox import DEFAULT_VERSION
 from schedpolicy.controller.status import WRITERS
-from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.kube.client import Client
 from schedpolicy.kube.paths import path
 from schedpolicy.sandbox import cluster
@@ -135,31 +133,6 @@ def pod(index: int, namespaces: int) -> tuple[str, Json]:
     return path("Pod", f"team-{app % namespaces}"), {"metadata": metadata, "spec": {"containers": [container]}}
 
 
-def report_audit(scale: float) -> None:
-    count, pods = int(NAMESPACES * scale), int(PODS * scale)
-    with populated(count) as plane:
-        client = plane.client
-        for resource in RESOURCES.values():
-            client.create(path("CustomResourceDefinition"), resource.definition())
-        plane.supervisor.wait("the CRDs", lambda: client.get(POLICIES))
-        create_all(client, (pod(index, count) for index in range(pods)))
-        create_all(client, ((POLICIES, body) for body in policies(count)))
-        proposal = policy(
-            "proposal", namespaceSelector={}, rules={"schedulerNames": {"default": "other"}}, precedence=1
-        )
-
-        def audit(*flags: str) -> None:
-            command = [*COMMAND, "audit", f"--kubeconfig={plane.kubeconfig}", "-o", "json", *flags]
-            ran = subprocess.run(command, input=json.dumps(proposal), capture_output=True, text=True)
-            result = json.loads(ran.stdout)
-            if result["pods"] != pods or sum(finding["pods"] for finding in result["findings"]) < pods * 0.7:
-                raise SystemExit(f"audit missed pods: {ran.stderr}")
-
-        listing = timed(lambda: sum(1 for _ in client.items(path("Pod"))))
-        report(f"`audit` of {pods:,} pods, nearly all with findings", timed(audit), "only listing them", listing)
-        report("the same, `--with` one more policy", timed(lambda: audit("--with", "-")), "only listing them", listing)
-
-
 def report_startup() -> None:
     def typical(*command: str | Path) -> float:
         return median(timed(lambda: subprocess.run(command, capture_output=True, check=True)) for _ in range(11))
@@ -170,7 +143,7 @@ def report_startup() -> None:
 
 
 def main() -> None:
-    parts = ["startup", "prediction", "audit"]
+    parts = ["startup", "prediction"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks.analysis", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="default: all")
     parser.add_argument("--scale", type=float, default=1, help="a factor on the numbers of objects (default: 1)")
@@ -180,8 +153,6 @@ def main() -> None:
         report_startup()
     if "prediction" in args.only:
         report_prediction(args.scale)
-    if "audit" in args.only:
-        report_audit(args.scale)
 
 
 if __name__ == "__main__":

@@ -116,7 +116,7 @@ def _pods(name):
     yield pod("grouped", {"scheduling.x-k8s.io/pod-group": name})
     yield pod("volcano", annotations={"scheduling.k8s.io/group-name": name})
     for each in foreign_kinds():
-        owned = pod(f"{each.group.split('.')[0]}-{each.kind.lower()}")
+        owned = pod(f"{each.group.replace('.', '-')}-{each.kind.lower()}")
         owner = {"apiVersion": each.api_version, "kind": each.kind, "name": name, "uid": name, "controller": True}
         yield owned | {"metadata": owned["metadata"] | {"ownerReferences": [owner]}}
     yield pod("urgent", priorityClassName=name, requests={"cpu": "3"})

@@ -40,7 +40,10 @@ def bystander(release):
 
 def store_it(tenant, found):
     namespace = None if found["kind"] in (*CLUSTER_SCOPED, "VolumeAttachment") else tenant.namespace
-    return tenant.client.create(path(found["kind"], namespace, api_version=found["apiVersion"]), found)
+    stored = tenant.client.create(path(found["kind"], namespace, api_version=found["apiVersion"]), found)
+    if found["kind"] == "Node":  # it would never become ready
+        tenant.client.patch(path("Node", None, found["metadata"]["name"]), {"spec": {"taints": None}})
+    return stored
 
 
 def is_stored(tenant, found):
@@ -90,7 +93,10 @@ def test_a_claim_with_unreadable_parameters_costs_only_its_pod(release, bystande
     for number, parameters in enumerate(extremes.UNREADABLE):
         name = f"opaque-{number}"
         for found in extremes.everything(name, tenant.namespace, orjson.Fragment(parameters)):
-            if found["kind"] in (QUEUE, "DeviceClass", "ResourceClaim") or found["metadata"]["name"] == f"{name}-claim":
+            if (
+                found["kind"] in (QUEUE, "Node", "DeviceClass", "ResourceSlice", "ResourceClaim")
+                or found["metadata"]["name"] == f"{name}-claim"
+            ):
                 store_it(tenant, found)
         message = eventually(lambda name=name: scheduled_condition(tenant.get("Pod", f"{name}-claim")).get("message"))
         assert "parameters" in message

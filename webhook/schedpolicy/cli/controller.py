@@ -10,7 +10,7 @@ from schedpolicy.cli import options
 from schedpolicy.controller import process
 from schedpolicy.controller.gate_keeper import GateSettings
 from schedpolicy.kube import logs
-from schedpolicy.kube.client import Client
+from schedpolicy.simulator.team_reports import keep_team_reports
 from schedpolicy.tls.rotation import Plan
 
 MIN_LIFETIME = timedelta(seconds=10)
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.report_interval:
         raise UserError("--report-interval must be at least 1s; --no-reports turns reports off")
     logs.configure(args.log_level)
-    client = Client.connect(args.kubeconfig, args.context)
+    client = options.connect(args)
     namespace = args.namespace or client.namespace
     stopped = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -74,6 +74,7 @@ def run(args: argparse.Namespace) -> int:
         gates=GateSettings(args.webhook_configuration, args.max_gates, options.scope(args), options.platform(args)),
         report_seconds=None if args.no_reports else args.report_interval.total_seconds(),
         listen=args.listen,
+        jobs=[] if args.no_reports else [keep_team_reports],
     )
     process.run(client, settings, stopped)
     return 0

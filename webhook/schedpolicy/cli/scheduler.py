@@ -8,7 +8,6 @@ from schedpolicy.cli import options
 from schedpolicy.engine.config import NODE_ORDERS, Config
 from schedpolicy.engine.core import Engine
 from schedpolicy.kube import logs
-from schedpolicy.kube.client import Client
 from schedpolicy.scheduler import process
 from schedpolicy.scheduler.config import read_endpoints
 
@@ -64,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
     extenders = tuple(endpoint.extender for endpoint in endpoints)
     config = Config(args.scheduler_name, args.node_order, tuple(args.plugin), extenders, args.exempt_namespaces.entries)
     Engine(config)  # an unknown plugin should stop a standby now, not at its takeover
-    client = Client.connect(args.kubeconfig, args.context)
+    client = options.connect(args)
     namespace = args.lease_namespace or client.namespace
     settings = process.Settings(
         config, endpoints, namespace, args.lease_duration, args.listen, args.admit_volcano_pod_groups

@@ -86,7 +86,6 @@ def _serve(args: argparse.Namespace) -> None:
     from schedpolicy.admission.server import Server
     from schedpolicy.admission.webhook import Settings
     from schedpolicy.kube import logs
-    from schedpolicy.kube.client import Client
 
     try:
         if args.client_ca_file:
@@ -94,7 +93,7 @@ def _serve(args: argparse.Namespace) -> None:
     except OSError as error:
         raise UserError(f"--client-ca-file {args.client_ca_file}: {error.strerror}") from None
     logs.configure(args.log_level)
-    client = Client.connect(args.kubeconfig, args.context)
+    client = options.connect(args)
     settings = Settings(
         address=args.listen,
         workers=args.workers,

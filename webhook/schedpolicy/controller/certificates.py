@@ -15,8 +15,7 @@ from cryptography.x509 import Certificate
 from schedpolicy.api.gates import CACHE_FILL_SECONDS
 from schedpolicy.api.names import Json
 from schedpolicy.controller import metrics
-from schedpolicy.controller.watches import CONFIGURATIONS as CONFIGURATIONS
-from schedpolicy.controller.watches import Configurations
+from schedpolicy.controller.watches import CONFIGURATIONS, Configurations
 from schedpolicy.kube.client import STRATEGIC, ApiError, Client
 from schedpolicy.kube.handlers import ByKey, ObjectKey, Objects
 from schedpolicy.kube.paths import path

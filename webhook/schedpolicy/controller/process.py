@@ -7,14 +7,15 @@ watches --> status   (this thread)   each policy's conditions and counts
 
 import logging
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from schedpolicy.api.gates import LEASE
 from schedpolicy.controller import metrics
 from schedpolicy.controller.certificates import CertificateReconciler
 from schedpolicy.controller.gate_keeper import GateSettings
-from schedpolicy.controller.reports import keep_reports
+from schedpolicy.controller.reports import report_while_leading
 from schedpolicy.controller.status import StatusReconciler
 from schedpolicy.controller.watches import Configurations, Watches
 from schedpolicy.kube import health, logs
@@ -28,6 +29,9 @@ log = logging.getLogger(__name__)
 
 LEASE_SECONDS = 9
 PAUSE_SECONDS = 0.25
+RETRY_SECONDS = 5
+
+Job = Callable[[Client, Callable[[], bool]], None]  # works until the function says that the term is over
 
 
 class Settings(NamedTuple):
@@ -37,6 +41,7 @@ class Settings(NamedTuple):
     gates: GateSettings  # with the scope, the platform and the configurations' name
     report_seconds: float | None  # None turns reports off
     listen: tuple[str, int] | None
+    jobs: Sequence[Job] = ()  # more work for the leader, each in a thread of its own
 
 
 def run(client: Client, settings: Settings, stop: threading.Event) -> None:
@@ -59,9 +64,6 @@ def run(client: Client, settings: Settings, stop: threading.Event) -> None:
     def leading() -> bool:
         return lease.held and not stop.is_set()
 
-    if settings.report_seconds:
-        arguments = client, settings.gates.scope, settings.gates.platform, settings.report_seconds, leading
-        threading.Thread(target=keep_reports, args=arguments, name="reports", daemon=True).start()
     while not stop.wait(PAUSE_SECONDS):
         try:
             if leading():
@@ -79,12 +81,33 @@ def _lead(
     watches, ended = Watches(client), threading.Event()
 
     def leading() -> bool:
-        return held() and not ended.is_set()
+        if not held():  # once over, a term stays so, even if the Lease is won again before every thread has noticed
+            ended.set()
+        return not ended.is_set()
 
     try:
         reports = bool(settings.report_seconds)
         status = StatusReconciler(client, watches, configurations, settings.gates, recorder, leading, reports=reports)
+        jobs = list(settings.jobs)
+        if interval := settings.report_seconds:
+            scope, platform = settings.gates.scope, settings.gates.platform
+            jobs.append(
+                lambda *_: report_while_leading(client, watches, scope, platform, interval, leading, status.assess)
+            )
+        for job in jobs:
+            threading.Thread(target=_keep_at, args=(job, client, leading), daemon=True).start()
         status.run()
     finally:
         ended.set()
         watches.stop()
+
+
+def _keep_at(job: Job, client: Client, leading: Callable[[], bool]) -> None:
+    """Runs a job, and starts it again after an error for as long as the term lasts."""
+    while leading():
+        try:
+            job(client, leading)
+            return
+        except Exception:
+            log.exception("a job of the controller failed, and starts again from the cluster's state")
+            time.sleep(RETRY_SECONDS)

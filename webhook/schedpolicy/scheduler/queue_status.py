@@ -39,8 +39,7 @@ class QueueStatusWriter:
             self._syncs.add(None, None)
 
     async def _sync(self, _: None) -> None:
-        absent = dict.fromkeys(QueueStatus.OPTIONAL)
-        self._wanted = {name: absent | status.json() for name, status in self._statuses().items()}
+        self._wanted = {name: status.json() for name, status in self._statuses().items()}
         for name in self._wanted:
             self._figures.discard(name)
             if changed := self._changed(name):
@@ -48,17 +47,18 @@ class QueueStatusWriter:
 
     def _changed(self, name: str) -> set[str]:
         """Returns the fields in which the stored status differs from the wanted one."""
-        if not (stored := self._stored.by_name.get(name)):
+        if name not in self._stored.by_name or name not in self._wanted:
             return set()
-        return {field for field, value in self._wanted.get(name, {}).items() if stored.status.get(field) != value}
+        stored, wanted = self._stored.by_name[name].status, self._wanted[name]
+        return {field for field in stored.keys() | wanted.keys() if stored.get(field) != wanted.get(field)}
 
     async def _write(self, name: str) -> None:
         if not self._changed(name):
             return
-        stored = self._stored.by_name[name]
+        stored = self._stored.by_name[name].status
         # A merge patch keeps every key that it does not set to null.
-        status = {
-            field: dict.fromkeys(stored.status.get(field, ())) | value if isinstance(value, dict) else value
+        status = dict.fromkeys(stored) | {
+            field: dict.fromkeys(stored.get(field, ())) | value if isinstance(value, dict) else value
             for field, value in self._wanted[name].items()
         }
         try:
