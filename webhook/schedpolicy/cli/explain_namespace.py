@@ -7,6 +7,8 @@ from schedpolicy.cli.explain_gates import show_gates
 from schedpolicy.cli.output import counted, first_few, print_table, say
 from schedpolicy.policy.objects.patterns import listing
 
+_REACHED = ("by default", "on request")
+
 
 def show_namespace(facts: Json) -> None:
     name, policies = facts["namespace"], facts["policies"]
@@ -74,6 +76,6 @@ def _show_witness(witness: Json) -> None:
     if not witness["nodes"]:
         say("You may not list nodes." if witness["nodes"] is None else "The cluster has no nodes.")
         return
-    reachable = sum(len(group["nodes"]) for group in witness["nodes"] if group["reach"] != "never")
+    reachable = sum(len(group["nodes"]) for group in witness["nodes"] if group["reach"] in _REACHED)
     say(f"It can reach {reachable:,} of {counted(sum(len(group['nodes']) for group in witness['nodes']), 'node')}:")
     print_table(("REACH", "NODES", "WHY"), ((g["reach"], first_few(g["nodes"], 4), g["why"]) for g in witness["nodes"]))

@@ -92,7 +92,7 @@ class FutureNamespaces:
         texts: set[str] = set()
         variables.rewrite(templates, lambda _, text: texts.add(text) or text)  # type: ignore[func-returns-value]
         written = repr(templates)
-        targets = {taint.value for taint in self._pool.tainted}
+        targets = {taint.value for taint in self._pool.taints}
         targets.update(*(values for key, values in self._pool.labelled.items() if repr(key) in written))
         found: dict[str, set[str]] = {}
         for text in texts:

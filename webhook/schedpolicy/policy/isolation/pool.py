@@ -20,7 +20,8 @@ class Pool:
         self.all: NodeSet = (1 << len(self.nodes)) - 1
         self.labelled: defaultdict[str, defaultdict[str, NodeSet]] = defaultdict(lambda: defaultdict(int))
         # A lifecycle taint is soon gone, and no rule judges the platform's tolerations. No proof may rest on either.
-        self.tainted: defaultdict[Taint, NodeSet] = defaultdict(int)
+        self.tainted: defaultdict[tuple[str, str], NodeSet] = defaultdict(int)  # by key and effect
+        self.taints: defaultdict[Taint, NodeSet] = defaultdict(int)
         self._by_taints: defaultdict[tuple[Taint, ...], NodeSet] = defaultdict(int)
         self._matching: dict[Requirement, NodeSet] = {}
         for place, node in enumerate(self.nodes):
@@ -29,7 +30,8 @@ class Pool:
                 self.labelled[key][value] |= 1 << place
             for taint in node.taints:
                 if not is_lifecycle(taint) and not any(each.tolerates(taint) for each in platform.extra):
-                    self.tainted[taint] |= 1 << place
+                    self.tainted[taint.key, taint.effect] |= 1 << place
+                    self.taints[taint] |= 1 << place
 
     def matching(self, requirement: Requirement) -> NodeSet:
         """Returns the nodes that meet a label selector's requirement."""
