@@ -1,53 +1,46 @@
-# The cluster that ../adopting.md starts from: two annotated namespaces, and three workloads.
+# The cluster that ../adopting.md starts from. Its twelve pods fill two nodes of 6 CPUs, and none has a priority.
 apiVersion: v1
 kind: Namespace
-metadata:
-  name: payments
-  annotations:
-    scheduler.alpha.kubernetes.io/node-selector: pool=payments
-    scheduler.alpha.kubernetes.io/tolerationsWhitelist: '[{"key": "spot", "operator": "Exists"}]'
+metadata: {name: shop, labels: {env: production}}
 ---
 apiVersion: v1
 kind: Namespace
-metadata:
-  name: research
-  annotations:
-    scheduler.alpha.kubernetes.io/node-selector: pool=research
+metadata: {name: lab, labels: {env: development}}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: api, namespace: payments}
+metadata: {name: api, namespace: shop}
 spec:
-  replicas: 3
+  replicas: 4
   selector: {matchLabels: {app: api}}
   template:
     metadata: {labels: {app: api}}
     spec:
-      nodeSelector: {pool: payments}
-      containers: [{name: main, image: api}]
+      terminationGracePeriodSeconds: 0
+      nodeSelector: {pool: general}
+      containers: [{name: main, image: api, resources: {requests: {cpu: 1}}}]
 ---
-# Older than the whitelist, and tolerates every taint.
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: reports, namespace: payments}
+metadata: {name: checkout, namespace: shop}
 spec:
-  replicas: 2
-  strategy: {type: Recreate}
-  selector: {matchLabels: {app: reports}}
+  replicas: 4
+  selector: {matchLabels: {app: checkout}}
   template:
-    metadata: {labels: {app: reports}}
+    metadata: {labels: {app: checkout}}
     spec:
-      nodeSelector: {pool: payments}
-      tolerations: [{operator: Exists}]
-      containers: [{name: main, image: reports}]
+      terminationGracePeriodSeconds: 0
+      containers: [{name: main, image: checkout, resources: {requests: {cpu: 1}}}]
 ---
-# Older than the node selector, and runs anywhere.
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: notebook, namespace: research}
+metadata: {name: notebook, namespace: lab}
 spec:
+  replicas: 4
   selector: {matchLabels: {app: notebook}}
   template:
     metadata: {labels: {app: notebook}}
     spec:
-      containers: [{name: main, image: notebook}]
+      terminationGracePeriodSeconds: 0
+      tolerations: [{operator: Exists}]
+      containers: [{name: main, image: notebook, resources: {requests: {cpu: 1}}}]

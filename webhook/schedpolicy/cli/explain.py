@@ -50,7 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             topic.add_argument("name", nargs="?", type=options.namespace_name, metavar="NAME", help="default: as -n")
         elif name != "queues":
             topic.add_argument("name", metavar="KIND/NAME" if name == "workload" else "NAME")
-        options.add_namespace(topic, argparse.SUPPRESS if name == "queues" else "default: the context's namespace")
+        whose = "whose queues to show, if you may not list them all; " * (name == "queues")
+        options.add_namespace(topic, f"{whose}default: the context's namespace")
         add_output(topic)
         add_live_arguments(topic)
 
@@ -61,8 +62,9 @@ def run(args: argparse.Namespace) -> int:
     if args.topic == "namespace":
         facts, show = namespace.gather(cluster, args.name or home), show_namespace
     elif args.topic == "queues":
-        facts, show = queues.gather(cluster.client), show_queues
-        facts["forecast"] = Answers(cluster.client).for_queues()
+        facts, show = queues.gather(cluster.client, home), show_queues
+        answers = Answers(cluster.client, home)
+        facts |= {"devices": answers.devices(), "forecast": answers.for_queues()}
     elif args.topic == "node":
         facts, show = node.gather(cluster, args.name.removeprefix("node/")), show_node
     else:
@@ -73,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
             (facts, pods), show = workload.gather(cluster.client, kind or args.topic, home, name), show_workload
         else:
             raise UserError("name the workload with its kind, such as statefulset/db")
-        answers = Answers(cluster.client)
+        answers = Answers(cluster.client, home)
         facts |= {"cover": answers.cover(pods), "forecast": answers.for_pods(pods)}
     print_json(facts) if args.output == "json" else show(facts)
     return 0

@@ -39,15 +39,16 @@ class Totals:
         self.violations = Counter[PolicyId]()
         self._risks: Mapping[PolicyId, tuple[str, ...]] | None = None
 
-    def put(self, namespace: str, report: NamespaceReport | None) -> None:
-        """Takes a namespace's new report, or with None forgets its last."""
+    def put(self, namespace: str, report: NamespaceReport | None) -> bool:
+        """Takes a namespace's new report, or with None forgets its last. Returns whether its risks have changed."""
         if before := self.reports.pop(namespace, None):
             self.violations -= before.violations
         if report:
             self.reports[namespace] = report
             self.violations.update(report.violations)
-        if not (before and report and (before.risks, before.ranks) == (report.risks, report.ranks)):
-            self._risks = None
+        changed = not (before and report and (before.risks, before.ranks) == (report.risks, report.ranks))
+        self._risks = None if changed else self._risks
+        return changed
 
     def risks(self) -> Mapping[PolicyId, tuple[str, ...]]:
         if self._risks is None:

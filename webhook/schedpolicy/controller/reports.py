@@ -99,6 +99,7 @@ class Reporter:
         self._due: dict[str, float] = {}  # when each of the others is judged again
         self._scans: dict[str, _Scan] = {}
         self._awaited: dict[PolicyId, set[str]] = {}
+        self._risks_changed: dict[str, float] = {}  # when each namespace's last did
         self._totals, self._nodes = Totals(), EmptyNodes()
 
     @property
@@ -142,8 +143,7 @@ class Reporter:
             log.warning("cannot report on a namespace", extra=fields, exc_info=not isinstance(error, ApiError))
             self._due[name] = time.monotonic() + RETRY_SECONDS
             return True
-        self._totals.put(name, scan.work.result)
-        self._due.setdefault(name, time.monotonic() + self._interval)
+        self._finish(name, scan.work.result)
         for names in scan.awaited_by:
             names.discard(name)
         return True
@@ -168,6 +168,15 @@ class Reporter:
             self._scans.popitem()[1].work.cancel()
         metrics.VIOLATIONS.values = metrics.PENDING_NAMESPACES.values = {}
 
+    def _finish(self, name: str, report: NamespaceReport) -> None:
+        """Keeps a report. One with risks is made again soon, and ever less often, since a pipeline may await a cure."""
+        now, delay = time.monotonic(), self._interval
+        if self._totals.put(name, report) or name not in self._risks_changed:
+            self._risks_changed[name] = now
+        if report.risks or report.ranks.laggards:
+            delay = min(delay, max(RETRY_SECONDS, now - self._risks_changed[name]))
+        self._due.setdefault(name, now + delay)
+
     def _observe_namespace(self, change: StoreChange) -> None:
         name = change.id.name
         if self._is_active(name):
@@ -175,6 +184,7 @@ class Reporter:
             return
         self._stale.pop(name, None)
         self._due.pop(name, None)
+        self._risks_changed.pop(name, None)
         self._totals.put(name, None)
         if scan := self._scans.pop(name, None):
             scan.work.cancel()

@@ -143,7 +143,7 @@ def evaluate(
         else:
             results += (_evaluate_new(each, home, world, limits.of(home)) for each in judged[manifest])
     skipped = sorted({m.kind for m in manifests if not (m in judged or bears_on_admission(m) or is_limit_range(m))})
-    left_out = list(filter(None, map(loose_settings, manifests)))
+    left_out = list(filter(None, (loose_settings(m) for m in manifests if not is_judged_alone(m, world))))
     unread = unknown if labels is None and _reads_namespace_labels(world) else []
     return Report(results, skipped, left_out, malformed, unread)
 

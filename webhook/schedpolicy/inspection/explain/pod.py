@@ -5,16 +5,15 @@ from collections.abc import Iterator
 
 from schedpolicy.admission.answers import UPDATE_DENIED_REASON
 from schedpolicy.api.errors import UserError
-from schedpolicy.api.names import DEFAULTED_ANNOTATION, QUEUE, QUEUE_LABEL, ROOT_QUEUE, Json
+from schedpolicy.api.names import DEFAULTED_ANNOTATION, QUEUE_LABEL, Json
 from schedpolicy.api.owners import controller_of
-from schedpolicy.api.queue_tree import QueueTree
 from schedpolicy.api.syntax import NAME, quote
 from schedpolicy.api.taints import Toleration
 from schedpolicy.engine.objects.errors import UNREADABLE
 from schedpolicy.engine.objects.pod_info import read_pod
 from schedpolicy.inspection import live
 from schedpolicy.inspection.audit import exception_facts
-from schedpolicy.inspection.explain.queues import discreet, queue_facts
+from schedpolicy.inspection.explain.queues import queue_path
 from schedpolicy.inspection.world import World
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import path
@@ -107,7 +106,7 @@ def _scheduling(found: Json, running: Running, client: Client) -> Json:
         "scheduler": None if pod.node_name else pod.scheduler,
         "priorityClass": pod.priority_class,
         "priority": pod.priority,
-        "queues": list(queue_path(client, queue_of(found))),
+        "queues": list(queue_path(client, queue_of(found), pod.namespace)),
         "constraints": pool(pod),
         "deadlineSeconds": pod.deadline,
         "evictionBlockers": list(pod.blockers),
@@ -123,24 +122,6 @@ def queue_of(found: Json) -> str | None:
         return read_pod(found, ours=True).queue or None
     except UNREADABLE:
         return found["metadata"].get("labels", {}).get(QUEUE_LABEL) or None
-
-
-def queue_path(client: Client, name: str | None) -> Iterator[Json]:
-    """The pod's queue and its ancestors."""
-    listed = live.items_if_permitted(client, QUEUE) if name else None
-    queues = {found["metadata"]["name"]: queue_facts(found) for found in listed or ()}
-    if name is None or name not in queues:
-        if name and name != ROOT_QUEUE:
-            yield {"name": name, "problem": "you may not read it" if listed is None else "it does not exist"}
-        return
-    # Listed first, the pod's queue has any cycle above it cut only after the whole round.
-    tree = QueueTree({name: None} | {each: queue["parent"] for each, queue in queues.items()})
-    for each in filter(queues.__contains__, tree.path(name)):
-        yield discreet(queues[each], client)
-        if each in tree.orphans or each in tree.cycles:
-            problem = "it does not exist" if each in tree.orphans else "it is in a cycle"
-            yield {"name": queues[each]["parent"], "problem": problem}
-            return
 
 
 def _count_nodes(found: Json, running: Running, client: Client) -> Json | None:

@@ -11,9 +11,11 @@ from schedpolicy.api.selectors import Selector
 from schedpolicy.api.syntax import NAME, quote
 from schedpolicy.inspection import live
 from schedpolicy.inspection.explain.kinds import find_kind, kind_in
-from schedpolicy.inspection.explain.pod import event_facts, outcome, queue_of, queue_path
+from schedpolicy.inspection.explain.pod import event_facts, outcome, queue_of
+from schedpolicy.inspection.explain.queues import queue_path
 from schedpolicy.inspection.findings import Workload
 from schedpolicy.kube.client import ApiError, Client
+from schedpolicy.workloads import job_backoff
 from schedpolicy.workloads.built_in import is_workload
 from schedpolicy.workloads.registry import templates_in
 
@@ -47,8 +49,8 @@ def gather(client: Client, word: str, namespace: str, name: str) -> tuple[Json, 
         "namespace": namespace,
         "name": name,
         "pods": None if listed is None else dict(sorted(Counter(map(_state, pods)).items())),
-        "problems": list(dict.fromkeys(_problems(client, family, pods))),
-        "queues": list(queue_path(client, queue_of(newest) if newest else written and str(written))),
+        "problems": list(dict.fromkeys(_problems(client, family, None if listed is None else pods))),
+        "queues": list(queue_path(client, queue_of(newest) if newest else written and str(written), namespace)),
         "waits": [{"pods": names, "outcome": list(lines)} for lines, names in waits.items()],
     }
     return facts, pods
@@ -105,7 +107,7 @@ def _state(pod: Json) -> str:
     return "starting" if phase == "pending" and pod["spec"].get("nodeName") else phase
 
 
-def _problems(client: Client, family: _Family, pods: list[Json]) -> Iterator[str]:
+def _problems(client: Client, family: _Family, pods: list[Json] | None) -> Iterator[str]:
     """Why pods are missing: from the workload's conditions, and from the last failure of a controller in its family."""
     workload = family.workload
     match workload:
@@ -113,10 +115,12 @@ def _problems(client: Client, family: _Family, pods: list[Json]) -> Iterator[str
             for condition in (each for each in conditions if isinstance(each, dict)):
                 if condition.get("type") in _TROUBLE and condition.get("status") == "True":
                     yield f"{condition.get('reason') or condition['type']}: {condition.get('message', '')}"
-    newest = max((pod["metadata"]["creationTimestamp"] for pod in pods), default="")
+    newest = max((pod["metadata"]["creationTimestamp"] for pod in pods or ()), default="")
     namespace = workload["metadata"]["namespace"]
     failures = live.items_if_permitted(client, "Event", namespace, fieldSelector="reason=FailedCreate") or ()
     own = (event_facts(each) for each in failures if family.has_reference(each["involvedObject"]))
     last = max(own, key=lambda event: event["time"], default=None)
     if last and last["time"] > newest:
         yield f"FailedCreate: {last['message']}"
+    elif pods is not None and workload["kind"] == "Job" and is_workload(workload):
+        yield from filter(None, [job_backoff.explanation(workload, pods)])
