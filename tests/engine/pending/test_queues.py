@@ -80,7 +80,7 @@ def test_a_queue_named_like_a_namespace_is_unrelated():
 def test_a_pod_that_cannot_be_placed_lifts_nothing_but_shows_in_the_status():
     world = World(queue("a", offset=5), queue("b")).pod("huge", 99, queue="a", priority=50)
     world.pod("low", queue="a", priority=1).pod("middle", queue="b", priority=10)
-    assert world.run().engine.queue_statuses()["a"] == (55, {}, 2)
+    assert world.run().engine.queue_statuses()["a"][:3] == (55, {}, 2)
     assert world.order() == ["middle", "low"]
 
 
@@ -92,7 +92,8 @@ def test_the_status_takes_in_the_queues_below():
         "next", 9, queue="inner", priority=7
     )
     usage = {"cpu": "1500m", "memory": "1Gi", "pods": "1"}
-    assert world.run().engine.queue_statuses() == {"outer": (3, usage, 1), "inner": (2, usage, 1), "idle": (3, {}, 0)}
+    figures = {name: status[:3] for name, status in world.run().engine.queue_statuses().items()}
+    assert figures == {"outer": (3, usage, 1), "inner": (2, usage, 1), "idle": (3, {}, 0)}
 
 
 def test_max_holds_at_every_level_until_a_terminating_pod_is_gone():

@@ -118,7 +118,12 @@ def test_a_mere_priority_still_keeps_budgets():
     [
         ({"owner": "DaemonSet/agent"}, True, "the DaemonSet pod main/squatter"),
         ({"annotations": {"kubernetes.io/config.mirror": "1"}}, True, "the mirror pod main/squatter"),
-        ({"priority": 2_000_000_000}, False, "the system-critical pod main/squatter"),
+        ({"priority": 2_000_000_000}, True, "the system-priority pod main/squatter"),
+        (
+            {"priority": 2_000_000_000, "namespace": "kube-system"},
+            False,
+            "the system-critical pod kube-system/squatter",
+        ),
     ],
 )
 def test_only_a_critical_pod_is_shielded_from_a_reclaim(shield, reclaimed, named):

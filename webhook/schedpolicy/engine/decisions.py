@@ -44,6 +44,7 @@ class Patch(NamedTuple):
     name: str
     body: Json
     subresource: str = ""  # such as `status`
+    create: bool = False  # the body is a new object, and it is no error if one of that name exists
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -170,24 +171,20 @@ class InternalError:
 Decision = Prepare | Bind | Unschedulable | Nominate | Evict | Ask | Invalid | InternalError
 
 
-class _QueueStatus(NamedTuple):
+class QueueStatus(NamedTuple):
+    """A queue's figures, with those of the queues below it."""
+
     priority: int
     usage: Mapping[str, str]
     pending_pods: int
-
-
-class QueueStatus(_QueueStatus):
-    """A queue's figures, with those of the queues below it."""
-
-    # These are outside the tuple, which programs unpack into three.
     borrowed: Mapping[str, str] | None = None  # under quota sharing: the usage that its guarantee does not cover
     reservation: Mapping[str, str] | None = None  # as in the queue's status
-
+    counted_at: float = 0.0  # the time of the next two
     resource_hours: Mapping[str, float] | None = None  # used so far, with CPU in cores and memory in GiB
     borrowed_hours: Mapping[str, float] | None = None  # likewise but decayed, under a parent with a usageHalfLife
-    counted_at: float = 0.0  # the time of those two
 
-    OPTIONAL = ("borrowed", "reservation", "resourceHours", "borrowedHours", "countedAt")  # `json` may leave these out
+    # The fields that `json` may leave out.
+    OPTIONAL = ("borrowed", "reservation", "resourceHours", "borrowedHours", "countedAt")  # type: ignore[misc]
 
     def json(self) -> Json:
         """The fields of the SchedulingQueue's status."""

@@ -12,7 +12,7 @@ import numpy as np
 from schedpolicy.engine.cache.counters import Codes
 from schedpolicy.engine.cache.nodes import Numbers
 from schedpolicy.engine.cache.pods import Pod
-from schedpolicy.engine.cache.queues import Cover, Queue
+from schedpolicy.engine.cache.queues import Cover, Queue, seen_through
 from schedpolicy.engine.dirty import DirtySet
 
 _FEW = 24  # up to here, each band is its own sample
@@ -29,9 +29,42 @@ class PriorityBand(NamedTuple):
 
 
 def band_of(pod: Pod) -> PriorityBand:
-    """An implicit queue has no offset, fence or guarantee, so its pods rank as if they were in root."""
+    """The pod's band. An implicit queue has no offset, fence or guarantee, so all of them share their bands."""
     queue = pod.queue
     return PriorityBand(queue if queue.name else queue.path[-1], pod.info.priority, pod.cover, pod.info.shield)
+
+
+class VictimView(NamedTuple):
+    """A band as it looks from the lowest queue that it has in common with a preemptor.
+
+    The laws read a victim only through this, so bands with equal views are judged alike.
+    """
+
+    priority: int  # of its pods, as the common queue sees it
+    unit_priority: int  # likewise, of their units
+    importance: tuple[int, int]  # of their units, as root sees it and then as it would without fences
+    covered_below: bool  # a queue below the common one covers it
+    covered_by: Queue | None  # or else the common queue does, or this one above it
+    under_quota: bool  # it requests something that a guarantee lists
+    tree: Queue | None  # the topmost queue of those with which it shares by quota
+    shield: str
+
+
+def view_of(band: PriorityBand, common: Queue) -> VictimView:
+    """The band's view. A terminating pod, or one for which room is only saved up, is covered by nobody."""
+    by, priority, under_quota = band.cover or Cover(None, band.priority)
+    path = band.queue.path
+    below, all_but_root = path[: path.index(common)], path[:-1]
+    return VictimView(
+        seen_through(below, band.priority),
+        seen_through(below, priority),
+        (seen_through(all_but_root, priority), priority + sum(queue.spec.offset for queue in all_but_root)),
+        by in below,
+        None if by in below else by,
+        under_quota,
+        band.queue.quota,
+        band.shield,
+    )
 
 
 class Samples(NamedTuple):
@@ -40,6 +73,8 @@ class Samples(NamedTuple):
 
 
 class Bands(Codes[PriorityBand]):
+    """Gives each band in use a code, and keeps its `VictimView` from each of its ancestors as a number."""
+
     def __init__(self) -> None:
         super().__init__()
         # By depth below root, and by code: the `id` of the band's ancestor there, and how the band looks from it.
@@ -62,13 +97,13 @@ class Bands(Codes[PriorityBand]):
         return gone
 
     def reshape(self) -> None:
-        """The queues have changed."""
+        """Works the views out again, since the queues have changed."""
         self._known_looks.clear()
         self._latest.clear()
         self._unfiled.mark_all(self.values)
 
     def samples(self, queues: Collection[Queue]) -> Samples:
-        """For a preemptor whose pods are in these queues."""
+        """One band of each sort that a preemptor can tell apart, if its pods are in these queues."""
         if (key := tuple(queues)) not in self._latest:
             codes = np.fromiter(self.values, np.intp, len(self.values))
             firsts = places = np.arange(len(codes))
@@ -96,19 +131,8 @@ class Bands(Codes[PriorityBand]):
             band, known = self.values[code], self._known_looks
             self._ancestors[:, code] = 0
             for depth, ancestor in enumerate(band.queue.path[::-1][:_DEPTH]):
-                look = _look(band, ancestor) if len(band.queue.path) <= _DEPTH else band
+                look = view_of(band, ancestor) if len(band.queue.path) <= _DEPTH else band
                 self._ancestors[depth, code], self._looks[depth, code] = (
                     id(ancestor),
                     known.setdefault(look, len(known)),
                 )
-
-
-def _look(band: PriorityBand, common: Queue) -> Hashable:
-    """All that the laws read of a band, when this is the lowest queue that it has in common with the preemptor."""
-    by, priority, under_quota = band.cover or Cover(None, band.priority)
-    below = band.queue.path[: band.queue.path.index(common)]
-    own, of_unit = band.priority, priority
-    for queue in below:
-        own, of_unit = queue.shows(own), queue.shows(of_unit)
-    unfenced = priority + sum(queue.spec.offset for queue in below)
-    return own, of_unit, unfenced, by in below or by, under_quota, band.shield

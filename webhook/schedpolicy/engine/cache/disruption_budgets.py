@@ -29,12 +29,12 @@ class Budgets:
         self._by_namespace: dict[str, dict[str, Budget]] = {}
 
     def covering(self, pod: Pod) -> list[Budget]:
-        """The Eviction API consults no budget for a pod in the phase Pending."""
+        """The budgets that select the pod. The Eviction API consults none for a pod in the phase Pending."""
         budgets = self._by_namespace.get(pod.info.namespace) if pod.started else None
         return [each for each in budgets.values() if each.selector.matches(pod.info.labels)] if budgets else []
 
     def update(self, namespace: str, name: str, raw: Json | None) -> Budget | None:
-        """Returns the budget, if it may now allow an eviction that it did not."""
+        """Takes in a budget, or its deletion. Returns it if it may now allow an eviction that it did not."""
         if raw is None:
             removed = self._by_namespace.get(namespace, {}).pop(name, None)
             if not self._by_namespace.get(namespace):

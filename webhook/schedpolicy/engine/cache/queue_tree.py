@@ -1,7 +1,6 @@
 """The queues as a tree, with the pods counted in it."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -12,10 +11,9 @@ from schedpolicy.engine.cache.counters import enrol
 from schedpolicy.engine.cache.pods import LEAVING, LINGERING, RESERVED, SAVED, Pod
 from schedpolicy.engine.cache.queues import Application, Queue, QueueKey
 from schedpolicy.engine.cache.quota import guarantees
-from schedpolicy.engine.decisions import QueueStatus
 from schedpolicy.engine.dirty import DirtySet, Feed
 from schedpolicy.engine.objects.queue_spec import PLAIN, QueueSpec
-from schedpolicy.engine.objects.requests import Amounts, Usage, quantities, quantity, total_of
+from schedpolicy.engine.objects.requests import Usage, quantity, total_of
 
 _APART = LINGERING | SAVED | RESERVED
 
@@ -44,6 +42,12 @@ class Reshaping(NamedTuple):
 
 
 class Queues:
+    """Owns every queue and application, and what their pods use.
+
+    A queue exists while it is declared or has a pod. Its `usage` is always the sum of the `own` of the queues at or
+    below it. An edit to a SchedulingQueue takes effect in `settle`.
+    """
+
     def __init__(self) -> None:
         self.root = Queue("", ROOT_QUEUE)
         self.unsettled = True  # a SchedulingQueue has changed since `settle`
@@ -73,7 +77,7 @@ class Queues:
         return self._queues.get(("", name), self.root).auto_gangs
 
     def update(self, name: str, raw: Json | None) -> None:
-        """Raises ValueError, after which the queue's pods wait."""
+        """Takes in a SchedulingQueue, or its deletion. Raises ValueError, after which the queue's pods wait."""
         if raw is None:
             self._written.pop(name, None)
             self._specs.pop(name, None)
@@ -89,13 +93,9 @@ class Queues:
             self.unsettled = True
 
     def set_aliases(self, aliases: Mapping[str, str]) -> None:
-        """Makes a guarantee or a max of each of these extended resources one of the DeviceClass resource beside it."""
+        """Gives the pairs of names that mean one device. A pod requests both, so a guarantee of one is of both."""
         if aliases != self._aliases:
             self._aliases, self.unsettled = dict(aliases), True
-
-    def both_spellings(self, amounts: Amounts) -> Amounts:
-        """The amounts, with the figure of each DeviceClass also under the extended resource that it serves."""
-        return amounts | {name: amounts[alias] for name, alias in self._aliases.items() if alias in amounts}
 
     def find(self, key: QueueKey) -> Queue | None:
         return self._queues.get(key)
@@ -117,7 +117,7 @@ class Queues:
             if queue.pods or queue.own.total
         }
         tree = QueueTree({name: spec and spec.parent for name, spec in self._specs.items()})
-        specs = {name: spec.respelt(self._aliases) for name, spec in self._specs.items() if spec}
+        specs = {name: spec.mirrored(self._aliases) for name, spec in self._specs.items() if spec}
         for name in self._specs:
             self._queue("", name)
         self.uncounted.mark_all(self._queues if self._specs else ())
@@ -204,7 +204,7 @@ class Queues:
         return None
 
     def priorities(self) -> dict[Queue, int]:
-        """Of the queues with pending pods, placeable or not."""
+        """The priority of each queue that has pending pods, placeable or not."""
         highest: dict[Queue, int] = {}
         for queue in self._queues.values():
             if queue.pending:
@@ -213,16 +213,6 @@ class Queues:
                     priority = each.shows(priority)
                     highest[each] = max(priority, highest.get(each, priority))
         return highest
-
-    def statuses(self, implicit: bool) -> dict[Queue, QueueStatus]:
-        priorities, pending = self.priorities(), Counter[Queue]()
-        for queue in priorities:
-            pending.update(dict.fromkeys(queue.path, queue.pending.total()))
-        return {
-            queue: QueueStatus(priorities.get(queue, queue.spec.offset), quantities(queue.usage.total), pending[queue])
-            for queue in self._queues.values()
-            if implicit or queue.name in self._specs
-        }
 
     @staticmethod
     def _charge_apart(pod: Pod, sign: int) -> None:
@@ -252,7 +242,7 @@ class Queues:
 
 
 def _to_own_pods(queue: Queue) -> object:
-    """The topmost queue under quota covers nobody, so of its guarantee only the resources' names matter."""
+    """All that the queue's own pods go by. The topmost queue covers nobody, so only its guarantee's names matter."""
     return queue.missing, [
         (each, each.spec, each.quota and (set(each.guarantee) if each.quota is each else each.guarantee))
         for each in queue.path
@@ -260,7 +250,7 @@ def _to_own_pods(queue: Queue) -> object:
 
 
 def _to_others(queue: Queue) -> object:
-    """A change of cover is announced for each pod."""
+    """All that other queues' preemptors go by, apart from cover, whose changes are announced for each pod."""
     return (
         queue.quota,
         queue.min_runtime,

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from schedpolicy.engine.objects.queue_spec import PLAIN
@@ -79,6 +79,23 @@ class Queue:
 
     def __repr__(self) -> str:
         return self.name or f"({self.namespace})"
+
+
+def common_queue(queue: Queue, other: Queue) -> Queue:
+    """The lowest queue that has both at or below it."""
+    return next(each for each in queue.path if each in other.path)
+
+
+def below_common(queue: Queue, other: Queue) -> list[Queue]:
+    """A queue and its ancestors, up to but without the lowest one that it has in common with the other."""
+    return [each for each in queue.path if each not in other.path]
+
+
+def seen_through(queues: Iterable[Queue], priority: int) -> int:
+    """A priority as it comes out of these queues: offsets are added on the way up, and a fence shows only its own."""
+    for queue in queues:
+        priority = queue.shows(priority)
+    return priority
 
 
 class Cover(NamedTuple):

@@ -15,7 +15,10 @@ from schedpolicy.engine.dirty import DirtySet
 
 
 class VictimIndex:
-    """Its columns are by slot. They are brought up to date only when a pod does not fit: call `refresh` first."""
+    """Gives a slot to each pod that could be a victim, and keeps the facts that a search needs in columns by slot.
+
+    A new pod gets its slot only when some pod does not fit, so call `refresh` before reading a column.
+    """
 
     def __init__(self) -> None:
         self._bands = Bands()
@@ -24,7 +27,7 @@ class VictimIndex:
         self.codes: Numbers = np.zeros(0, np.intp)
         self.rows: Numbers = np.zeros(0, np.intp)
         self.apps: Numbers = np.zeros(0, np.int64)  # the `id` of each pod's application
-        self.awkward: Numbers = np.zeros(0, np.bool_)  # it may take a gang with it, or takes long to terminate
+        self.costly_to_evict: Numbers = np.zeros(0, np.bool_)  # it is in a gang, or slow to terminate
         self.since: Numbers = np.zeros(0)
         self.ends: Numbers = np.zeros(0)  # infinity where the end is unknown, and NaN where the pod is not finite
         self._pods: list[Pod | None] = []
@@ -66,7 +69,7 @@ class VictimIndex:
         return np.array([*(values.get(band, -1) for band in bands), -1]).take(by_code).take(self.codes)
 
     def where(self, test: Callable[[PriorityBand], object], queues: Collection[Queue]) -> Mask:
-        """By slot. The test may tell bands apart only as the laws do, for a preemptor in these queues."""
+        """The slots whose band passes the test. It may read only the band's view from a preemptor in these queues."""
         return self.by_slot({band: 0 for band in self.samples(queues) if test(band)}, queues) >= 0
 
     def pods(self, slots: Numbers) -> list[Pod]:
@@ -93,7 +96,7 @@ class VictimIndex:
         self.codes[slots] = [codes[band] for band in bands]
         self.rows[slots] = [pod.node.row if pod.node else 0 for pod in pods]
         self.apps[slots] = [id(pod.app) for pod in pods]
-        self.awkward[slots] = [pod.gang is not None or pod.info.grace > MAX_GRACE_SECONDS for pod in pods]
+        self.costly_to_evict[slots] = [pod.gang is not None or pod.info.grace > MAX_GRACE_SECONDS for pod in pods]
         self.since[slots] = [pod.since for pod in pods]
         self.ends[slots] = [pod.end if pod.info.finite else np.nan for pod in pods]
         for resource, column in self._requests.items():
@@ -109,7 +112,7 @@ class VictimIndex:
         self._spare_slots += reversed(range(len(self._pods), len(self._pods) + more))
         self._pods += [None] * more
         self.codes, self.rows = np.pad(self.codes, (0, more)), np.pad(self.rows, (0, more))
-        self.apps, self.awkward = np.pad(self.apps, (0, more)), np.pad(self.awkward, (0, more))
+        self.apps, self.costly_to_evict = np.pad(self.apps, (0, more)), np.pad(self.costly_to_evict, (0, more))
         self.since, self.ends = np.pad(self.since, (0, more)), np.pad(self.ends, (0, more))
         self._requests = {resource: np.pad(column, (0, more)) for resource, column in self._requests.items()}
 

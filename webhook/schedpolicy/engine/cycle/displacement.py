@@ -11,7 +11,11 @@ from schedpolicy.engine.preemption.laws import Preemptor, keeps_guarantee
 
 
 class Displacement:
-    """They are lifted while the attempt looks for room, and then put back. Each finds out in its own next attempt."""
+    """The pods whose kept room one try may use.
+
+    They are lifted while it looks for room, and then put back, even where that promises a node's room twice. Each
+    finds out in its own next attempt that it has lost its place.
+    """
 
     def __init__(self, placer: Placer) -> None:
         self.nominees: list[Pod] = []
@@ -37,7 +41,7 @@ class Displacement:
         if since := min((pod.since for pod in pods if pod.nominated), default=0.0):
             # These were planned around its room, but may overlap with pods that have yet to end.
             self._juniors = [pod for each in reservations if each not in self.reservations for pod in each.pods]
-            for band, others in nominated.items() if preemptor.is_covered else ():
+            for band, others in nominated.items():
                 if not preemptor.outranks(band) and preemptor.is_safe_from(band.queue):
                     self._juniors += [pod for pod in others if pod.nominated and pod.since > since]
         return self
@@ -51,7 +55,7 @@ class Displacement:
         self._spots += [self._trial.lift(pod) for each in self.reservations for pod in each.pods if pod.node]
 
     def restore(self, placed: list[Pod], later: bool = False) -> bool:
-        """Returns whether the placed pods are within every max, now or once the terminating pods are gone."""
+        """Puts the lifted back. Returns whether the placed pods are within every max, now or looking ahead."""
         if not self._spots:
             return True
         keep_max = set(self._keep_max)
@@ -65,7 +69,7 @@ class Displacement:
         return within
 
     def _could_evict(self, preemptor: Preemptor, pods: list[Pod]) -> bool:
-        """Were they running."""
+        """Whether the preemptor could evict these pods if they were already running."""
         cover = self._trial.cluster.quota.would_cover(pods)
         bands = {band_of(pod)._replace(cover=cover) for pod in pods}
         guarded = (queue for band in bands for queue in preemptor.protecting(band.queue))

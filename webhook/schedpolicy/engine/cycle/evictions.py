@@ -14,6 +14,8 @@ FIRST_BACKOFF, LONGEST_BACKOFF = 2.0, 60.0  # for a pod whose eviction was refus
 
 
 class Evictions:
+    """Owns each `Evict` until it is answered. Its victims count as terminating from the moment that it is sent."""
+
     def __init__(self, state: SchedulerState, binder: Binder) -> None:
         self._timers: Timers[Gang] = Timers()
         self._state, self._binder, self._cluster = state, binder, state.cluster
@@ -64,8 +66,8 @@ class Evictions:
                 self._cluster.events.fire(budget)
             if not went:
                 self._undo_eviction(pod, now, refused, timed_out=not nominees)
-        for pod in nominees if error else ():
-            if pod.stage is PENDING:
+        for pod in nominees:
+            if error and pod.stage is PENDING:
                 whom = f"pod {refused}" if refused else "its victims"
                 self._state.retry_later(
                     pod, f"preemption was abandoned, since {whom} could not be evicted: {error}", now

@@ -20,12 +20,14 @@ def queue_statuses(
         pending.update(dict.fromkeys(queue.path, queue.pending.total()))
     totals = history.report(quota.now if now is None else now)
     for queue in queues.listed(implicit):
-        usage = quantities(queues.both_spellings(queue.usage.total))
-        status = statuses[repr(queue)] = QueueStatus(priorities.get(queue, queue.spec.offset), usage, pending[queue])
-        status.borrowed = quantities(queues.both_spellings(quota.borrowed(queue))) or None
-        status.reservation = reservations[queue].status() if queue in reservations else None
-        if queue.key in totals:
-            status.counted_at, status.resource_hours, status.borrowed_hours = totals[queue.key]
+        statuses[repr(queue)] = QueueStatus(
+            priorities.get(queue, queue.spec.offset),
+            quantities(queue.usage.total),
+            pending[queue],
+            quantities(quota.borrowed(queue)) or None,
+            reservations[queue].status() if queue in reservations else None,
+            *totals.get(queue.key, ()),
+        )
     return statuses
 
 

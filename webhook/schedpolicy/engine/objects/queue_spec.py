@@ -26,13 +26,12 @@ class QueueSpec(NamedTuple):
     auto_gangs: bool | None = None  # None to inherit
     half_life: float = 0.0  # of what its children have borrowed; 0 if only the present counts
 
-    def respelt(self, aliases: Mapping[str, str]) -> "QueueSpec":
-        """The spec with these resources renamed. Of two spellings, the larger guarantee and the smaller max count."""
-        if not aliases:
-            return self
-        guaranteed = {aliases.get(name, name): self.guaranteed[name] for name in _by_amount(self.guaranteed)}
-        most = {aliases.get(name, name): self.max[name] for name in reversed(_by_amount(self.max))}
-        return self._replace(guaranteed=guaranteed, max=most)
+    def mirrored(self, aliases: Mapping[str, str]) -> "QueueSpec":
+        """The spec with each device guaranteed under both of its names. If it lists both, the larger counts."""
+        own = self.guaranteed
+        pairs = [pair for pair in aliases.items() if not own.keys().isdisjoint(pair)]
+        both = {name: max(own.get(each, 0) for each in pair) for pair in pairs for name in pair}
+        return self._replace(guaranteed=own | both) if both else self
 
     @classmethod
     def parse(cls, name: str, spec: Json) -> "QueueSpec":
@@ -56,10 +55,6 @@ class QueueSpec(NamedTuple):
             spec["gangs"] == "auto" if "gangs" in spec else None,
             half_life,
         )
-
-
-def _by_amount(some: Amounts) -> list[str]:
-    return sorted(some, key=some.__getitem__)
 
 
 def _span(text: str | None) -> float | None:

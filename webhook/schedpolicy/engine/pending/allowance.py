@@ -11,12 +11,11 @@ from schedpolicy.api.syntax import quote
 from schedpolicy.engine.cache.cluster import Cluster
 from schedpolicy.engine.cache.pods import Gang, Pod
 from schedpolicy.engine.cache.queue_tree import limited
-from schedpolicy.engine.cache.queues import Queue
+from schedpolicy.engine.cache.queues import Queue, seen_through
 from schedpolicy.engine.decisions import Reason
 from schedpolicy.engine.dirty import AT_ONCE
 from schedpolicy.engine.heap import Timers
 from schedpolicy.engine.objects.requests import quantity, total_of
-from schedpolicy.engine.preemption.laws import seen_through
 
 PATIENCE_SECONDS = 15 * 60.0  # after this long, no node is likely to come for a pod, so it stops using the allowance
 _PODS_PER_SECOND = 5000  # gone through, for a queue with many
@@ -24,6 +23,8 @@ _FEW_PODS = 200
 
 
 class Allowance:
+    """Owns the reason of each pod that finds no node under a max, and writes it when the pod's turn changes."""
+
     def __init__(self, cluster: Cluster, write: Callable[[Pod, Reason, str], None]) -> None:
         self._write = write
         self._messages: dict[Queue, dict[Pod, str]] = {}  # by the topmost queue with a max
@@ -33,7 +34,7 @@ class Allowance:
         self._rest_until: dict[Queue, float] = {}
 
     def ask(self, pod: Pod, message: str) -> bool:
-        """For a pod that is Unschedulable. Returns whether its reason is now decided here."""
+        """Takes in a pod that is Unschedulable. Returns whether its reason is now decided here."""
         top = next((queue for queue in reversed(pod.queue.path) if queue.spec.max), None)
         self.withdraw(pod)
         if top is None or pod.node:  # one with room kept for it counts against the max already
@@ -68,9 +69,10 @@ class Allowance:
         for unit in _units(sorted(messages, key=lambda pod: _turn(pod, top))):
             since = min((pod.asking_since for pod in unit if pod.asking_since is not None), default=now)
             counts, wanted = now < since + PATIENCE_SECONDS, Counter[tuple[Queue, str]]()
-            for queue, members in limited(unit).items() if counts else ():
-                for name, amount in total_of(pod.info.request for pod in members).items():
-                    wanted[queue, name] = amount
+            if counts:
+                for queue, members in limited(unit).items():
+                    for name, amount in total_of(pod.info.request for pod in members).items():
+                        wanted[queue, name] = amount
             full = next((key for key, amount in wanted.items() if granted[key] + amount > key[0].room(key[1])), None)
             for pod in unit:
                 pod.asking_since = None if full else since
@@ -94,7 +96,7 @@ def _turn(pod: Pod, top: Queue) -> tuple[object, ...]:
 
 
 def _units(pods: list[Pod]) -> list[list[Pod]]:
-    """What a gang lacks is allowed whole or not at all."""
+    """Groups the pods, since what a gang lacks is allowed whole or not at all."""
     units: list[list[Pod]] = []
     minimums: dict[Gang, list[Pod]] = {}
     for pod in pods:

@@ -10,12 +10,12 @@ from schedpolicy.engine.cache.cluster import Cluster
 from schedpolicy.engine.cache.counters import Codes
 from schedpolicy.engine.cache.nodes import Numbers
 from schedpolicy.engine.cache.pods import Pod
-from schedpolicy.engine.cache.queues import Queue
+from schedpolicy.engine.cache.queues import Queue, seen_through
 from schedpolicy.engine.dirty import DirtySet
 from schedpolicy.engine.events import recheck
 from schedpolicy.engine.objects.requests import Amounts
 from schedpolicy.engine.pending.table import Table
-from schedpolicy.engine.preemption.laws import Preemptor, seen_through
+from schedpolicy.engine.preemption.laws import Preemptor
 
 
 class Gauge(Protocol):
@@ -29,6 +29,8 @@ class Gauge(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class MaxRoom:
+    """What is left of the queue's max."""
+
     queue: Queue
 
     def level(self, cluster: Cluster) -> Mapping[str, float]:
@@ -37,7 +39,7 @@ class MaxRoom:
 
 @dataclass(frozen=True, slots=True)
 class MaxRoomAtBest:
-    """If every reservation gave way, and under quota every pod that the preemptor prevails over."""
+    """What would be left of the max if every reservation gave way, and under quota every possible victim."""
 
     queue: Queue
     powers: Hashable
@@ -51,7 +53,7 @@ class MaxRoomAtBest:
         if preemptor.under_quota and any(map(preemptor.may_evict, (*index.samples(preemptor.queues), *index.leaving))):
             # A member beyond a gang's minimum can go with that minimum, whatever its own band.
             slots = index.where(lambda band: queue in band.queue.path, preemptor.queues)
-            slots &= index.where(preemptor.may_evict, preemptor.queues) | index.awkward
+            slots &= index.where(preemptor.may_evict, preemptor.queues) | index.costly_to_evict
             for name in room:
                 room[name] += queue.usage.leaving.get(name, 0) + index.requests(name)[slots].sum() * (1 + 1e-9)
         return {name: max(amount, 0) for name, amount in room.items()}

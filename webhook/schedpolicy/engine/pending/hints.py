@@ -30,13 +30,16 @@ class Occupant(NamedTuple):
 Occupants = dict[Occupant, list[Request]]
 
 
-class Hindsight(NamedTuple):
+class FailedAttemptFacts(NamedTuple):
     """What the failed attempt has shown."""
 
     looked_ahead: bool = False  # a preemption trial was run
     exhaustive: bool = False  # and no law kept it from any pod that the preemptor outranks
     own_apps: frozenset[int] = frozenset()  # but for the pods of these applications
     budgets: frozenset[Budget] = frozenset()  # they stood in the way, and wake the pods when they allow more
+
+
+Hindsight = FailedAttemptFacts
 
 
 class Bottleneck(NamedTuple):
@@ -47,12 +50,19 @@ class Bottleneck(NamedTuple):
 
 
 class QueueingHint:
-    """For pods that wait for nothing but resources. It looks at one node, where an attempt would look at all."""
+    """Judges freed room for pods that wait for nothing but resources. It looks at one node only.
+
+    It may say yes in vain, but never no to room that an attempt would use.
+    """
 
     __slots__ = ("bottleneck", "known", "powers", "preemptor", "samples")
 
     def __init__(
-        self, samples: Sequence[Pod], preemptor: Preemptor, known: Hindsight, bottleneck: Bottleneck | None = None
+        self,
+        samples: Sequence[Pod],
+        preemptor: Preemptor,
+        known: FailedAttemptFacts,
+        bottleneck: Bottleneck | None = None,
     ) -> None:
         self.samples, self.preemptor, self.known, self.bottleneck = samples, preemptor, known, bottleneck
         # Equal for hints to which the same room is open, unless they are asked to be `exact`.

@@ -48,6 +48,8 @@ def vacated(queue: Queue) -> Topic:
 
 
 class Reservations:
+    """Owns the reservations, of which a queue has one at most. Each ends as soon as one of its pods is not SAVED."""
+
     def __init__(self, cluster: Cluster, pending: PendingPods) -> None:
         self.by_queue: dict[Queue, Reservation] = {}
         self._cluster, self._pending = cluster, pending
@@ -96,7 +98,6 @@ class Reservations:
 
     def reconcile(self, now: float) -> None:
         """Ends the reservations whose pods are placed, gone, or no longer saved for."""
-        self._cluster.quota.now = now
         if not [*self._moved.drain(), *self._reshaped.drain()]:
             return
         for queue, each in list(self.by_queue.items()):

@@ -20,20 +20,20 @@ _SAME_APP = (0.0, 0.0, ("", "", ""))
 _SHARED_CLASSES = 8  # of one application; when its share changes, it moves in each of them
 
 
-class Key(NamedTuple):
+class SiblingKey(NamedTuple):
     """Siblings go in the order of these fields."""
 
-    served: bool  # it is not a queue with a share under 1 in a parent that shares by quota
+    has_its_guarantee: bool  # it is not a queue with a share under 1 in a parent that shares by quota
     priority: int  # negated
     ordinary: bool  # its next pod would not make a partly bound gang whole
-    first: float  # in a fair parent its share, up to 1; in a fifo one, its age
-    second: float  # in a fair parent, its dominant share
+    share_or_age: float  # in a fair parent its share, up to 1; in a fifo one, its age
+    dominant_share: float  # in a fair parent, its dominant share
     names: tuple[str, str, str]
     pod: tuple[float, str]  # its next pod's creation time and name
     age: float  # of the application that it would serve next
 
 
-AppKey = tuple[float, float, tuple[str, str, str]]  # `first`, `second` and `names`
+AppKey = tuple[float, float, tuple[str, str, str]]  # `share_or_age`, `dominant_share` and `names`
 
 
 class Order:
@@ -112,7 +112,7 @@ class Order:
             (key, item), rival = self._ready[queue].first(), self._ready[queue].second()
             rivals = [(rival[0], _title(rival[1]))] if rival else []
             if isinstance(item, EquivalenceClass) and (other := item.apps.second()):
-                rivals.append((Key(*key[:3], *other[0], *key[-2:]), other[1].key[1]))
+                rivals.append((SiblingKey(*key[:3], *other[0], *key[-2:]), other[1].key[1]))
             if rivals and (contest := _contest(queue, (key, _title(item)), min(rivals))):
                 contests.append(contest)
             if not isinstance(item, Queue):
@@ -136,7 +136,7 @@ class Order:
         if self._resized and self._resized.drain():  # every dominant share has changed
             self._charged.mark_all(app for app in (*self._shared, *self._bundles) if app.usage.total)
             self._stale_queues.mark_all(queue for queue in self._ready if isinstance(queue, Queue))
-        for gang in self._gangs.drain() if self._gangs else ():
+        for gang in self._gangs.drain():
             if gang.is_partly_bound() != (gang in self._partly_bound):
                 self._partly_bound ^= {gang}
                 self._stale.mark_all(self.class_of[pod] for pod in gang.pending)
@@ -184,7 +184,7 @@ class Order:
         if bundle in self._ready:
             head = self._ready[bundle].first()[0]
             key, ready[bundle] = (
-                Key(True, head.priority, head.ordinary, *self.app_key(app, queue.spec.fair), head.pod, app.age),
+                SiblingKey(True, head.priority, head.ordinary, *self.app_key(app, queue.spec.fair), head.pod, app.age),
                 None,
             )
         else:
@@ -199,13 +199,15 @@ class Order:
             return 1.0, dominant_share(app.usage.staying().items(), self._nodes.capacity), app.key
         return app.age, 0.0, app.key
 
-    def key_of(self, group: EquivalenceClass) -> Key:
+    def key_of(self, group: EquivalenceClass) -> SiblingKey:
         app_key, app = group.apps.first()
         pod_key, pod = group.lanes[app].first()
         first, second, names = app_key
-        return Key(True, -group.priority, pod.gang not in self._partly_bound, first, second, names, pod_key, app.age)
+        return SiblingKey(
+            True, -group.priority, pod.gang not in self._partly_bound, first, second, names, pod_key, app.age
+        )
 
-    def _queue_key(self, queue: Queue, parent: Queue) -> Key:
+    def _queue_key(self, queue: Queue, parent: Queue) -> SiblingKey:
         """A queue is as old as the application that it would serve next."""
         head = self._ready[queue].first()[0]
         age, names = head.age, (queue.namespace, queue.name, "")
@@ -213,11 +215,11 @@ class Order:
         share = min(queue.share(under_quota=parent.quota is not None), 1.0)
         served = not parent.quota or share == 1
         if not parent.spec.fair:
-            return Key(served, priority, head.ordinary, age, 0.0, names, (0.0, ""), age)
+            return SiblingKey(served, priority, head.ordinary, age, 0.0, names, (0.0, ""), age)
         dominant = dominant_share(queue.usage.staying().items(), self._nodes.capacity) / queue.spec.weight
-        return Key(served, priority, head.ordinary, share, dominant, names, (0.0, ""), age)
+        return SiblingKey(served, priority, head.ordinary, share, dominant, names, (0.0, ""), age)
 
-    def _set(self, parent: Queue | Bundle, item: EquivalenceClass | Queue | Bundle, key: Key | None) -> None:
+    def _set(self, parent: Queue | Bundle, item: EquivalenceClass | Queue | Bundle, key: SiblingKey | None) -> None:
         _file(self._ready, parent, item, key)
         if isinstance(parent, Queue) and parent.quota:
             _file(self._highest, parent, item, key and key.priority)
@@ -241,20 +243,24 @@ def _title(sibling: EquivalenceClass | Queue | Bundle) -> str:
     return (sibling.app if isinstance(sibling, Bundle) else sibling.head.app).key[1]
 
 
-def _contest(queue: Queue, winner: tuple[Key, str], loser: tuple[Key, str]) -> str | None:
+def _contest(queue: Queue, winner: tuple[SiblingKey, str], loser: tuple[SiblingKey, str]) -> str | None:
     (ours, name), (theirs, other) = winner, loser
     if ours.names == theirs.names:  # the same application
         return None
-    if ours.served != theirs.served:
+    if ours.has_its_guarantee != theirs.has_its_guarantee:
         why = f"is below its guarantee and {other} is not"
     elif ours.priority != theirs.priority:
         why = f"has priority {-ours.priority} and {other} {-theirs.priority}"
     elif ours.ordinary != theirs.ordinary:
         why = f"has a partly bound gang to make whole and {other} has not"
-    elif ours.first != theirs.first:
-        why = f"has a share of {ours.first:.2g}, less than {other}" if queue.spec.fair else f"is older than {other}"
-    elif ours.second != theirs.second:
-        why = f"uses {ours.second:.0%} of the cluster and {other} {theirs.second:.0%}"
+    elif ours.share_or_age != theirs.share_or_age:
+        why = (
+            f"has a share of {ours.share_or_age:.2g}, less than {other}"
+            if queue.spec.fair
+            else f"is older than {other}"
+        )
+    elif ours.dominant_share != theirs.dominant_share:
+        why = f"uses {ours.dominant_share:.0%} of the cluster and {other} {theirs.dominant_share:.0%}"
     else:
         why = f"ties with {other} and is first by name"
     return f"in {_title(queue)}, {name} {why}"

@@ -1,4 +1,7 @@
-"""Finds, among any number of unschedulable classes, the one that would go first in each queue."""
+"""Finds, among any number of unschedulable classes, the one that would go first in each queue.
+
+This repeats the order of `sort.py` in NumPy, since otherwise each pod's end would compare the keys of all that wait.
+"""
 
 from collections.abc import Iterable
 
@@ -26,7 +29,7 @@ class WaitingOrder:
         self._resized = cluster.nodes.resized.subscribe()
 
     def add(self, group: EquivalenceClass) -> int:
-        """Returns its row."""
+        """Takes in a class that has begun to wait, and returns its row."""
         self._moved.mark(group)
         return self.table.add(group, {"queue": self._queues.acquire(group.queue)})
 
@@ -38,10 +41,10 @@ class WaitingOrder:
         self.table.remove(group)
 
     def refresh(self) -> None:
-        """`Order` must be up to date."""
+        """Copies the keys that have changed. `Order` must be up to date."""
         if self._resized and self._resized.drain():
             self._moved_apps.mark_all(app for app, fair in self._apps.codes if fair and app.usage.total)
-        for group in self._moved.drain() if self._moved else ():
+        for group in self._moved.drain():
             if (row := self.table.rows.get(group)) is not None:
                 key, app = self._order.key_of(group), group.head.app
                 code = self._apps.acquire((app, group.queue.spec.fair))
@@ -49,12 +52,13 @@ class WaitingOrder:
                 self.table["app"][row], self.table["priority"][row] = code, 2 * key.priority + key.ordinary
                 self._pod_ranking.set(row, key.pod)
                 self._moved_apps.mark(app)
-        for app in self._moved_apps.drain() if self._moved_apps else ():
-            for fair in (False, True) if self._apps.codes else ():
+        for app in self._moved_apps.drain():
+            for fair in (False, True):
                 if code := self._apps.codes.get((app, fair), 0):
                     self._app_ranking.set(code, self._order.app_key(app, fair))
 
     def firsts(self, rows: Numbers) -> list[EquivalenceClass]:
+        """Of the classes in these rows, the first in each queue."""
         if len(rows) > 1:
             apps = self._app_ranking.places.take(self.table["app"].take(rows)).astype(np.int64)
             turns = apps << 32 | self._pod_ranking.places.take(rows)

@@ -32,6 +32,11 @@ _LARGEST = 2**63 - 1
 
 
 class Waitlist:
+    """Owns a row for each class that waits with a hint or a gauge, and the freed places that some row has not seen.
+
+    A freed place is forgotten only once no class might use it.
+    """
+
     def __init__(self, cluster: Cluster, framework: Framework, order: Order) -> None:
         self._cluster, self._framework = cluster, framework
         self._order = WaitingOrder(cluster, order)
@@ -79,7 +84,7 @@ class Waitlist:
         self._readings.note(queue)
 
     def note_freed(self, places: list[FreedCapacity]) -> list[EquivalenceClass]:
-        """If there are too many places to keep track of, it returns the classes that might use any."""
+        """Takes in freed places. If they are too many to keep track of, it returns the classes that might use any."""
         if not self._powers.codes:
             return []
         self._serial += 1
@@ -104,7 +109,7 @@ class Waitlist:
         return self._order.firsts(np.concatenate([self._passed, self._fitting]))
 
     def is_worth_a_try(self, group: EquivalenceClass) -> bool:
-        """For a class that was just offered. If it is not, neither are many others, and they are all sifted out."""
+        """Whether a class that was just offered can use the news. If not, all others that cannot are sifted out too."""
         row = self._table.rows[group]
         if (self._passed == row).any() or self._could_use(row):
             return True
@@ -130,7 +135,7 @@ class Waitlist:
         return entry.hint
 
     def _might_fit(self) -> Numbers:
-        """It forgets the freed places that no class might use."""
+        """The rows that might fit in a freed place. It forgets the places that no class might use."""
         table, usable = self._table, {}
         for freed, serial in self._freed.items():
             rows = np.flatnonzero((table["powers"] > 0) & (table["seen"] < serial))

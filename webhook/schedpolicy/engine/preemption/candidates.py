@@ -79,10 +79,10 @@ class CandidateBounds:
         nodes, size = potential.cluster.nodes, potential.cluster.nodes.size
         short = [float(amount) - nodes.room(name, later=True) for name, amount in demand]
         requests = [potential.requests(name) for name, _ in demand]
-        loose = ~potential.cluster.victim_index.awkward.take(potential.slots)
+        loose = ~potential.cluster.victim_index.costly_to_evict.take(potential.slots)
         freed, freed_loosely, largest = (np.zeros((len(demand), size)) for _ in range(3))
         costs = np.full(size, -1)
-        awkward = np.zeros(size, np.bool_)
+        costly = np.zeros(size, np.bool_)
         levels, starts = np.unique(potential.levels, return_index=True)
         step = len(levels) // MAX_LEVELS + 1
         levels, starts = levels[::step], starts[::step]
@@ -97,12 +97,12 @@ class CandidateBounds:
             counts = np.ceil(np.divide(short, np.maximum(largest, 1)).max(0)).clip(1, _MASK)
             new = (costs < 0) & (freed >= short).all(0) & freed.any(0) & (counts <= most)
             costs[new] = level << _BITS | counts[new].astype(np.int64)
-            awkward[new] = (freed_loosely < short)[:, new].any(0)
+            costly[new] = (freed_loosely < short)[:, new].any(0)
         self._ties = np.zeros(size, np.int64)
         self._ages: Numbers | None = None
         if ages is None:
             roomy = [-(largest / [[float(amount)] for _, amount in demand]).sum(0)] if generous else []
-            order = np.lexsort([awkward, *roomy, *(-column for column in scores), *nodes.order_keys()][::-1])
+            order = np.lexsort([costly, *roomy, *(-column for column in scores), *nodes.order_keys()][::-1])
             self._ties[order] = np.arange(size)
         else:
             self._ages, first = np.sort(ages := ages.take(potential.slots)), np.full(size, np.inf)

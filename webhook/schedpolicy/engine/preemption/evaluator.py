@@ -1,4 +1,15 @@
-"""Plans a preemption: a node for every member and the victims that make room there, all in a trial."""
+"""Plans a preemption: a node for every member and the victims that make room there, all in a trial.
+
+The cheapest plan has the lowest highest level among its victims, and then the fewest victims. A `VictimSource` says
+who may go, and at what level. For a gang that keeps to one rack or zone, these steps run in each, the cheapest first.
+
+1. Take victims on any node until every max has room (`_bring_under`).
+2. For each member in turn, use room that is free once the terminating pods are gone. Failing that, visit the nodes in
+   the order of the least that they could cost (`candidates.py`), and stop when no other can be cheaper (`_search`).
+   On one node, first take those who conflict with the member, then the fewest who free enough (`select_victims.py`).
+3. For a gang, do step 2 again with a taste for large victims, of which one may serve several members.
+4. Carry the better plan out with the real filters, and spare each victim that it turns out not to need (`_needed`).
+"""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -16,7 +27,7 @@ from schedpolicy.engine.placement.placer import FitError, Placer, PodSet, fill
 from schedpolicy.engine.plugins import Check, Refusal
 from schedpolicy.engine.plugins.node_resources_fit import RoomCheck
 from schedpolicy.engine.preemption.candidates import IMPOSSIBLE, CandidateBounds, Cost, PotentialVictims
-from schedpolicy.engine.preemption.groups import Selector, VictimGroup, cost_rank, merged, victim_count
+from schedpolicy.engine.preemption.groups import VictimGroup, VictimSource, cost_rank, merged, victim_count
 from schedpolicy.engine.preemption.select_victims import fewest
 
 # Nodes that one plan examines, after one that would do, in the hope of fewer victims of the same priority.
@@ -30,6 +41,10 @@ class Plan(NamedTuple):
     groups: list[VictimGroup]
 
     @property
+    def members(self) -> list[Pod]:
+        return [pod for pod, _ in self.places]
+
+    @property
     def victims(self) -> list[Pod]:
         return [pod for group in self.groups for pod in group.victims]
 
@@ -39,9 +54,12 @@ class Plan(NamedTuple):
 
 
 class Evaluator:
-    """Makes one plan. It must run while the cluster is `looking_ahead`."""
+    """Makes one plan, while the cluster is `looking_ahead`.
 
-    def __init__(self, placer: Placer, selector: Selector) -> None:
+    It owns the bounds on each node's cost, and the victims taken so far. Every change to the cluster is in the trial.
+    """
+
+    def __init__(self, placer: Placer, selector: VictimSource) -> None:
         self._placer, self._trial, self._selector = placer, placer.trial, selector
         self._cluster, self._framework = placer.trial.cluster, placer.trial.framework
         self.fit_errors: list[FitError] = []
@@ -51,7 +69,7 @@ class Evaluator:
         self._begin(floor=0, generous=False)
 
     def plan(self, pod_set: PodSet) -> Plan | None:
-        """Leaves the trial with the plan carried out, or else as it was."""
+        """Finds the cheapest plan. It leaves the trial with that plan carried out, or else as it was."""
         self._maxes = {
             (queue, name): amount
             for queue, members in limited(pod_set.members).items()
@@ -130,6 +148,7 @@ class Evaluator:
         return PotentialVictims(self._cluster, levels, self._floor)
 
     def _greedy(self, pod_set: PodSet) -> Plan | None:
+        """Runs steps 1 and 2."""
         mark = self._trial.mark()
         within = all(self._bring_under(queue, name, amount) for (queue, name), amount in self._maxes.items())
         placed, fit_errors = fill(self._trial, pod_set, self._place_or_preempt) if within else ([], [])
@@ -178,7 +197,7 @@ class Evaluator:
         return fit_error
 
     def _bounds_for(self, pod: Pod) -> CandidateBounds:
-        """The bounds go by priorities alone. If budgets and guarantees keep defeating them, those are counted too."""
+        """The least cost of each node, by priorities alone. Once other laws keep defeating it, by those too."""
         key = (pod.info.request, pod.info.volumes, self._framework.pipeline_key(pod))
         old = self._bounds.get(key)
         if old is None or old.misses >= old.max_misses:
@@ -229,6 +248,7 @@ class Evaluator:
         return best[1:] if best else None
 
     def _cheapest(self, pod: Pod, node: Node, in_the_way: list[Check], least: int) -> list[VictimGroup] | None:
+        """The victims that make room for the pod on this node, at the lowest level that will do."""
         groups = self._groups_on(pod, node)
         for level in sorted({max(group.level, least) for group in groups}):
             mark = self._trial.mark()
@@ -268,6 +288,7 @@ class Evaluator:
         return taken
 
     def _record(self, groups: list[VictimGroup]) -> None:
+        """Adds taken victims to the plan. Their nodes now have room, so the search must look at them again."""
         for group in groups:
             if group.gang and not group.gang.placed:  # members taken earlier can no longer be spared on their own
                 members = [each for each in self._groups if each.gang is group.gang]
@@ -289,7 +310,7 @@ class Evaluator:
         return fits
 
     def _carry_out(self, plan: Plan) -> bool:
-        """The proof that the plan works: with its victims gone, every member passes every filter."""
+        """Takes the plan's victims and places its members. Returns whether every member passed every filter."""
         for group in plan.groups:
             self._selector.take(group)
         return all(self._place(pod, node) for pod, node in plan.places)
@@ -303,6 +324,7 @@ class Evaluator:
         return [group for group in ordered if not self._try_to_spare(group.pods, ACTIVE, members)]
 
     def _try_to_spare(self, pods: Sequence[Pod], occupancy: Occupancy, members: dict[Node, list[Pod]]) -> bool:
+        """Brings these pods back if the members still fit beside them, and returns whether it did."""
         nodes = [node for node in {pod.node: None for pod in pods} if node and node in members]
         if any(self._frees_needed_room(pods, node, members[node]) for node in nodes):
             return False

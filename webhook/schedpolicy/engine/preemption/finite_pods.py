@@ -13,7 +13,7 @@ from schedpolicy.engine.preemption.groups import VictimGroup, VictimLimit
 
 
 class FinitePods:
-    """A `Selector` whose levels are the known ends in order, and last the unknown ones."""
+    """A `VictimSource` whose levels are the known ends in order, and last the unknown ones."""
 
     def __init__(self, trial: Trial, gang: Gang | None) -> None:
         self._trial, self._index, self._gang = trial, trial.cluster.victim_index, gang

@@ -25,7 +25,7 @@ class VictimGroup:
 
     @property
     def conditions(self) -> Hashable:
-        """Empty if it is allowed whatever else is evicted."""
+        """What `VictimSource.allows` goes by. It is empty if the group may go whatever else is evicted."""
         return (self.budgets, self.queues, self.gang) if self.budgets or self.queues or self.gang else ()
 
     def freed_on(self, node: Node) -> Amounts:
@@ -41,14 +41,14 @@ class VictimLimit(NamedTuple):
     most: float
 
 
-class Selector(Protocol):
+class VictimSource(Protocol):
     """Says which pods a plan may take away, and at what level. A plan takes the lowest highest level."""
 
     @property
     def has_victims(self) -> bool: ...
 
     def levels(self) -> Numbers:
-        """By slot of the VictimIndex, and -1 for a pod that stays. A group's own level is never lower."""
+        """The level by slot of the VictimIndex, and -1 for a pod that stays. A group's is never lower."""
 
     def ages(self) -> Numbers | None:
         """Each slot's `VictimGroup.age`, if that matters more than the pod's choice of node."""
@@ -62,9 +62,11 @@ class Selector(Protocol):
     def allows(self, groups: Sequence[VictimGroup]) -> bool:
         """Whether these may go together, after those that the trial has already taken."""
 
-    def limits(self, pods: list[Pod]) -> list[VictimLimit]: ...
+    def limits(self, pods: list[Pod]) -> list[VictimLimit]:
+        """For each pod, the tightest bound on how many like it can go."""
 
-    def take(self, group: VictimGroup) -> None: ...
+    def take(self, group: VictimGroup) -> None:
+        """Makes the group's pods terminate, in the trial."""
 
 
 def merged(groups: Sequence[VictimGroup]) -> VictimGroup:
@@ -85,5 +87,5 @@ def victim_count(groups: Iterable[VictimGroup]) -> int:
 
 
 def cost_rank(group: VictimGroup) -> tuple[int, int, float, str]:
-    """Between groups that serve equally: the fewest victims, the least important, the youngest."""
+    """Orders groups that serve equally: the fewest victims first, then the least important, then the youngest."""
     return len(group.victims), group.level, group.age, group.victims[0].name

@@ -1,4 +1,4 @@
-"""For the message of pods that could not preempt: what would have let them. It goes by resources alone."""
+"""Tells pods that could not preempt what would have let them. It goes by resources alone."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -10,11 +10,12 @@ from schedpolicy.engine.cache.bands import PriorityBand
 from schedpolicy.engine.cache.nodes import Mask
 from schedpolicy.engine.cache.pods import Pod
 from schedpolicy.engine.cache.queue_tree import Overrun
+from schedpolicy.engine.cache.queues import below_common, common_queue
 from schedpolicy.engine.framework.runtime import Framework
 from schedpolicy.engine.objects.pod_info import CRITICAL
 from schedpolicy.engine.objects.requests import total_of
 from schedpolicy.engine.preemption.candidates import PotentialVictims
-from schedpolicy.engine.preemption.laws import Preemptor, below_common, common_queue, takes_back_guarantee
+from schedpolicy.engine.preemption.laws import Preemptor, takes_back_guarantee
 
 _NAMED = 2
 _MAX_BANDS = 200  # looked through for borrowers, since advice is not worth a cost that grows with the queues

@@ -6,39 +6,17 @@ it shares by quota, those of cover.
 
 import math
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from copy import copy
 from enum import IntEnum
 
-from schedpolicy.engine.cache.bands import PriorityBand, band_of
+from schedpolicy.engine.cache.bands import PriorityBand, band_of, view_of
 from schedpolicy.engine.cache.disruption_budgets import Budget
 from schedpolicy.engine.cache.pods import Gang, Pod, roles_of
-from schedpolicy.engine.cache.queues import Cover, Queue
+from schedpolicy.engine.cache.queues import Cover, Queue, below_common, common_queue, seen_through
 from schedpolicy.engine.cache.quota import Quota
 from schedpolicy.engine.objects.pod_info import CRITICAL
 from schedpolicy.engine.objects.requests import Amounts, total_of
-
-
-def common_queue(queue: Queue, other: Queue) -> Queue:
-    return next(each for each in queue.path if each in other.path)
-
-
-def below_common(queue: Queue, other: Queue) -> list[Queue]:
-    """A queue and its ancestors, up to but without the lowest one that it has in common with the other."""
-    return [each for each in queue.path if each not in other.path]
-
-
-def seen_through(queues: Iterable[Queue], priority: int) -> int:
-    """A priority as it comes out of these queues: offsets are added on the way up, and a fence shows only its own."""
-    for queue in queues:
-        priority = queue.shows(priority)
-    return priority
-
-
-def lead(preemptor: PriorityBand, victim: PriorityBand) -> int:
-    """By how much the preemptor's priority is higher, as their lowest common queue sees them."""
-    own = seen_through(below_common(preemptor.queue, victim.queue), preemptor.priority)
-    return own - seen_through(below_common(victim.queue, preemptor.queue), victim.priority)
 
 
 def takes_back_guarantee(queue: Queue, request: Amounts) -> bool:
@@ -48,6 +26,7 @@ def takes_back_guarantee(queue: Queue, request: Amounts) -> bool:
 
 
 def keeps_guarantee(queue: Queue, evicted: Amounts) -> bool:
+    """Whether the queue still uses its whole guarantee of some resource without the evicted."""
     return queue.share(evicted, -1) >= 1
 
 
@@ -61,30 +40,22 @@ def spare_pods(queue: Queue, request: Amounts) -> float:
 
 
 def is_covered_below(cover: Cover | None, common: Queue) -> bool:
-    """Such a unit is never the victim, and as a preemptor it reclaims."""
+    """Whether the unit fits the guarantee of a queue below `common`."""
     return cover is not None and cover.by is not None and common in cover.by.path[1:]
 
 
-def reclaims(preemptor: Cover | None, victim: Cover, common: Queue) -> bool:
-    return is_covered_below(preemptor, common) and victim.under_quota and not is_covered_below(victim, common)
-
-
-def is_covered_as_well(preemptor: Cover | None, victim: Cover) -> bool:
-    """Each queue that covers the victim must cover the preemptor too. Without this, evictions can go in circles."""
-    return victim.by is None or (preemptor is not None and preemptor.by is not None and victim.by in preemptor.by.path)
-
-
-def cover_of(victim: PriorityBand) -> Cover:
-    """A terminating pod, or one for which room is only saved up, is covered by nobody."""
-    return victim.cover or Cover(None, victim.priority)
+def is_covered_at(cover: Cover | None, queue: Queue) -> bool:
+    """Whether the unit fits the guarantee of this queue, or of one below it."""
+    return cover is not None and cover.by is not None and queue in cover.by.path
 
 
 def protected_until(pod: Pod) -> float:
+    """When the minRuntime of a bound pod ends."""
     return pod.bound_at + pod.queue.min_runtime if pod.queue.min_runtime else 0.0
 
 
 def keeps_gang_whole(gang: Gang, evicted: Collection[Pod]) -> bool:
-    """A gang loses only members beyond its minimum, or else all of them."""
+    """Whether the gang loses only members beyond its minimum, or else all of them."""
     if len(evicted) == len(gang.placed):
         return True
     staying = gang.placed_roles - roles_of([*evicted, *gang.assumed]) if gang.spec.needs.roles else Counter()
@@ -92,18 +63,12 @@ def keeps_gang_whole(gang: Gang, evicted: Collection[Pod]) -> bool:
 
 
 def has_one_budget_at_most(budgets: Sequence[Budget]) -> bool:
-    """The Eviction API refuses a pod under several."""
+    """Whether a pod under these budgets can be evicted at all. The Eviction API refuses one under several."""
     return len(budgets) <= 1
 
 
 def stays_within_budget(budget: Budget, evicted: int) -> bool:
     return evicted <= budget.left
-
-
-def importance(victim: PriorityBand) -> tuple[int, int]:
-    """Orders victims: by their priority as root sees it, and then as it would without fences."""
-    queues, priority = victim.queue.path[:-1], cover_of(victim).priority
-    return seen_through(queues, priority), priority + sum(queue.spec.offset for queue in queues)
 
 
 class Ground(IntEnum):
@@ -116,7 +81,11 @@ class Ground(IntEnum):
 
 
 class Preemptor:
-    """A pod, or the members of a gang, that want room together. The cover must be up to date."""
+    """A pod, or the members of a gang, that want room together, with their rights at one moment.
+
+    Those rights follow from the cover, which must be up to date when it is made. They never change afterwards:
+    `is_outdated` says when a new one would differ.
+    """
 
     def __init__(self, members: Sequence[Pod], quota: Quota, now: float) -> None:
         self.gang = members[0].gang
@@ -138,7 +107,7 @@ class Preemptor:
 
     @property
     def powers(self) -> Hashable:
-        """Equal for preemptors that prevail over the same bands."""
+        """A value that is equal for preemptors that prevail over the same bands."""
         return self.may_preempt, *self.bands, self.taking_back, self.cover
 
     @property
@@ -156,7 +125,7 @@ class Preemptor:
         return calm
 
     def ground(self, other: PriorityBand) -> Ground:
-        """Whatever its preemptionPolicy, and whatever shields the others."""
+        """On what ground it prevails over these pods, whatever its preemptionPolicy and their shield."""
         found = self._grounds.get(other)
         if found is None:
             found = self._grounds[other] = min(self._ground(own, other) for own in self.bands)
@@ -175,6 +144,7 @@ class Preemptor:
         return self.may_evict(victim) and self.ground(victim) is Ground.RECLAIM
 
     def is_safe_from(self, other: Queue) -> bool:
+        """Whether its cover protects it from the pods of that queue."""
         return all(is_covered_below(self.cover, common_queue(own.queue, other)) for own in self.bands)
 
     def shares_quota(self, other: Queue) -> bool:
@@ -206,16 +176,18 @@ class Preemptor:
         )
         return taking_back, self._quota.would_cover(members)
 
-    def _ground(self, own: PriorityBand, victim: PriorityBand) -> Ground:
-        common, cover = common_queue(own.queue, victim.queue), cover_of(victim)
-        if is_covered_below(cover, common):
+    def _ground(self, own: PriorityBand, band: PriorityBand) -> Ground:
+        common, below = common_queue(own.queue, band.queue), below_common(own.queue, band.queue)
+        victim, priority = view_of(band, common), seen_through(below, own.priority)
+        if victim.covered_below:
             return Ground.NONE
         if common.quota:
-            if reclaims(self.cover, cover, common):
+            if victim.under_quota and is_covered_below(self.cover, common):
                 return Ground.RECLAIM
-            higher = lead(own, PriorityBand(victim.queue, cover.priority)) > 0
-            return Ground.PRIORITY if higher and is_covered_as_well(self.cover, cover) else Ground.NONE
-        if (margin := lead(own, victim)) > 0:
+            # Unless each queue that covers the victim covers the preemptor too, evictions can go in circles.
+            as_well = victim.covered_by is None or is_covered_at(self.cover, victim.covered_by)
+            return Ground.PRIORITY if priority > victim.unit_priority and as_well else Ground.NONE
+        if priority > victim.priority:
             return Ground.PRIORITY
-        takes_back = margin == 0 and not self.taking_back.isdisjoint(below_common(own.queue, victim.queue))
+        takes_back = priority == victim.priority and not self.taking_back.isdisjoint(below)
         return Ground.GUARANTEE if takes_back else Ground.NONE

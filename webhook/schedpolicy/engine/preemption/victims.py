@@ -10,11 +10,11 @@ import numpy as np
 from schedpolicy.api.names import ROOT_QUEUE
 from schedpolicy.api.syntax import quote
 from schedpolicy.api.times import format_timestamp
-from schedpolicy.engine.cache.bands import PriorityBand, band_of
+from schedpolicy.engine.cache.bands import PriorityBand, band_of, view_of
 from schedpolicy.engine.cache.disruption_budgets import Budget
 from schedpolicy.engine.cache.nodes import Numbers
 from schedpolicy.engine.cache.pods import BOUND, LEAVING, PENDING, PLACEHOLDER, SAVED, TERMINATING, Gang, Pod
-from schedpolicy.engine.cache.queues import Cover, Queue
+from schedpolicy.engine.cache.queues import Queue
 from schedpolicy.engine.decisions import MAX_GRACE_SECONDS
 from schedpolicy.engine.events import Topic, arrival
 from schedpolicy.engine.framework.trial import Trial
@@ -35,10 +35,14 @@ class Leeway(IntEnum):
 
 
 class VictimSelector:
-    """Applies the laws for one preemptor, and notes what stood in its way."""
+    """The `VictimSource` of a preemption. It applies the laws for one preemptor, and notes what stood in its way.
+
+    `Preemptor` judges whole bands. This class adds what depends on the pod itself, or on who else goes: budgets,
+    minRuntime, gangs and guarantees. It owns the count of what the plan has spent, which the trial rolls back.
+    """
 
     def __init__(self, trial: Trial, holds: Holds, preemptor: Preemptor, now: float, leeway: Leeway) -> None:
-        self._trial, self._holds, self._preemptor, self._now, self._leeway = trial, holds, preemptor, now, leeway
+        self._trial, self._holds, self._preemptor, self._now, self.leeway = trial, holds, preemptor, now, leeway
         self._index, self._last_resort = trial.cluster.victim_index, preemptor.last_resort()
         ranks = {self._rank(band) for band in self._index.samples(preemptor.queues) if preemptor.may_evict(band)}
         self._places = {rank: place for place, rank in enumerate(sorted(ranks))}
@@ -63,11 +67,12 @@ class VictimSelector:
         return np.where(own, -1, levels)
 
     def _rank(self, band: PriorityBand) -> tuple[bool, tuple[int, int]]:
+        """Orders the bands, the first to go first."""
         last = self._last_resort
-        return last is not None and laws.is_covered_as_well(band.cover, Cover(last, 0)), laws.importance(band)
+        return last is not None and laws.is_covered_at(band.cover, last), view_of(band, band.queue.path[-1]).importance
 
     def _level(self, band: PriorityBand) -> int:
-        """-1 if its pods must stay."""
+        """The band's place among those that may go, or -1 if its pods must stay."""
         if band not in self._levels:
             self._levels[band] = self._places.get(self._rank(band), -1) if self._preemptor.may_evict(band) else -1
         return self._levels[band]
@@ -77,8 +82,8 @@ class VictimSelector:
 
     @property
     def _direction(self) -> int:
-        """Under quota the latest placed goes first. But to wait for a minRuntime, the earliest is best."""
-        return 1 if self._leeway is Leeway.MIN_RUNTIME else -1
+        """The sign of an age. Under quota the latest placed goes first, but the earliest if a minRuntime must end."""
+        return 1 if self.leeway is Leeway.MIN_RUNTIME else -1
 
     def may_free_max(self, queue: Queue) -> bool:
         return self._preemptor.shares_quota(queue)
@@ -180,7 +185,7 @@ class VictimSelector:
         return self._singles[pod]
 
     def _leeway_for(self, pod: Pod) -> Leeway:
-        return self._leeway if self._leeway and self._preemptor.may_reclaim(band_of(pod)) else Leeway.NONE
+        return self.leeway if self.leeway and self._preemptor.may_reclaim(band_of(pod)) else Leeway.NONE
 
     def _group(self, pod: Pod, level: int, leeway: Leeway) -> VictimGroup | None:
         if self._preemptor.is_own(pod):
