@@ -126,3 +126,21 @@ def test_one_with_no_known_start_lapses_after_an_hour_without_gaining_room():
 def test_it_ends_with_the_setting():
     world = team(node("n", 2)).pod("old", 1, **job()).run().pod("large", 2, **job()).run(seconds=300)
     assert world.pod("small", 1, **job()).run().queue("team").where("small")
+
+
+@pytest.mark.parametrize("holder", [{"count": 1, "cpu": 2}, {"count": 2, "cpu": 1, "gang": ("large", 2)}])
+def test_saved_room_outlasts_a_restart_though_another_pod_is_first_in_the_order(holder):
+    world = team(node("n", 2)).pods("old", 2, 1, **job()).run().pods("large", **job(**holder)).run(seconds=300)
+    world.pod("stranger", 1).run().finish("old-0").run()
+    assert world.restart().placed() == {"old-1": "n"}
+    assert world.finish("old-1").count("large", "stranger") == [holder["count"], 0]
+
+
+@pytest.mark.parametrize("field", ["activeDeadlineSeconds", "terminationGracePeriodSeconds"])
+@pytest.mark.parametrize("terminating", [False, True])
+def test_an_end_that_is_ages_away_is_unknown(field, terminating):
+    world = team(node("n", 2)).pod("old", 1, **job(3600) | {field: 10**12}).run().pod("large", 2, **job())
+    if terminating:
+        world.change("old", {"metadata": {"deletionTimestamp": "9999-12-31T23:59:59Z"}})
+    assert reservation(world.run(seconds=300)) == {"for": "pod main/large"}
+    assert world.engine.next_deadline() <= world.now + 3600

@@ -205,3 +205,12 @@ def test_a_copied_record_of_the_queue_is_void():
     copied = {"schedpolicy.dev/placed-in": "another-uid/b"}
     world = World(node("n"), queue("a"), queue("b"), pod("copy", 1, on="n", queue="a", annotations=copied)).run()
     assert world.engine.queue_statuses()["a"].usage["cpu"] == "1"
+
+
+@pytest.mark.parametrize("preemptor", [{"queue": "b"}, {"queue": "a", "priority": 9}])
+def test_a_min_runtime_of_ages_never_ends_and_keeps_no_room_idle(preemptor):
+    world = pool(node("n", 2), top={"minRuntime": "99999999h", "reserveAfter": "99999999h"}, a=0, b=2)
+    world.pod("old", 1, queue="a").run().pod("urgent", 2, **preemptor)
+    assert world.why("urgent").endswith('prevented by the minRuntime of queue "a", which never ends')
+    assert world.engine.next_deadline() is None
+    assert world.pod("small", 1, queue="a").where("small")

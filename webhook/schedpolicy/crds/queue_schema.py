@@ -130,6 +130,11 @@ STATUS: Json = {
                 "expectedStart": {"type": "string", "format": "date-time", "description": "If deadlines tell it."},
             },
         },
+        "warnings": {
+            "type": "array",
+            "description": "Guarantees past what the nodes have, and resources that no node offers.",
+            "items": {"type": "string"},
+        },
         "conditions": CONDITIONS,
     },
 }

@@ -182,9 +182,10 @@ class QueueStatus(NamedTuple):
     counted_at: float = 0.0  # the time of the next two
     resource_hours: Mapping[str, float] | None = None  # used so far, with CPU in cores and memory in GiB
     borrowed_hours: Mapping[str, float] | None = None  # likewise but decayed, under a parent with a usageHalfLife
+    warnings: tuple[str, ...] = ()  # what the queue is promised or allowed, and the nodes do not have
 
     # The fields that `json` may leave out.
-    OPTIONAL = ("borrowed", "reservation", "resourceHours", "borrowedHours", "countedAt")  # type: ignore[misc]
+    OPTIONAL = ("borrowed", "reservation", "resourceHours", "borrowedHours", "countedAt", "warnings")  # type: ignore[misc]
 
     def json(self) -> Json:
         """The fields of the SchedulingQueue's status."""
@@ -193,7 +194,7 @@ class QueueStatus(NamedTuple):
             for each in (self.resource_hours, self.borrowed_hours)
         )
         counted_at = format_timestamp(self.counted_at) if used or borrowed else ""
-        more = dict(self.borrowed or {}), dict(self.reservation or {}), used, borrowed, counted_at
+        more = dict(self.borrowed or {}), dict(self.reservation or {}), used, borrowed, counted_at, list(self.warnings)
         found = {"priority": self.priority, "usage": dict(self.usage), "pendingPods": self.pending_pods}
         return found | {field: value for field, value in zip(self.OPTIONAL, more, strict=True) if value}
 

@@ -57,7 +57,7 @@ class Queues:
         self.aged_apps: Feed[Application] = Feed()  # its oldest pod is now another
         self.uncounted: DirtySet[QueueKey] = DirtySet()  # for the UsageHistory: what it uses or borrows has changed
         self.stored_statuses: dict[str, Json] = {}  # of each SchedulingQueue, as a leader last wrote it
-        self._aliases: dict[str, str] = {}
+        self.aliases: dict[str, str] = {}
         self._queues = {("", ROOT_QUEUE): self.root}
         self._apps: dict[tuple[str, str, str], Application] = {}
         self._set_apart: dict[Pod, None] = {}  # the lingering pods, those of reservations, and the nominees
@@ -94,8 +94,11 @@ class Queues:
 
     def set_aliases(self, aliases: Mapping[str, str]) -> None:
         """Gives the pairs of names that mean one device. A pod requests both, so a guarantee of one is of both."""
-        if aliases != self._aliases:
-            self._aliases, self.unsettled = dict(aliases), True
+        if aliases != self.aliases:
+            self.aliases, self.unsettled = dict(aliases), True
+
+    def valid_specs(self) -> dict[str, QueueSpec]:
+        return {name: spec for name, spec in self._specs.items() if spec}
 
     def find(self, key: QueueKey) -> Queue | None:
         return self._queues.get(key)
@@ -117,7 +120,7 @@ class Queues:
             if queue.pods or queue.own.total
         }
         tree = QueueTree({name: spec and spec.parent for name, spec in self._specs.items()})
-        specs = {name: spec.mirrored(self._aliases) for name, spec in self._specs.items() if spec}
+        specs = {name: spec.mirrored(self.aliases) for name, spec in self.valid_specs().items()}
         for name in self._specs:
             self._queue("", name)
         self.uncounted.mark_all(self._queues if self._specs else ())

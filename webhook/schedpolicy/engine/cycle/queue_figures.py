@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from schedpolicy.engine.cache.queue_advice import advise_on_capacity
 from schedpolicy.engine.cache.queues import Queue
 from schedpolicy.engine.cache.usage_history import UsageHistory
 from schedpolicy.engine.cycle.state import SchedulerState
@@ -19,6 +20,10 @@ def queue_statuses(
     for queue in priorities:
         pending.update(dict.fromkeys(queue.path, queue.pending.total()))
     totals = history.report(quota.now if now is None else now)
+    warnings: dict[str, list[str]] = {}
+    served = {*queues.aliases, *queues.aliases.values()}
+    for advice in advise_on_capacity(queues.valid_specs(), state.cluster.nodes.capacity, served):
+        warnings.setdefault(advice.queue, []).append(advice.message)
     for queue in queues.listed(implicit):
         statuses[repr(queue)] = QueueStatus(
             priorities.get(queue, queue.spec.offset),
@@ -26,7 +31,8 @@ def queue_statuses(
             pending[queue],
             quantities(quota.borrowed(queue)) or None,
             reservations[queue].status() if queue in reservations else None,
-            *totals.get(queue.key, ()),
+            *totals.get(queue.key, (0.0, None, None)),
+            tuple(warnings.get(queue.name, ())),
         )
     return statuses
 

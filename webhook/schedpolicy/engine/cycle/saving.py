@@ -9,6 +9,7 @@ from schedpolicy.engine.cycle import waits
 from schedpolicy.engine.cycle.messages import queues
 from schedpolicy.engine.cycle.terminations import OVERDUE_SECONDS
 from schedpolicy.engine.cycle.workbench import Saved, Workbench, real_first
+from schedpolicy.engine.objects.queue_spec import FOREVER
 from schedpolicy.engine.pending.entries import Wait
 from schedpolicy.engine.pending.reservations import vacated
 from schedpolicy.engine.placement.placer import PodSet
@@ -32,7 +33,7 @@ def save_up(bench: Workbench, pod_set: PodSet, queue: Queue, wait: Wait) -> Save
     if not plan or not ends:
         waits.add_failed_reservation(bench.found, wait, evaluator)
         return None
-    start = math.inf if min(ends) + OVERDUE_SECONDS <= now else max(ends)
+    start = max(ends) if now < min(ends) + OVERDUE_SECONDS and max(ends) < now + FOREVER else math.inf
     reservation = reservations.planned(queue, real_first(pod_set.members), start, len(ends), now)
     if reservation.lapses_at <= now:
         reservations.pause(queue, now)

@@ -5,6 +5,7 @@ from schedpolicy.engine.cache.pods import LEAVING, LINGERING, TERMINATING, Node,
 from schedpolicy.engine.decisions import MAX_GRACE_SECONDS
 from schedpolicy.engine.dirty import AT_ONCE, DirtySet
 from schedpolicy.engine.heap import Timers
+from schedpolicy.engine.objects.queue_spec import FOREVER
 
 OVERDUE_SECONDS = 120
 
@@ -14,13 +15,15 @@ def is_overdue(pod: Pod, now: float) -> bool:
 
 
 class Terminations:
+    """Owns the choice between TERMINATING and LINGERING: a pod is the first only for a few minutes around its `due`."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._changed: DirtySet[Pod] = DirtySet()
         self._timers: Timers[Pod] = Timers()
 
     def begin(self, pod: Pod, node: Node, due: float) -> None:
-        """The pod is terminating, and should be gone by then."""
+        """Notes that the pod is terminating, and should be gone by `due`."""
         pod.due = due
         self._changed.mark(pod)
         self._cluster.relocate(pod, node, pod.occupancy if pod.node and pod.occupancy & LEAVING else TERMINATING)
@@ -40,7 +43,8 @@ class Terminations:
                 self._cluster.relocate(pod, pod.node, LINGERING)
             elif (counts_from := pod.due - MAX_GRACE_SECONDS) > now:
                 self._cluster.relocate(pod, pod.node, LINGERING)
-                self._timers.set(pod, counts_from)
+                if counts_from < now + FOREVER:
+                    self._timers.set(pod, counts_from)
             else:
                 self._cluster.relocate(pod, pod.node, TERMINATING)
                 self._timers.set(pod, pod.due + OVERDUE_SECONDS)

@@ -14,6 +14,7 @@ from schedpolicy.engine.cache.pods import SAVED, Pod
 from schedpolicy.engine.cache.queues import Queue
 from schedpolicy.engine.dirty import AT_ONCE
 from schedpolicy.engine.events import BACKFILL, Topic
+from schedpolicy.engine.objects.requests import dominant_share, total_of
 from schedpolicy.engine.pending.pods import PendingPods
 
 LAPSE_SECONDS = 3600.0
@@ -33,13 +34,16 @@ class Reservation:
 
     @property
     def holder(self) -> str:
-        first = self.pods[0]
-        whole = first.gang is not None and len(self.pods) > 1
-        return f"gang {first.info.namespace}/{first.gang.name}" if first.gang and whole else f"pod {first.ref}"
+        return _titles(self.pods[0])[-1 if len(self.pods) > 1 else 0]
 
     def status(self) -> dict[str, str]:
         known = {"expectedStart": format_timestamp(math.ceil(self.start))} if self.start < math.inf else {}
         return {"for": self.holder, **known}
+
+
+def _titles(pod: Pod) -> list[str]:
+    """What a status calls the pod, and then its gang if it has one."""
+    return [f"pod {pod.ref}", *([f"gang {pod.info.namespace}/{pod.gang.name}"] if pod.gang else [])]
 
 
 def vacated(queue: Queue) -> Topic:
@@ -53,6 +57,7 @@ class Reservations:
     def __init__(self, cluster: Cluster, pending: PendingPods) -> None:
         self.by_queue: dict[Queue, Reservation] = {}
         self._cluster, self._pending = cluster, pending
+        self._recovered = False
         self._paused: dict[Queue, float] = {}  # until then, after a lapse
         self._moved, self._reshaped = cluster.saved_moved.subscribe(), cluster.queues.reshaped.subscribe()
 
@@ -93,11 +98,35 @@ class Reservations:
         """Whether nothing has happened since it was planned that could let it start sooner."""
         return self._pending.has_nothing_to_try(reservation.pods[0])
 
+    def _recover(self) -> None:
+        """Has the holders that the queues' status names tried before anyone else can take the room saved for them.
+
+        The largest goes first, since a smaller one could start in the room of a larger.
+        """
+        self._recovered, cluster = True, self._cluster
+        statuses = cluster.queues.stored_statuses.items()
+        named = {(name, str((status.get("reservation") or {}).get("for"))) for name, status in statuses}
+        holders: dict[str, list[Pod]] = {}
+        for pod in self._pending.order.class_of:
+            if queue := pod.queue.reserving:
+                for title in _titles(pod):
+                    if (queue.name, title) in named:
+                        holders.setdefault(title, []).append(pod)
+
+        def size(pods: list[Pod]) -> float:
+            return dominant_share(total_of(pod.info.request for pod in pods).items(), cluster.nodes.capacity)
+
+        for first, *_ in sorted(holders.values(), key=size, reverse=True):
+            self._pending.set_apart(first, first.uid)
+            self._pending.order.put_first(first)
+
     def next_deadline(self) -> float | None:
         return AT_ONCE if self._moved or self._reshaped else None
 
     def reconcile(self, now: float) -> None:
         """Ends the reservations whose pods are placed, gone, or no longer saved for."""
+        if not self._recovered:
+            self._recover()
         if not [*self._moved.drain(), *self._reshaped.drain()]:
             return
         for queue, each in list(self.by_queue.items()):

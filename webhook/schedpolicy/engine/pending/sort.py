@@ -47,6 +47,7 @@ class Order:
         self._bundles: dict[Application, dict[Bundle, None]] = {}  # those that are ready
         self._ready: dict[Queue | Bundle, Heap[EquivalenceClass | Queue | Bundle]] = {}  # what has a pod to try
         self._highest: dict[Queue, Heap[Hashable]] = {}  # the same by priority alone, where quota overrides that
+        self._urgent: dict[EquivalenceClass, None] = {}
         self._stale: DirtySet[EquivalenceClass] = DirtySet()
         self._reshaped, self._resized = cluster.queues.reshaped.subscribe(), cluster.nodes.resized.subscribe()
         self._gangs, self._partly_bound = cluster.gangs.changed.subscribe(), set[Gang]()
@@ -90,14 +91,23 @@ class Order:
                     del self._shared[app]
         if not group.size:
             del self._classes[group.key]
+            self._urgent.pop(group, None)
         return group
 
     def reconsider(self, groups: Iterable[EquivalenceClass]) -> None:
-        """These classes have been marked unschedulable, or woken."""
-        self._stale.mark_all(groups)
+        """Notes that these classes have been marked unschedulable, or woken."""
+        for group in groups:
+            self._stale.mark(group)
+            self._urgent.pop(group, None)
+
+    def put_first(self, pod: Pod) -> None:
+        """Lets the pod's class go before all others, for one attempt."""
+        self._urgent[self.class_of[pod]] = None
 
     def first(self) -> EquivalenceClass | None:
-        """Call `refresh` first."""
+        """The class to try next. Call `refresh` first."""
+        if self._urgent:
+            return next(iter(self._urgent))
         item: EquivalenceClass | Queue | Bundle = self._queues.root
         if item not in self._ready:
             return None
@@ -107,6 +117,8 @@ class Order:
 
     def explain(self) -> str:
         """Why `first` is first: what decided each contest on the way to it."""
+        if self._urgent:
+            return "room was being saved up for it before the scheduler started"
         queue, contests = self._queues.root, []
         while True:
             (key, item), rival = self._ready[queue].first(), self._ready[queue].second()

@@ -215,10 +215,10 @@ class VictimSelector:
 
     def _is_protected(self, pod: Pod, leeway: Leeway) -> bool:
         until = laws.protected_until(pod.owner or pod)
-        if until <= self._now or leeway is Leeway.MIN_RUNTIME:
+        if until <= self._now or (leeway is Leeway.MIN_RUNTIME and until < math.inf):
             return False
         self.needed_leeway.add(Leeway.MIN_RUNTIME)
-        if until < self._first_unprotected:
+        if until <= self._first_unprotected:
             self._first_unprotected, self.retry_at = until, min(self.retry_at, until)
             self.obstacles["minRuntime"] = min_runtime_of(pod, until)
         return True
@@ -256,4 +256,5 @@ class VictimSelector:
 
 def min_runtime_of(pod: Pod, until: float) -> str:
     where = f"queue {quote(pod.queue.name or ROOT_QUEUE)}"
-    return f"the minRuntime of {where}, until {format_timestamp(math.ceil(until))}"
+    when = f"until {format_timestamp(math.ceil(until))}" if until < math.inf else "which never ends"
+    return f"the minRuntime of {where}, {when}"
