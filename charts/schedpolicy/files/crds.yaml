@@ -4279,6 +4279,11 @@ spec:
                     type: string
                     format: date-time
                     description: If deadlines tell it.
+              warnings:
+                type: array
+                description: Guarantees past what the nodes have, and resources that no node offers.
+                items:
+                  type: string
               conditions:
                 type: array
                 description: The latest observations, one for each type.

@@ -171,6 +171,10 @@ class InternalError:
 Decision = Prepare | Bind | Unschedulable | Nominate | Evict | Ask | Invalid | InternalError
 
 
+# Those that `QueueStatus.json` leaves out while they are empty.
+OPTIONAL_STATUS_FIELDS = ("borrowed", "reservation", "resourceHours", "borrowedHours", "countedAt", "warnings")
+
+
 class QueueStatus(NamedTuple):
     """A queue's figures, with those of the queues below it."""
 
@@ -184,9 +188,6 @@ class QueueStatus(NamedTuple):
     borrowed_hours: Mapping[str, float] | None = None  # likewise but decayed, under a parent with a usageHalfLife
     warnings: tuple[str, ...] = ()  # what the queue is promised or allowed, and the nodes do not have
 
-    # The fields that `json` may leave out.
-    OPTIONAL = ("borrowed", "reservation", "resourceHours", "borrowedHours", "countedAt", "warnings")  # type: ignore[misc]
-
     def json(self) -> Json:
         """The fields of the SchedulingQueue's status."""
         used, borrowed = (
@@ -196,7 +197,7 @@ class QueueStatus(NamedTuple):
         counted_at = format_timestamp(self.counted_at) if used or borrowed else ""
         more = dict(self.borrowed or {}), dict(self.reservation or {}), used, borrowed, counted_at, list(self.warnings)
         found = {"priority": self.priority, "usage": dict(self.usage), "pendingPods": self.pending_pods}
-        return found | {field: value for field, value in zip(self.OPTIONAL, more, strict=True) if value}
+        return found | {field: value for field, value in zip(OPTIONAL_STATUS_FIELDS, more, strict=True) if value}
 
 
 class PlaceInLine(NamedTuple):

@@ -4,7 +4,7 @@ from collections import Counter
 
 from schedpolicy.engine.cache.queue_advice import advise_on_capacity
 from schedpolicy.engine.cache.queues import Queue
-from schedpolicy.engine.cache.usage_history import UsageHistory
+from schedpolicy.engine.cache.usage_history import Totals, UsageHistory
 from schedpolicy.engine.cycle.state import SchedulerState
 from schedpolicy.engine.decisions import PlaceInLine, QueueStatus
 from schedpolicy.engine.objects.requests import quantities
@@ -25,13 +25,16 @@ def queue_statuses(
     for advice in advise_on_capacity(queues.valid_specs(), state.cluster.nodes.capacity, served):
         warnings.setdefault(advice.queue, []).append(advice.message)
     for queue in queues.listed(implicit):
+        hours = totals.get(queue.key) or Totals(0.0, {}, {})
         statuses[repr(queue)] = QueueStatus(
             priorities.get(queue, queue.spec.offset),
             quantities(queue.usage.total),
             pending[queue],
             quantities(quota.borrowed(queue)) or None,
             reservations[queue].status() if queue in reservations else None,
-            *totals.get(queue.key, (0.0, None, None)),
+            hours.at,
+            hours.used,
+            hours.borrowed,
             tuple(warnings.get(queue.name, ())),
         )
     return statuses

@@ -24,7 +24,7 @@ from schedpolicy.engine.framework.runtime import passing
 from schedpolicy.engine.objects.requests import total_of
 from schedpolicy.engine.placement.domains import DomainSearch
 from schedpolicy.engine.placement.placer import FitError, Placer, PodSet, fill
-from schedpolicy.engine.plugins import Check, Refusal
+from schedpolicy.engine.plugins.interface import Check, Refusal
 from schedpolicy.engine.plugins.node_resources_fit import RoomCheck
 from schedpolicy.engine.preemption.candidates import IMPOSSIBLE, CandidateBounds, Cost, PotentialVictims
 from schedpolicy.engine.preemption.groups import VictimGroup, VictimSource, cost_rank, merged, victim_count
@@ -328,11 +328,13 @@ class Evaluator:
         nodes = [node for node in {pod.node: None for pod in pods} if node and node in members]
         if any(self._frees_needed_room(pods, node, members[node]) for node in nodes):
             return False
-        mark = self._trial.mark()
+        mark, places = self._trial.mark(), [(pod, node) for node in nodes for pod in members[node]]
+        for pod, _ in places:  # first, so that a rollback returns them only once the victims' devices are free again
+            self._trial.lift(pod)
         for pod in pods:
             self._trial.set_occupancy(pod, RESERVED if pod.stage is PLACEHOLDER else occupancy)
-        within = all(queue.room(name, later=True) >= 0 for queue, name in self._maxes)
-        if within and all(self._still_fits(pod, node) for node in nodes for pod in members[node]):
+        fit = all(self._place(pod, node) for pod, node in places)
+        if fit and all(queue.room(name, later=True) >= 0 for queue, name in self._maxes):
             return True
         self._trial.rollback(mark)
         return False
@@ -341,10 +343,6 @@ class Evaluator:
         freed = total_of(pod.info.request for pod in pods if pod.node is node)
         wanted = {name for pod in members for name, _ in self._framework.demand(pod)}
         return any(node.room(name, later=True) < freed.get(name, 0) for name in wanted)
-
-    def _still_fits(self, pod: Pod, node: Node) -> bool:
-        self._trial.lift(pod)
-        return self._place(pod, node)
 
 
 def _by_node(plan: Plan) -> dict[Node, list[Pod]]:
