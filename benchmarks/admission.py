@@ -29,13 +29,14 @@ from schedpolicy.sandbox.control_plane import ControlPlane
 from schedpolicy.sandbox.processes import LOOPBACK, Process
 from schedpolicy.sandbox.release import NAMESPACE, Release
 from schedpolicy.tls.serving import secret_data
-from tests.cluster.gates.kit import muted
+from tests.cluster.gates.kit import NATIVE_GATES, muted
 from tests.cluster.rig import connect, review
 
 CONNECTIONS = 16
 OURS, DEFAULTING = "schedpolicy", "schedpolicy, a default on every pod"
 GATED, GATED_DEFAULTING = "schedpolicy with gates", "schedpolicy with gates, a default on every pod"
-WITH_GATES, WITH_DEFAULTS = (GATED, GATED_DEFAULTING), (DEFAULTING, GATED_DEFAULTING)
+NATIVE = "schedpolicy with gates and native defaults, a default on every pod"
+WITH_GATES, WITH_DEFAULTS = (GATED, GATED_DEFAULTING, NATIVE), (DEFAULTING, GATED_DEFAULTING, NATIVE)
 PRODUCT = (OURS, DEFAULTING, *WITH_GATES)
 FLOOR, PATCHING = "no-op Flask webhook", "no-op Flask webhook, a fixed patch on every pod"
 CEL, NOTHING = "ValidatingAdmissionPolicy", "no admission"
@@ -55,11 +56,16 @@ class Result(NamedTuple):
     pods_per_second: float
     p99: float
     cpu_per_pod: float  # the webhook's own
+    api_server_cpu_per_pod: float
 
 
 @contextmanager
 def contender(name: str, policies: int, flags: Sequence[str] = (), workers: int = 1) -> Iterator[Contender]:
-    with tempfile.TemporaryDirectory() as folder, cluster.control_plane(Path(folder), DEFAULT_VERSION, flags) as plane:
+    features = NATIVE_GATES if name == NATIVE else {}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        cluster.control_plane(Path(folder), DEFAULT_VERSION, flags, feature_gates=features) as plane,
+    ):
         create_all(plane.client, tenants.namespaces(policies))
         create_all(plane.client, tenants.accounts(policies))
         server = None if name in (CEL, NOTHING) else start_webhook(plane, name, policies, workers)
@@ -131,8 +137,9 @@ def workers_of(target: Contender) -> list[psutil.Process]:
 
 
 def measure(target: Contender, pods: int, seed: int) -> Result:
-    def cpu() -> float:
-        return sum(sum(worker.cpu_times()[:2]) for worker in workers_of(target))
+    def cpu() -> list[float]:
+        groups = workers_of(target), [psutil.Process(target.plane.api_server.pid)]
+        return [sum(sum(process.cpu_times()[:2]) for process in group) for group in groups]
 
     attempts = tenants.attempts(target.policies, pods, seed)
     began, spent = time.perf_counter(), cpu()
@@ -140,7 +147,8 @@ def measure(target: Contender, pods: int, seed: int) -> Result:
     took = time.perf_counter() - began
     if wrong:
         raise SystemExit(f"{target.name} gave {len(wrong)} wrong answers, such as {wrong[0][:500]!r}")
-    return Result(pods / took, quantiles(seconds, n=100)[-1], (cpu() - spent) / pods)
+    per_pod = ((after - before) / pods for after, before in zip(cpu(), spent, strict=True))
+    return Result(pods / took, quantiles(seconds, n=100)[-1], *per_pod)
 
 
 def race(title: str, entries: Sequence[tuple], pods: int, rounds: int) -> None:
@@ -148,8 +156,9 @@ def race(title: str, entries: Sequence[tuple], pods: int, rounds: int) -> None:
     with ExitStack() as stack:
         targets = [stack.enter_context(contender(*entry)) for entry in entries]
         runs = [[measure(target, pods, seed) for target in targets] for seed in range(rounds + 1)][1:]  # less a warm-up
-        print(f"\n| {title} | policies | pods/s | p99 | first row ÷ this | own CPU a pod | peak memory |")
-        print("|---" * 7 + "|")
+        columns = "policies | pods/s | p99 | first row ÷ this | API server's CPU a pod | own CPU a pod | peak memory"
+        print(f"\n| {title} | {columns} |")
+        print("|---" * 8 + "|")
         for index, target in enumerate(targets):
             result = Result(*map(median, zip(*(run[index] for run in runs), strict=True)))
             ratios = [run[0].pods_per_second / run[index].pods_per_second for run in runs]
@@ -160,6 +169,7 @@ def race(title: str, entries: Sequence[tuple], pods: int, rounds: int) -> None:
                 f"{result.p99 * 1000:.0f} ms",
             ]
             cells.append(f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})" if index else "")
+            cells.append(f"{result.api_server_cpu_per_pod * 1000:.2f} ms")
             own = [(f"{result.cpu_per_pod * 1000:.2f} ms", f"{memory_mib(w):.0f} MiB") for w in workers_of(target)]
             print(f"| {' | '.join([*cells, *(own[0] if own else ('', ''))])} |", flush=True)
 
@@ -195,7 +205,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         "crossover": [(OURS, 300), *((CEL, count) for count in (10, 100, 300, 500))],
         "gates-10": [(name, 10) for name in (GATED, CEL)],
         "gates-1000": [(name, 1000) for name in (GATED, CEL)],
-        "gates-defaults": [(name, 10) for name in (GATED_DEFAULTING, DEFAULTING)],
+        "defaults-10": [(name, 10) for name in (NATIVE, DEFAULTING, GATED_DEFAULTING)],
+        "defaults-1000": [(name, 1000) for name in (NATIVE, GATED_DEFAULTING)],
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=[*races, "propagation"])

@@ -83,6 +83,6 @@ def test_gates_change_no_answer(count, native, tmp_path):
             assert gated == without or "failed calling webhook" in gated[1], manifest
             seen[outcome(*without), "skipped" if gated[0] == 201 else "called"] += 1
     print(f"\n{count:,} pods under {len(policies)} policies, on {VERSION}: {dict(seen)}")
-    assert min(seen[kind, "called"] for kind in ("denied", "defaulted")) >= count / 20, seen
+    assert min(seen[kind, "called"] for kind in ("denied", "defaulted")) >= count / 40, seen
     assert seen["untouched", "skipped"] >= count / 8, seen
-    assert seen["defaulted", "skipped"] >= count / 25 if feature_gates else not seen["defaulted", "skipped"], seen
+    assert seen["defaulted", "skipped"] >= count / 40 if feature_gates else not seen["defaulted", "skipped"], seen

@@ -34,7 +34,7 @@ def print_summary(report: Json) -> None:
 
 
 def _use_rows(queues: list[tuple[str, Json]], resource: str, seconds: int) -> Iterator[tuple[str, ...]]:
-    """The bars of all rows have one scale."""
+    """Makes a row of figures and bars for each queue. The bars of all rows have one scale."""
     highest = queues[0][1]["resources"][resource]["peak"] or 1
     for title, queue in queues:
         if figures := queue["resources"].get(resource):

@@ -74,7 +74,7 @@ class Answers:
         if not any(map(self._waits, snapshot.pods)):
             return None
         places = self._present.engine.places_in_line()
-        return self._answer(snapshot) | {"waiting": waiting_rows(snapshot, places, CPU_SECONDS_FOR_ALL)}
+        return self._answer(snapshot) | {"waiting": waiting_rows(snapshot, places, CPU_SECONDS_FOR_ALL, self._notes)}
 
     def devices(self) -> Json | None:
         """Where the cluster's devices are, as `device_use` tells it. None if the user may not read enough."""

@@ -11,7 +11,7 @@ from schedpolicy.api.names import Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.times import format_timestamp, parse_timestamp
 from schedpolicy.engine.config import Config
-from schedpolicy.engine.decisions import MAX_GRACE_SECONDS, Bind, Decision, Evict, PodRef
+from schedpolicy.engine.decisions import MAX_GRACE_SECONDS, Bind, Decision, Evict, PodRef, Unschedulable
 from schedpolicy.engine.kinds import Unavailable
 from schedpolicy.simulator.cluster import Key, Simulation, is_finished, key_of, merge
 from schedpolicy.simulator.timed import Run, TimedSimulation, Workload
@@ -118,6 +118,8 @@ class _Future(TimedSimulation):
         return "expires" if self.runs[key][0].ended is not None else "far" if self.stopped else "never"
 
     def carry_out(self, decision: Decision) -> None:
+        if isinstance(decision, Unschedulable):  # no one reads the message
+            return
         self._shortened = decision.shortened if isinstance(decision, Evict) else ()
         super().carry_out(decision)
         if isinstance(decision, Bind):

@@ -17,7 +17,7 @@ MAX_QUEUES = 10
 MAX_RESOURCES = 3
 
 _FORMATS = (".png", ".svg", ".pdf")
-_WITHIN, _BORROWED, _WAITING, _EVICTION = "#3b75af", "#f0a63c", "#dedede", "#c62828"
+_WITHIN, _BORROWED, _WAITING, _EVICTION = "#3b75af", "#f0a63c", "#c8c8c8", "#c62828"
 _GUARANTEE_LINE: Json = {"color": "black", "linestyle": "--", "linewidth": 1.1}
 _LIMIT_LINE: Json = {"color": "dimgray", "linestyle": ":", "linewidth": 1.3}
 _EVICTION_MARK: Json = {"color": _EVICTION, "marker": "v", "markersize": 5, "linestyle": ""}
@@ -25,7 +25,7 @@ _TIME_UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60))
 
 
 def check_target(file: Path) -> None:
-    """Raises UserError, so that no simulation is run for nothing."""
+    """Raises UserError if no plot could be written there, so that no simulation is run for nothing."""
     if file.suffix.lower() not in _FORMATS:
         raise UserError(f"--plot {file}: the name must end in one of {', '.join(_FORMATS)}")
     if not file.parent.is_dir():
@@ -33,13 +33,12 @@ def check_target(file: Path) -> None:
 
 
 def draw(summary: Json, file: Path) -> None:
-    """A row for the whole cluster and one for each queue, and a column for each resource."""
+    """Draws a column for each resource, and a row for each queue: the leaves, their parents, and the whole cluster."""
     queues, resources = summary["queues"], _resources(summary)
     if not resources:
         raise UserError(f"--plot {file}: there is nothing to draw, since no pod of this scheduler requests anything")
     used = [name for name in queues if name != ROOT_QUEUE and queues[name]["resources"].keys() & set(resources)]
-    busiest = sorted(used, key=lambda name: -queues[name]["resources"].get(resources[0], {}).get("mean", 0))
-    rows = [ROOT_QUEUE, *(name for name in used if name in busiest[:MAX_QUEUES])]
+    rows = [*chosen_queues(queues, used, resources[0]), ROOT_QUEUE]
     unit, length = next((each for each in _TIME_UNITS if summary["seconds"] >= 3 * each[1]), ("seconds", 1))
     figure = Figure(figsize=(5 + 5 * len(resources), 1.2 + 1.5 * len(rows)), layout="constrained")
     grid = figure.subplots(len(rows), len(resources), sharex=True, squeeze=False)
@@ -48,12 +47,12 @@ def draw(summary: Json, file: Path) -> None:
             _panel(axes, summary, name, resource, length)
     for axes in grid[-1]:
         axes.set_xlabel(unit)
-    some = f" (the {MAX_QUEUES} busiest of {len(used):,})" if len(used) > MAX_QUEUES else ""
+    some = f" ({MAX_QUEUES} of {len(used):,}: the busiest leaves first)" if len(used) > MAX_QUEUES else ""
     figure.suptitle(f"Use by queue{some}", x=0.01, ha="left", fontweight="bold")
     key = [
         Patch(color=_WITHIN, label="in use"),
         Patch(color=_BORROWED, label="in use, above the guarantee"),
-        Patch(color=_WAITING, label="waiting"),
+        Patch(color=_WAITING, label="waiting (its own scale)"),
         Line2D([], [], label="guarantee", **_GUARANTEE_LINE),
         Line2D([], [], label="max or capacity", **_LIMIT_LINE),
         Line2D([], [], label="eviction", **_EVICTION_MARK),
@@ -65,8 +64,19 @@ def draw(summary: Json, file: Path) -> None:
         raise UserError(f"--plot {file}: {error.strerror}") from None
 
 
+def chosen_queues(queues: Json, used: list[str], resource: str) -> list[str]:
+    """The queues that get a row. A parent is only the sum of its children, so it gets one only after all leaves."""
+    parents = {queues[name]["parent"] for name in used}
+
+    def rank(name: str) -> tuple[bool, float]:
+        return name in parents, -queues[name]["resources"].get(resource, {}).get("mean", 0)
+
+    chosen = sorted(used, key=rank)[:MAX_QUEUES]
+    return sorted((name for name in used if name in chosen), key=parents.__contains__)
+
+
 def _resources(summary: Json) -> list[str]:
-    """Those that some queue bounds, or else all. The scarcest come first."""
+    """The resources that some queue bounds, or else all. The scarcest come first."""
     overall = summary["queues"][ROOT_QUEUE]["resources"]
     bounded = {
         name
@@ -94,18 +104,22 @@ def _panel(axes: Axes, summary: Json, name: str, resource: str, length: int) -> 
     times = np.array(sorted({end, *(time for series in ("use", "waiting") for time, _ in figures[series])}))
     x, use, waiting = times / length, _at(figures["use"], times) / scale, _at(figures["waiting"], times) / scale
     within = use if guaranteed is None else np.minimum(use, guaranteed / scale)
-    for low, high, color in ((use, use + waiting, _WAITING), (within, use, _BORROWED), (0, within, _WITHIN)):
+    for low, high, color in ((within, use, _BORROWED), (0, within, _WITHIN)):
         axes.fill_between(x, low, high, step="post", color=color, linewidth=0)
     for level, style in ((limit, _LIMIT_LINE), (guaranteed, _GUARANTEE_LINE)):
         if level is not None:
             axes.axhline(level / scale, **style)
-    # A long backlog would flatten the use, so it is cut off.
-    highest = max(use.max(), (guaranteed or 0) / scale, (limit or 0) / scale)
-    top = min(max(highest, (use + waiting).max()), 1.5 * highest or np.inf) * 1.12 or 1
+    highest = max(use.max(), (guaranteed or 0) / scale, (limit or 0) / scale) or 1
     evictions = np.array(queue["evictedAt"]) / length
-    axes.plot(evictions, np.full(len(evictions), top * 0.96), **_EVICTION_MARK)
+    axes.plot(evictions, np.full(len(evictions), highest * 1.08), **_EVICTION_MARK)
+    # A backlog may be many times the use, so it has a strip of its own above that.
+    floor, top = highest * 1.18, highest * 1.45
+    if backlog := waiting.max():
+        axes.fill_between(x, floor, floor + waiting / backlog * (top - floor), step="post", color=_WAITING, linewidth=0)
+        axes.text(1, 1, f"up to {backlog:,.4g} waiting", transform=axes.transAxes, ha="right", va="top", size="x-small")
     axes.set(xlim=(0, end / length), ylim=(0, top))
-    axes.yaxis.set_major_locator(MaxNLocator(4, integer=top > 2, steps=[1, 2, 4, 5, 10]))
+    ticks = MaxNLocator(3, integer=highest >= 2, steps=[1, 2, 4, 5, 10]).tick_values(0, highest)
+    axes.set_yticks([tick for tick in ticks if 0 <= tick <= highest])
     axes.spines[["top", "right"]].set_visible(False)
     place = f", in {queue['parent']}" if queue["parent"] not in (None, ROOT_QUEUE) else ""
     axes.set_title("all queues" if name == ROOT_QUEUE else name + place, loc="left", fontsize="medium")

@@ -1,4 +1,4 @@
-"""What a timed simulation came to: each pod's times, and each queue's waits, evictions and use."""
+"""Sums up a timed simulation: each pod's times, and each queue's waits, evictions and use."""
 
 import math
 import statistics
@@ -22,7 +22,7 @@ def pod_times(runs: list[Run]) -> Json:
 
 
 def summarize(simulation: TimedSimulation) -> Json:
-    """A queue's figures include those of the queues below it. Each queue comes before its children."""
+    """Sums up each queue, with the queues below it. Each comes before its children."""
     specs = simulation.queue_specs()
     tree = QueueTree({name: spec.parent for name, spec in specs.items()})
     below: dict[str, list[Run]] = {name: [] for name in (ROOT_QUEUE, *specs)}
@@ -100,5 +100,5 @@ def _series(name: str, spans: Iterable[tuple[int | None, int | None, int]]) -> S
 
 
 def _units(name: str, amount: int) -> float:
-    """The engine counts CPUs in thousandths."""
+    """Converts an amount of the engine's, which counts CPUs in thousandths."""
     return amount / 1000 if name == "cpu" else amount

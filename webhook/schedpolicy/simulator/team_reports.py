@@ -107,7 +107,9 @@ class TeamReports:
         except TooManyPods:
             notes.append(f"There is no forecast, as the cluster has over {MAX_PODS:,} pods.")
             return []
-        return waiting_rows(snapshot, snapshot.present().engine.places_in_line(), CPU_SECONDS) if snapshot else []
+        return (
+            waiting_rows(snapshot, snapshot.present().engine.places_in_line(), CPU_SECONDS, notes) if snapshot else []
+        )
 
     def _write(self, namespace: str, status: Json | None) -> bool:
         """Returns False if the namespace has no summary yet. What one namespace refuses stops no other."""

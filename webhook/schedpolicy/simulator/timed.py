@@ -25,7 +25,7 @@ _NEW = {"metadata": {"creationTimestamp": None}}
 
 @dataclass(eq=False)
 class Workload:
-    """Its times are seconds since the start."""
+    """The pods that one controller creates, and when. Its times are seconds since the start."""
 
     pods: Iterator[Json]
     parallelism: int  # so many are created on arrival, and then another whenever one ends
@@ -54,7 +54,11 @@ class Run:
 
 
 class TimedSimulation(Simulation):
-    """The clock moves in whole seconds, as Kubernetes' timestamps do."""
+    """Owns the clock, the agenda of what will happen, and a `Run` for each life of each pod.
+
+    A pod that exists and has not ended is in its workload's `live`, and its last run is open. The clock only moves
+    forward, in whole seconds, as Kubernetes' timestamps do.
+    """
 
     def __init__(self, config: Config, start: float) -> None:
         super().__init__(config, math.ceil(start))
@@ -78,6 +82,7 @@ class TimedSimulation(Simulation):
             self._at(seconds, lambda: True, partial(self._arrive, together))
 
     def advance(self) -> bool:
+        """Works through the agenda until the engine has something to do. False at rest, or at a limit."""
         while not self.stopped:
             while (due := self._next_on_agenda()) is not None and due <= self.elapsed:
                 heapq.heappop(self._agenda)[3]()

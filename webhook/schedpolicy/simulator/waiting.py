@@ -1,5 +1,6 @@
 """Works out, for each workload with pending pods, its place in its queue's line and when it should start."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
 from schedpolicy.api.names import QUEUE_LABEL, Json
@@ -8,6 +9,8 @@ from schedpolicy.api.times import format_timestamp
 from schedpolicy.engine.decisions import PlaceInLine
 from schedpolicy.simulator.cluster import Key, is_finished, key_of
 from schedpolicy.simulator.forecast import Forecast, Snapshot, forecast
+
+PODS_PER_SECOND = 150  # of CPU; with more pending pods, a forecast could spend it all before the first start
 
 _WORST_FIRST = ("never", "expires", "far", "unknown", "known")
 
@@ -19,10 +22,17 @@ def waits(pod: Json, scheduler: str) -> bool:
     return spec["schedulerName"] == scheduler and not spec.get("nodeName") and not idle
 
 
-def waiting_rows(snapshot: Snapshot, places: Mapping[str, PlaceInLine], cpu_seconds: float) -> list[Json]:
+def waiting_rows(
+    snapshot: Snapshot, places: Mapping[str, PlaceInLine], cpu_seconds: float, notes: list[str]
+) -> list[Json]:
     """A row for every workload with pending pods, in the order in which they should start."""
     pending = {key_of(pod): pod for pod in snapshot.pods if waits(pod, snapshot.config.scheduler_name)}
-    found = forecast(snapshot, pending, cpu_seconds)
+    most = round(PODS_PER_SECOND * cpu_seconds)
+    if len(pending) <= most:
+        found = forecast(snapshot, pending, cpu_seconds)
+    else:
+        found = _forecast_of_the_front(snapshot, pending, places, most, cpu_seconds)
+        notes.append("Only the front of each line is forecast, so a small pod from further back may slip ahead of it.")
     turns = {key_of(start.pod): turn for turn, start in enumerate(found.order)}
 
     def rank(key: Key) -> tuple[int, int]:
@@ -32,6 +42,31 @@ def waiting_rows(snapshot: Snapshot, places: Mapping[str, PlaceInLine], cpu_seco
     groups = by_workload(pending[key] for key in sorted(pending, key=rank))
     rows = [row(pods) | outlook(found, list(map(key_of, pods))) | in_line(pods, places) for pods in groups]
     return sorted(rows, key=lambda each: (each["firstStart"] is None, each["firstStart"] or ""))
+
+
+def _forecast_of_the_front(
+    snapshot: Snapshot, pending: Mapping[Key, Json], places: Mapping[str, PlaceInLine], most: int, cpu_seconds: float
+) -> Forecast:
+    """Forecasts a backlog that is too long to play whole, with about `most` pods from the front of the lines.
+
+    Once the front of a longer line has started, its queue would have further pods to run. What starts later is "far".
+    """
+    line = {key: places.get(pod["metadata"]["uid"], PlaceInLine("", 1, 1)) for key, pod in pending.items()}
+    last_place = sorted(each.place for each in line.values())[most]
+    front = [key for key in pending if line[key].place <= last_place]
+    played = [pod for pod in snapshot.pods if key_of(pod) not in line or line[key_of(pod)].place <= last_place]
+    found = forecast(snapshot._replace(pods=played), front, cpu_seconds)
+    left = Counter(line[key].queue for key in front if line[key].length > last_place)
+    order = []
+    for start in found.order:
+        order.append(start)
+        if (place := line.get(key_of(start.pod))) and place.queue in left:
+            left[place.queue] -= 1
+            if not left[place.queue]:
+                break
+    late = {key_of(start.pod) for start in found.order[len(order) :]}
+    outlooks = {key: "far" if key in late else found.outlooks.get(key, "far") for key in pending}
+    return Forecast(outlooks, {key: time for key, time in found.times.items() if key not in late}, order)
 
 
 def outlook(found: Forecast, keys: Collection[Key]) -> Json:
