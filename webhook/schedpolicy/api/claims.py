@@ -1,8 +1,8 @@
 """Claims, templates and DeviceClasses, as far as policies read them: which classes are named, and what they serve."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from schedpolicy.api.names import Json
 from schedpolicy.pacing.checkpoints import paced
@@ -44,8 +44,14 @@ def class_serving_each(classes: Mapping[str, ServingClass]) -> dict[str, str]:
     return {classes[name].resource: name for name in oldest_first if classes[name].resource}
 
 
-# Gives the device classes that a claim or a template names, or None if it does not exist.
-Claims = Callable[[ClaimName], tuple[str, ...] | None]
+class Claims(Protocol):
+    """Looks up what policies need to know of the objects behind a pod's devices."""
+
+    def __call__(self, claim: ClaimName, /) -> tuple[str, ...] | None:
+        """Returns the device classes that a claim or a template names, or None if it does not exist."""
+
+    def device_classes(self) -> Mapping[str, ServingClass]:
+        """Returns the DeviceClasses, by name."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,7 @@ class GivenClaims:
         return self.claims.get(claim) if claim in self.claims or not self.stored else self.stored(claim)
 
     def device_classes(self) -> Mapping[str, ServingClass]:
-        return {**getattr(self.stored, "device_classes", dict)(), **self.classes}
+        return {**self.stored.device_classes(), **self.classes} if self.stored else self.classes
 
 
 no_claims: Claims = GivenClaims()

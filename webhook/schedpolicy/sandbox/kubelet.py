@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping
 from schedpolicy.api.names import GROUP, RUN_SECONDS_ANNOTATION, Json
 from schedpolicy.api.times import format_timestamp
 from schedpolicy.kube.client import STRATEGIC, ApiError, Client
-from schedpolicy.kube.informer import Informer, Key, Store
+from schedpolicy.kube.handlers import ByKey, ObjectKey, Objects
 from schedpolicy.kube.paths import path
+from schedpolicy.kube.reflector import Reflector
 
 SIMULATED_LABEL = f"sandbox.{GROUP}/simulated"
 STOP_SECONDS = 1
@@ -32,31 +33,33 @@ def add_node(
 
 
 class Kubelet:
+    """Follows the bound pods, and takes each through its next step after a short delay, from one thread."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._nodes = Store()
-        self._planned: dict[Key, set[tuple[str, str]]] = {}
+        self._nodes = Objects()
+        self._planned: dict[ObjectKey, set[tuple[str, str]]] = {}
         self._wake = threading.Event()
         self._stopped = False
         self._tasks = sched.scheduler()
-        self._informers = [
-            Informer(client, "Node", self._nodes, labels=SIMULATED_LABEL, period=60),
-            Informer(client, "Pod", self, fields="spec.nodeName!=", period=60),
+        self._reflectors = [
+            Reflector(client, "Node", ByKey(self._nodes), labels=SIMULATED_LABEL, period=60),
+            Reflector(client, "Pod", ByKey(self), fields="spec.nodeName!=", period=60),
         ]
 
     def start(self) -> "Kubelet":
-        for informer in self._informers:
-            informer.start().synced.wait(30)
+        for reflector in self._reflectors:
+            reflector.start().synced.wait(30)
         threading.Thread(target=self._run, name="kubelet", daemon=True).start()
         return self
 
     def stop(self) -> None:
-        for informer in self._informers:
-            informer.stop()
+        for reflector in self._reflectors:
+            reflector.stop()
         self._stopped = True
         self._wake.set()
 
-    def put(self, key: Key, found: Json) -> None:
+    def put(self, key: ObjectKey, found: Json) -> None:
         metadata, phase = found["metadata"], found["status"].get("phase")
         lasts = metadata.get("annotations", {}).get(RUN_SECONDS_ANNOTATION, "")
         if "deletionTimestamp" in metadata and phase in _FINISHED and not self._is_ours(found):
@@ -68,11 +71,11 @@ class Kubelet:
         elif phase == "Running" and lasts.isdecimal():
             self._plan(self._finish, found, float(lasts))
 
-    def drop(self, key: Key) -> None:
+    def drop(self, key: ObjectKey) -> None:
         self._planned.pop(key, None)
 
     def _plan(self, step: Callable[[Json], None], pod: Json, delay: float) -> None:
-        planned = self._planned.setdefault(Key.of(pod), set())
+        planned = self._planned.setdefault(ObjectKey.of(pod), set())
         if (mark := (pod["metadata"]["uid"], step.__name__)) not in planned:
             planned.add(mark)
             self._tasks.enter(delay, 0, self._attempt, (step, pod))
@@ -92,7 +95,7 @@ class Kubelet:
                 self._tasks.enter(1, 0, self._attempt, (step, pod))
 
     def _is_ours(self, pod: Json) -> bool:
-        return Key("", pod["spec"]["nodeName"]) in self._nodes.objects
+        return ObjectKey("", pod["spec"]["nodeName"]) in self._nodes.objects
 
     def _start(self, pod: Json) -> None:
         self._report(pod, "Running", {"running": {"startedAt": _now()}})
@@ -107,7 +110,7 @@ class Kubelet:
 
     def _delete(self, pod: Json) -> None:
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
-        self._client.delete(path("Pod", *Key.of(pod)), options)
+        self._client.delete(path("Pod", *ObjectKey.of(pod)), options)
 
     def _report(self, pod: Json, phase: str, state: Json) -> None:
         ready = phase == "Running"
@@ -122,7 +125,7 @@ class Kubelet:
             ],
         }
         patch = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
-        self._client.patch(path("Pod", *Key.of(pod), "status"), patch, STRATEGIC)
+        self._client.patch(path("Pod", *ObjectKey.of(pod), "status"), patch, STRATEGIC)
 
 
 def _now() -> str:

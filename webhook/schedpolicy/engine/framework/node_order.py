@@ -14,6 +14,14 @@ _FEW_ZONES = 32  # up to here, a look at each zone costs less than one at each n
 
 
 class NodeOrder:
+    """Picks one node from those that fit. It keeps no state of its own.
+
+    1. A pod that wants devices goes where it strands the fewest, and then where the fewest are left free.
+    2. Any other pod goes to the zone, and then the node, with the fewest of its replicas.
+    3. If that node has free devices, the pod takes one where it strands none instead.
+    4. The nodes' allocation and names break the ties.
+    """
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._nodes = cluster, cluster.nodes
         self._auto = cluster.config.node_order == "auto"
@@ -46,17 +54,17 @@ class NodeOrder:
         """A short cut to the first of `_apart`: the first node of the emptiest zones, if it fits and has no replica."""
         if not replicas:
             return None
-        topology, orders = self._cluster.topology, self._nodes.by_zone()
-        if len(orders) == 1:
-            emptiest = [*orders.values()]
-        elif orders and None not in orders and len(orders) <= _FEW_ZONES:
+        topology, heads = self._cluster.topology, self._nodes.zone_heads()
+        if len(heads) == 1:
+            emptiest = [*heads.values()]
+        elif heads and None not in heads and len(heads) <= _FEW_ZONES:
             codes = self._nodes.label(ZONE).values
             counts = topology.counts(replicas, topology.domains(ZONE), ACTIVE | KEPT).tolist()
             fewest = min([counts[code] for code in codes.values()])
-            emptiest = [orders[zone] for zone, code in codes.items() if counts[code] == fewest]
+            emptiest = [heads[zone] for zone, code in codes.items() if counts[code] == fewest]
         else:
             return None
-        _, node = min([order.first() for order in emptiest])
+        _, node = min(emptiest)
         return node if mask[node.row] and not topology.is_on(replicas, node) else None
 
     def _stocks(self) -> dict[str, Stock]:

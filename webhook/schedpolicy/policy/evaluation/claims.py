@@ -1,22 +1,16 @@
 """Device claims: what they add to the pods that name them, and the verdict on a claim or a template itself."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import TypeVar
 
 from schedpolicy.api.claims import CLASS_RESOURCE, Claims, ServingClass, class_fields, class_serving_each, named_by
 from schedpolicy.api.names import Json
-from schedpolicy.api.selectors import Selector
 from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.evaluation.enforcement import Review, review_new
-from schedpolicy.policy.exceptions import PolicyException
+from schedpolicy.policy.evaluation.narrowing import has_any, narrowed
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.registry import CLAIM_RULES
-
-T = TypeVar("T")
-Source = TypeVar("Source", Policy, PolicyException)
 
 
 def may_use_devices(pod: Pod, manifest: Json) -> bool:
@@ -78,26 +72,10 @@ def review_claim(kind: str, manifest: Json, namespace: str, policies: Sequence[P
 
 def claim_policies(policies: Sequence[Policy]) -> list[Policy]:
     """Returns the policies that judge claims, each without its other rules."""
-    found = []
-    for policy in filter(judges_claims, policies):
-        if policy.binds_claims or policy.invalid:
-            exceptions = tuple(replace(_narrowed(e), changes=_on_claims(e.changes)) for e in policy.exceptions)
-            found.append(
-                replace(_narrowed(policy), pod_selector=Selector(), resource_selector=None, exceptions=exceptions)
-            )
-    return found
+    judging = filter(judges_claims, policies)
+    return [narrowed(policy, CLAIM_RULES) for policy in judging if policy.binds_claims or policy.invalid]
 
 
 def judges_claims(policy: Policy) -> bool:
     """Whether the policy or one of its exceptions has a rule on claims, even one that cannot be read."""
-    unread = (*policy.invalid_rules, *(policy.templates or ()), *(each.path[0] for each in policy.unresolved_rules))
-    return not all(map(CLAIM_RULES.isdisjoint, (policy.rules, unread, *(each.changes for each in policy.exceptions))))
-
-
-def _on_claims(rules: Mapping[str, T]) -> dict[str, T]:
-    return {name: rule for name, rule in rules.items() if name in CLAIM_RULES}
-
-
-def _narrowed(source: Source) -> Source:
-    unresolved = tuple(problem for problem in source.unresolved_rules if problem.path[0] in CLAIM_RULES)
-    return replace(source, rules=_on_claims(source.rules), unresolved_rules=unresolved)
+    return has_any(policy, CLAIM_RULES)
