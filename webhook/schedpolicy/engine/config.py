@@ -31,6 +31,8 @@ class Extender:
 
 @dataclass(frozen=True, slots=True)
 class Config:
+    """The settings that an engine keeps for its life."""
+
     scheduler_name: str = SCHEDULER_NAME
     node_order: NodeOrderName = "auto"
     plugins: tuple[str, ...] = ()  # names in the entry point group `schedpolicy.plugins`

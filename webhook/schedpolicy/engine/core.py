@@ -35,14 +35,15 @@ KINDS = tuple(BUILT_IN)
 
 
 class Engine:
-    """Give it every object of its `kinds`, in any order, before the first `schedule`. It is not thread-safe.
+    """Decides where pods go, from the objects that it is given. It is not thread-safe.
 
-    An error in one attempt or in a plugin is undone, and comes out as an `InternalError`. If a method raises, the
-    engine's state is in doubt: discard it, and fill a new one.
+    Give it every object of its `kinds`, in any order, before the first `schedule`. An error in one attempt or in a
+    plugin is undone, and comes out as an `InternalError`. If a method raises, the engine's state is in doubt: discard
+    it, and fill a new one.
     """
 
     def __init__(self, config: Config, periodic_retry: bool = False) -> None:
-        """Raises UserError for a plugin that cannot be loaded.
+        """Makes an empty engine. Raises UserError for a plugin that cannot be loaded.
 
         With `periodic_retry`, a waiting pod is also tried every five minutes, in case an event was overlooked. The
         engine then has a next deadline for as long as any pod waits, so it does not suit a simulation.
@@ -74,6 +75,7 @@ class Engine:
     # What the watches report
 
     def update(self, kind: str, obj: Json) -> None:
+        """Takes in a new or changed object."""
         if kind == "Pod":
             self._pods.update(obj)
         else:
@@ -81,7 +83,7 @@ class Engine:
         self._binder.mark_dirty()
 
     def reject(self, kind: str, obj: Json, fault: str) -> None:
-        """In place of `update`, for an object on which that has raised. It counts as one that cannot be read."""
+        """Takes in an object as unreadable, after `update` has raised on it. A later `update` repairs it."""
         if kind == "Pod":
             self._pods.update(obj, fault)
         else:
@@ -95,7 +97,7 @@ class Engine:
         self._binder.mark_dirty()
 
     def retain(self, kind: str, uids: Collection[str]) -> None:
-        """After a new list: forgets the objects of this kind that were not in it."""
+        """Forgets the objects of this kind that are not in a new list."""
         if kind == "Pod":
             self._pods.retain(uids)
         else:
@@ -110,16 +112,17 @@ class Engine:
         self._objects.set_availability(kind, fault)
 
     def stand_by(self) -> list[InternalError]:
-        """Call it now and then in place of `schedule`, while another replica decides, and never after `schedule`.
+        """Lets go of what is gone, and does the sums that the first `schedule` would otherwise start with.
 
-        It lets go of what is gone, and does the sums that the first `schedule` would otherwise start with. Holds and
-        nominations are left to that call, which finds them as it would after a restart.
+        Call it now and then while another replica decides, and never after `schedule`. Holds and nominations are left
+        to that call, which finds them as it would after a restart.
         """
         state, cluster = self._state, self.cluster
         cluster.settle_queues()
         self._pods.resolve()
         cluster.quota.refresh()
         cluster.victim_index.refresh()
+        cluster.trim_caches()
         state.holds.stand_by()
         state.pending.head()
         self._evictions.set_timers()
@@ -133,7 +136,12 @@ class Engine:
     # Deciding
 
     def schedule(self, now: float, limit: int = 100) -> list[Decision]:
-        """Makes at most `limit` attempts, each for one pod or gang. It makes fewer if they are long."""
+        """Makes up to `limit` attempts, each for one pod or gang, and returns the decisions so far.
+
+        1. It takes in what has changed: queues, gangs, binds under way, and the waits that have ended.
+        2. It tries the first pod in the order, again and again, until it reaches the limit or has done a slice of work.
+        3. It times out gangs, and settles which pods may ask for more nodes.
+        """
         state = self._state
         self.cluster.quota.now = now
         self.cluster.settle_queues()
@@ -167,6 +175,7 @@ class Engine:
         return decisions
 
     def _retry(self, pod: Pod, now: float) -> None:
+        """Tries a pod that no event has woken, and counts the pods that get room by it."""
         without_room = [each for each in (pod.gang.pending if pod.gang else [pod]) if not each.node]
         self._cycle.schedule_one(pod, now)
         self.placed_by_retry += sum(each.node is not None for each in without_room)
@@ -187,7 +196,10 @@ class Engine:
         evicted: Collection[PodRef] = (),
         refused: PodRef | None = None,
     ) -> None:
-        """With the error of an `Evict`, give the victims that did go and the one that the API server refused."""
+        """Takes the result of a decision.
+
+        With the error of an `Evict`, give the victims that did go and the one that the API server refused.
+        """
         match decision:
             case Bind():
                 self._binder.bound(decision, now, error)
@@ -197,7 +209,7 @@ class Engine:
                 self._evictions.finished(decision, now, error, evicted, refused)
 
     def answered(self, ask: Ask, now: float, body: object = None, error: str | None = None) -> None:
-        """Give the extender's answer as parsed JSON, or else an error that names the extender."""
+        """Takes the extender's answer as parsed JSON, or else an error that names the extender."""
         self._state.extenders.answered(ask, body, error)
 
     # Questions
@@ -216,14 +228,14 @@ class Engine:
         return places_in_line(self._state)
 
     def cover(self, uid: str) -> Coverage | None:
-        """None unless the pod is placed or nominated under `sharing: quota`, and requests something under it."""
+        """Which guarantee covers a placed or nominated pod, or None if no quota applies to it."""
         self.cluster.settle_queues()
         self.cluster.quota.refresh()
         cover = pod.cover if (pod := self.cluster.pods.get(uid)) else None
         return Coverage(cover.by.name if cover.by else None) if cover and cover.under_quota else None
 
     def queue_priorities(self) -> dict[str, int]:
-        """Of the queues below root that have pending pods, named as in `queue_statuses`."""
+        """The priority of each queue below root that has pending pods, named as in `queue_statuses`."""
         self.cluster.settle_queues()
         return {repr(queue): value for queue, value in self.cluster.queues.priorities().items() if queue.path[1:]}
 

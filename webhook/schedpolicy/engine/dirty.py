@@ -30,6 +30,8 @@ class DirtySet(dict[T, None], Generic[T]):
 
 
 class Feed(Generic[T]):
+    """Tells each subscriber which things have changed."""
+
     __slots__ = ("_subscribers",)
 
     def __init__(self) -> None:
@@ -45,6 +47,8 @@ class Feed(Generic[T]):
 
 
 class Reconciler(Protocol):
+    """A part of the engine with work of its own, which `Engine.schedule` gives it the time for."""
+
     def next_deadline(self) -> float | None:
         """When `reconcile` has something to do: `AT_ONCE`, at a time, or not until another event."""
 

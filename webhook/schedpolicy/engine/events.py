@@ -18,6 +18,8 @@ BACKFILL = "backfill"  # a reservation now starts later than it did
 
 
 class Change(StrEnum):
+    """The topics that concern the whole cluster."""
+
     NODE = "node"  # one was added or removed, or its labels, taints or allocatable changed
     ROOM = "room"  # a node has more room, enough for the pod
     POD_ADDED = "pod added"  # to any node
@@ -30,35 +32,37 @@ class Change(StrEnum):
 
 
 def arrival(counted_in: Hashable) -> Topic:
+    """The topic of a pod's getting room in something that counts pods."""
     return "arrival", counted_in
 
 
 def departure(counted_in: Hashable) -> Topic:
+    """The topic of a pod's leaving something that counts pods, or beginning to."""
     return "departure", counted_in
 
 
 def relabelling(key: str) -> Topic:
-    """This label of a node has changed."""
+    """The topic of a change to this label of any node."""
     return "relabelling", key
 
 
 def reshaping(queue: Hashable) -> Topic:
-    """The queue or one of its ancestors has changed."""
+    """The topic of a change to the queue or to one of its ancestors."""
     return "reshaping", queue
 
 
 def completion(gang: Hashable) -> Topic:
-    """The gang may now have the members that it needs."""
+    """The topic of the gang's having the members that it needs."""
     return "completion", gang
 
 
 def recheck(queue: Hashable) -> Topic:
-    """Never fired. When the queue's usage changes, each listener is only asked whether that matters to it."""
+    """The topic of those who want to judge each change to the queue's usage for themselves. It is never fired."""
     return "recheck", queue
 
 
 class Events:
-    """A topic that fires marks each of its listeners in the dirty set that it listened with, once."""
+    """Owns who listens for which topic. A topic that fires marks each listener in its dirty set, once."""
 
     def __init__(self) -> None:
         self.listeners: dict[Topic, dict[Any, DirtySet[Any]]] = {}

@@ -54,7 +54,7 @@ _SMALL_BYTES, _MAX_DROPPED_BYTES = 1024, 1024 * 1024
 
 
 class FreedCapacity(NamedTuple):
-    """A pod has left a node or begun to, or the node may have become of use in another way."""
+    """A node that may now be of use to a waiting pod, since a pod has left it or begun to, or since it has changed."""
 
     node: Node
     was_terminating: bool = False
@@ -71,6 +71,12 @@ class Observer(Protocol):
 
 
 class Cluster:
+    """Owns the engine's picture of the cluster: the pods, the nodes, the queues, and every count that is kept of them.
+
+    A pod gets on or off a node only through `move`, so each count always equals a recount of the pods on the nodes. A
+    move wakes no waiting pod until it is announced, which lets a trial undo it.
+    """
+
     def __init__(self, config: Config) -> None:
         self.config = config
         self.pods: dict[str, Pod] = {}  # by uid
@@ -144,7 +150,7 @@ class Cluster:
             self._notify(pod, old if was & self.seen else None, node if occupancy & self.seen else None)
 
     def move_alike(self, placeholders: list[Pod], node: Node | None) -> None:
-        """A quicker `move` for placeholders of one group: from no node to RESERVED on this one, or the other way."""
+        """Moves many placeholders of one group at the cost of one `move`: from no node to this one, or to none."""
         first, sign = placeholders[0], 1 if node else -1
         place = node or first.node
         assert place is not None
@@ -154,11 +160,12 @@ class Cluster:
             self.victim_index.count(each, sign)
         self.nodes.charge_alike(place, placeholders, sign)
         self.queues.charge(first, sign * len(placeholders))
-        for each in placeholders if first.queue.quota else ():
-            self.quota.note(each)
+        if first.queue.quota:
+            for each in placeholders:
+                self.quota.note(each)
 
     def relocate(self, pod: Pod, node: Node | None, occupancy: Occupancy = ACTIVE) -> None:
-        """A `move` that is for good."""
+        """Moves a pod for good, and announces that."""
         old, was = pod.node, pod.occupancy
         if old is node and (node is None or was is occupancy):
             return
@@ -179,12 +186,14 @@ class Cluster:
             if pod.node and not pod.occupancy & LEAVING:
                 for topic in (Change.POD_ADDED, *map(arrival, (pod.node, *self._counted_in(pod)))):
                     self.events.fire(topic)
-            for queue in pod.queue.path if pod.info.ours else ():
-                self._recheck(queue)
+            if pod.info.ours:
+                for queue in pod.queue.path:
+                    self._recheck(queue)
         if old:
             self.nodes.release(old)
 
     def set_stage(self, pod: Pod, stage: Stage) -> None:
+        """Changes the pod's stage, and keeps its gang and the victim index in step."""
         if gang := pod.gang:
             gang.count(pod, -1)
         pod.stage = stage
@@ -199,6 +208,7 @@ class Cluster:
         self.events.fire(pod)
 
     def announce_gang(self, gang: Gang) -> None:
+        """Wakes all that depends on the gang's members or its minimum."""
         self.gangs.changed.publish(gang)
         self.events.fire(gang)
         if completion(gang) in self.events.listeners and not gang.is_incomplete:
@@ -206,6 +216,7 @@ class Cluster:
         self.quota.note_gang(gang)
 
     def settle_queues(self) -> None:
+        """Rebuilds the queue tree if a SchedulingQueue has changed, and wakes the pods that this concerns."""
         if self.queues.unsettled:
             changed = self.queues.settle()
             for each in changed:
@@ -234,7 +245,7 @@ class Cluster:
             self.topology.sweep(lambda key: arrival(key) in listeners or departure(key) in listeners)
 
     def update_node(self, name: str, new: NodeSpec) -> Node | None:
-        """Returns the node, if anything that scheduling reads has changed."""
+        """Stores a node's fields. Returns the node, if anything that scheduling reads has changed."""
         node = self.nodes.named(name)
         old = node.info
         if new is not ABSENT and (served := self.nodes.devices.served_on(name)) != new.served:
@@ -244,8 +255,9 @@ class Cluster:
         self.events.fire(Change.NODE)
         if ABSENT in (old, new) or old._replace(labels=new.labels) != new:
             self.events.fire(Change.NODE_BEYOND_LABELS)
-        for key, _ in old.labels.items() ^ new.labels.items() if self.events.listeners else ():
-            self.events.fire(relabelling(key))
+        if self.events.listeners:
+            for key, _ in old.labels.items() ^ new.labels.items():
+                self.events.fire(relabelling(key))
         if new is not ABSENT and Change.ROOM in self.events.listeners:
             self.freed.publish(FreedCapacity(node))
         return node
@@ -257,12 +269,14 @@ class Cluster:
                 pod.since = self._last_since = max(now, self._last_since) + 1e-6
 
     def set_start_time(self, pod: Pod, start_time: float) -> None:
+        """Records when the kubelet started the pod, from which its deadline counts."""
         end, pod.start_time = pod.end, start_time
         if pod.end != end and pod.node and pod.occupancy is ACTIVE:
             self.victim_index.count(pod, -1)
             self.victim_index.count(pod, 1)
-            for counted_in in (pod.node, *pod.queue.path) if self.saved else ():
-                self.events.fire(arrival(counted_in))
+            if self.saved:
+                for counted_in in (pod.node, *pod.queue.path):
+                    self.events.fire(arrival(counted_in))
 
     def _set_cover(self, pod: Pod, cover: Cover | None) -> None:
         old = pod.cover
@@ -287,8 +301,9 @@ class Cluster:
     def _see(self, occupancies: int) -> None:
         if occupancies != self.seen:
             self.seen = occupancies
-            for pod in self.terminating if self.observers else ():
-                self._notify(pod, *((pod.node, None) if self.later else (None, pod.node)))
+            if self.observers:
+                for pod in self.terminating:
+                    self._notify(pod, *((pod.node, None) if self.later else (None, pod.node)))
 
     def _notify(self, pod: Pod, old: Node | None, new: Node | None) -> None:
         for observer in self.observers:
@@ -315,6 +330,7 @@ class Cluster:
         return [*keys, *pod.queue.path] if pod.info.ours else keys
 
     def _count(self, pod: Pod, node: Node, sign: int) -> None:
+        """Adds the pod to every count, or with a negative sign takes it out of them."""
         self.nodes.charge(node, pod, sign)
         occupancy = pod.occupancy
         if pod.stage is not PLACEHOLDER:

@@ -56,7 +56,7 @@ class Column:
 
 
 class Memo(dict[K, V], Generic[K, V]):
-    """Results that hold until a node changes. When it is full it starts again, which bounds its memory."""
+    """Keeps results that hold until a node changes. It is emptied when it reaches its limit of keys."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -69,6 +69,12 @@ class Memo(dict[K, V], Generic[K, V]):
 
 
 class Nodes:
+    """Owns the nodes, their rows, and the columns that are derived from them.
+
+    A node keeps its row while it exists or any pod names it. A change only marks the node as stale, and the next
+    question brings its cells and its place in the order up to date. A change to a node's own fields empties every memo.
+    """
+
     def __init__(self, pack: bool) -> None:
         self.by_name: dict[str, Node] = {}
         self.by_row: list[Node | None] = []
@@ -102,6 +108,7 @@ class Nodes:
         return not (self.pack or self.devices.offered or (None in zones and len(zones) > 1))
 
     def memo(self, limit: int) -> Memo[Any, Any]:
+        """Makes a memo that is emptied whenever a node changes."""
         self._memos.append(Memo(limit))
         return self._memos[-1]
 
@@ -121,6 +128,7 @@ class Nodes:
     # Changes
 
     def named(self, name: str) -> Node:
+        """The node with this name. One that is not known gets a row, and counts as absent."""
         node = self.by_name.get(name)
         if node is None:
             if not self._spare_rows:
@@ -130,7 +138,7 @@ class Nodes:
         return node
 
     def update(self, name: str, info: NodeSpec) -> bool:
-        """Returns whether anything that scheduling reads has changed."""
+        """Stores a node's fields. Returns whether anything that scheduling reads has changed."""
         node = self.named(name)
         old = node.info
         changed = info != old or (info is ABSENT) != (old is ABSENT)
@@ -172,6 +180,7 @@ class Nodes:
             self._spare_rows.append(node.row)
 
     def charge(self, node: Node, pod: Pod, sign: int) -> None:
+        """Adds the pod to the node's usage, or with a negative sign takes it out."""
         if sign > 0:
             node.pods[pod] = None
         else:
@@ -181,6 +190,7 @@ class Nodes:
         self._stale[node] = None
 
     def charge_alike(self, node: Node, placeholders: list[Pod], sign: int) -> None:
+        """Does what `charge` does for many placeholders with one request."""
         for each in placeholders:
             enrol(node.pods, each, sign)
         request, times = placeholders[0].info.request, sign * len(placeholders)
@@ -189,11 +199,13 @@ class Nodes:
         self._stale.mark(node)
 
     def touch(self, node: Node) -> None:
+        """Raises the node's revision, so that whatever was worked out about its pods is worked out again."""
         self._stale.mark(node)
 
     # Questions. The arrays that they return are shared: do not change them.
 
     def room(self, resource: str, later: bool = False) -> Numbers:
+        """What each node has free of a resource, now or once the terminating pods are gone."""
         if self._stale:
             self._refresh()
         column = self._room.get((resource, later))
@@ -219,10 +231,11 @@ class Nodes:
         return self._column(key) if self._label_keys.get(key) else Column(self.size)
 
     def taints(self) -> Column:
-        """Its values are tuples of taints."""
+        """The column of the nodes' taints. Its values are tuples."""
         return self._column(_TAINTS)
 
     def meeting(self, requirements: Iterable[Requirement]) -> Mask:
+        """The nodes whose labels meet all the requirements."""
         mask = self.present.copy()
         for requirement in requirements:
             mask &= _accepted(self.label(requirement.key), requirement)

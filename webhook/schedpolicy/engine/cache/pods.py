@@ -30,6 +30,8 @@ from schedpolicy.engine.objects.requests import PODS, Request, Usage
 
 
 class Stage(IntEnum):
+    """How far a pod has come."""
+
     IDLE = 0  # not to be placed: gated, failed, or deleted before it had a node
     PENDING = 1
     ASSUMED = 2  # placed, and not yet known to be bound
@@ -57,6 +59,11 @@ OCCUPANCY_BITS = len(Occupancy)
 
 
 class Pod:
+    """A pod or a placeholder: its `info` as it was read, and the engine's state for it.
+
+    Only `Cluster.move` changes its `node` and `occupancy`, and only `Cluster.set_stage` its `stage` once it is counted.
+    """
+
     __slots__ = (
         "app",
         "asking_since",
@@ -172,6 +179,8 @@ class Node:
 
 
 class Gang:
+    """Owns the lists of a gang's members by stage. Its `spec` says how many it needs."""
+
     def __init__(self, namespace: str, name: str, spec: GangSpec) -> None:
         self.namespace, self.name, self.spec = namespace, name, spec
         self.members: dict[Pod, None] = {}
@@ -222,10 +231,11 @@ class Gang:
     def needed_first(self, pods: Sequence[Pod], placed: Counter[str]) -> tuple[list[Pod], int]:
         """The pods in their order, but those that some role lacks first; and how many these are."""
         lacking, first = self.lacking_roles(placed), dict[Pod, None]()
-        for pod in pods if lacking else ():
-            if lacking[role := pod.info.grouping.role]:
-                lacking[role] -= 1
-                first[pod] = None
+        if lacking:
+            for pod in pods:
+                if lacking[role := pod.info.grouping.role]:
+                    lacking[role] -= 1
+                    first[pod] = None
         return [*first, *(pod for pod in pods if pod not in first)], len(first)
 
     def can_be_made_whole(self, pods: Collection[Pod]) -> bool:

@@ -55,6 +55,11 @@ class Pool:
 
 
 class Storage:
+    """Owns the claims, volumes, classes and CSI objects, and the promises made to claims that are not bound yet.
+
+    A volume is promised to at most one claim, and is in no pool of free volumes meanwhile.
+    """
+
     def __init__(self, nodes: Nodes) -> None:
         self.claims: dict[ClaimKey, Claim] = {}
         self.volumes: dict[str, Volume] = {}
@@ -82,7 +87,7 @@ class Storage:
             self.claims[key] = Claim.parse(raw)
 
     def update_volume(self, name: str, raw: Json | None) -> list[ClaimKey]:
-        """Returns the claims that it names or named."""
+        """Stores or forgets a volume. Returns the claims that it names or named."""
         new = None if raw is None else Volume.parse(raw)
         old = self.volumes.get(name)
         self._offer(name, -1)

@@ -87,6 +87,11 @@ class SelectorIndex(Generic[T]):
 
 
 class TopologyCounts:
+    """Owns the counts of placed pods under each key, by node and by domain.
+
+    A key's tally is always up to date. So is each array by domain that was made from it, until a node changes.
+    """
+
     def __init__(self, nodes: Nodes) -> None:
         self.namespaces: dict[str, Labels] = {}
         self._nodes = nodes
@@ -149,7 +154,7 @@ class TopologyCounts:
         return self._domains.keep(topology_key, Domains.of(codes))
 
     def domains_within(self, topology_key: str, scope: Hashable, eligible: Callable[[], Mask]) -> Domains:
-        """Like `domains`, for only some nodes. `scope` tells this choice of nodes from others."""
+        """Divides only the eligible nodes by their value of a label. `scope` tells this choice of nodes from others."""
         if found := self._domains.get((topology_key, scope)):
             return found
         whole = self.domains(topology_key)
@@ -183,6 +188,7 @@ class TopologyCounts:
         return {place >> OCCUPANCY_BITS for place in self._tallies.get(mark, ()) if place & occupancies}
 
     def count(self, node: Node, pod: Pod, sign: int) -> None:
+        """Adds the pod to the tally of each of its keys, or with a negative sign takes it out."""
         self._index(pod, sign)
         place = node.row << OCCUPANCY_BITS | pod.occupancy
         keys = self.keys_of(pod)
@@ -205,7 +211,7 @@ class TopologyCounts:
                     counts[code] += sign
 
     def start_counting(self, selection: Selection) -> int:
-        """Returns how many pods it had to look at."""
+        """Counts the pods of a selection from now on. Returns how many pods it had to look at."""
         self._selections.add(selection, selection)
         tally, groups = self._tallies.setdefault(selection, {}), self._possibly_selected(selection)
         for pod in chain.from_iterable(groups):
@@ -215,7 +221,7 @@ class TopologyCounts:
         return sum(map(len, groups))
 
     def set_namespace(self, name: str, labels: Labels | None) -> list[Hashable]:
-        """Returns the selections and terms that may now select other pods."""
+        """Stores a namespace's labels. Returns the selections and terms that may now select other pods."""
         old = self.namespaces.get(name)
         if old == labels:
             return []
@@ -258,7 +264,7 @@ class TopologyCounts:
         return self._tallies.get(key, {})
 
     def _possibly_selected(self, selection: Selection) -> list[dict[Pod, None]]:
-        """By their namespace, or by a label if that leaves fewer and is worth its index."""
+        """Groups of pods that include all that the selection selects: its namespaces' pods, or those with its label."""
         namespaces = _namespaces(selection)
         choices = [[self._pods.get(name, {}) for name in (self._pods if namespaces is None else namespaces)]]
         if sum(map(len, choices[0])) > _FEW_PODS:
@@ -303,5 +309,5 @@ def _with(selection: Selection, operator: str) -> list[Requirement]:
 
 
 def _namespaces(selection: Selection) -> frozenset[str] | None:
-    """Those outside which it selects no pod, if it names them."""
+    """The namespaces outside which the selection selects no pod, or None if it does not name them."""
     return min((each.namespaces for each in selection if each.namespace_selector is None), key=len, default=None)

@@ -31,6 +31,16 @@ class BindingCycle:
 
 
 class Binder:
+    """Owns the pods that are placed and not yet bound, and the writes that are under way for them.
+
+    Pods that were placed together go through these steps together. If one fails, they all become pending again.
+
+    1. The plugins' `pre_permit` writes are made.
+    2. Every plugin permits every pod.
+    3. The `pre_bind` writes are made, and take effect.
+    4. Each pod's `Bind` goes out.
+    """
+
     def __init__(self, state: SchedulerState) -> None:
         self._cycles: Timers[BindingCycle] = Timers()
         self._dirty = False  # something has happened since the cycles were last looked at
@@ -40,6 +50,7 @@ class Binder:
         self._prepares: dict[Prepare, BindingCycle] = {}
 
     def start(self, pods: list[Pod], now: float, gang: Gang | None) -> None:
+        """Begins to bind pods that an attempt has placed."""
         for pod in pods:
             self._state.advance(pod, ASSUMED)
         cycle = BindingCycle({pod: pod.node for pod in pods if pod.node}, gang)
@@ -59,6 +70,7 @@ class Binder:
         self._dirty = True
 
     def is_binding(self, gang: Gang) -> bool:
+        """Whether members of the gang are placed whose `Bind` has not gone out."""
         return any(cycle.gang is gang for cycle in self._cycles)
 
     def next_deadline(self) -> float | None:
@@ -82,6 +94,7 @@ class Binder:
             self._abort(cycle, why, now)
 
     def prepared(self, decision: Prepare, now: float, error: str | None) -> None:
+        """Takes the result of a plugin's writes."""
         self.undoing.finished(decision, now, error)
         cycle = self._prepares.pop(decision, None)
         if cycle and cycle in self._cycles:
@@ -91,6 +104,7 @@ class Binder:
                 self._abort(cycle, f"{_failure(decision)}: {error}", now)
 
     def bound(self, decision: Bind, now: float, error: str | None) -> None:
+        """Takes the result of a bind."""
         pod = self._binds.pop(decision, None)
         if pod is None:
             return
@@ -103,7 +117,7 @@ class Binder:
             self._retry(pod, f"binding to node {decision.node} failed: {error}", now)
 
     def _retry(self, pod: Pod, message: str, now: float) -> None:
-        """A pod keeps its room if its gang needs it to be whole, or if it took that room over from a hold."""
+        """Makes a pod pending after a failed bind. It keeps its room if its gang needs it, or if a hold gave it."""
         gang, hold = pod.gang, self._state.holds.by_app.get(pod.app)
         needed = gang is not None and gang.lacking >= 0 and len(gang.placed) > 1
         held = hold is not None and hold.owner is not pod and pod.info.grouping.task_group in hold.groups
@@ -113,7 +127,7 @@ class Binder:
                 self._state.release(member)
 
     def _proceed(self, cycle: BindingCycle, now: float) -> bool:
-        """Returns whether the cycle is over."""
+        """Takes the cycle as far as it can go now. Returns whether it is over."""
         try:
             self._check_places(cycle)
             if not cycle.permitted and not self._permit(cycle):

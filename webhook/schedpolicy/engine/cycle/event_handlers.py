@@ -20,7 +20,10 @@ Setter = Callable[[str, str, Json | None], None]  # given a namespace, a name, a
 
 
 class ObjectEventHandler:
-    """An object that cannot be understood is reported, and counts as absent."""
+    """Hands each object to the part of the cache that keeps its kind, and wakes the pods that it concerns.
+
+    An object that cannot be understood is reported once, and counts as absent.
+    """
 
     def __init__(self, state: SchedulerState) -> None:
         self._state, self._cluster = state, state.cluster

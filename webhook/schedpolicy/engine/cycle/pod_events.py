@@ -38,6 +38,12 @@ from schedpolicy.workloads.gang import PodFields
 
 
 class PodEventHandler:
+    """Keeps the engine's pods in step with the watch.
+
+    It keeps all of this scheduler's pods, and of the others those that take room or have claims. The watch may lag
+    behind the engine's own decisions, so it never takes a placed pod back to pending.
+    """
+
     def __init__(self, state: SchedulerState, resolver: Resolver) -> None:
         self._resolver = resolver
         self._state, self._cluster = state, state.cluster
@@ -48,6 +54,7 @@ class PodEventHandler:
         self._deciding = False  # until then, another replica may be writing the pods' status
 
     def read(self, raw: Json, ours: bool) -> PodInfo:
+        """Reads a pod. One that cannot be read gets a `problem`."""
         try:
             return read_pod(raw, ours, self._state.framework.read(raw, ours))
         except UNREADABLE as error:
@@ -56,6 +63,7 @@ class PodEventHandler:
             return unreadable_pod(raw, ours, str(error))
 
     def update(self, raw: Json, fault: str = "") -> None:
+        """Reads a pod, revises the engine's own if it has changed, and moves it to the stage that it shows."""
         meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
         ours = spec.get("schedulerName") == self._cluster.config.scheduler_name
         deleted = bool(meta.get("deletionTimestamp"))
@@ -111,6 +119,7 @@ class PodEventHandler:
             self.delete(uid)
 
     def still_is(self, invalid: Invalid) -> bool:
+        """Whether the report on a pod is still true."""
         pod = self._cluster.pods.get(invalid.uid)
         return pod is not None and pod.info.problem == invalid.message
 
@@ -177,7 +186,7 @@ class PodEventHandler:
 
     @staticmethod
     def _retire_if_succeeded(pod: Pod) -> Gang | None:
-        """A member keeps counting after its deletion, unless it succeeded only by being stopped. Returns its gang."""
+        """Keeps a deleted member's success counted, unless it came only from being stopped. Returns its gang."""
         if pod.gang and pod.stage is SUCCEEDED and not pod.deleted and not pod.evicting:
             pod.gang.spec.retire(pod.info)
         return pod.gang
@@ -186,7 +195,7 @@ class PodEventHandler:
         return self._cluster.gangs.resolve(info, self._cluster.queues.has_auto_gangs(info.queue))
 
     def _note_outsider(self, meta: Json, spec: Json, stage: Stage) -> None:
-        """Another scheduler's pod may be the member that one of our gangs lacks."""
+        """Records another scheduler's pod, since it may be the member that one of our gangs lacks."""
         grouping = UNGROUPED
         if stage in (PENDING, BOUND):
             with suppress(*UNREADABLE):
@@ -225,6 +234,7 @@ class PodEventHandler:
             self._nominees.pop(pod, None)
 
     def _revise(self, pod: Pod, info: PodInfo, deleted: bool) -> None:
+        """Gives the pod new `info`, by taking it out of every count and putting it back."""
         node, occupancy = pod.node, pod.occupancy
         gang = self._retire_if_succeeded(pod) if deleted else pod.gang
         had_hold = self._state.leave(pod)
@@ -241,6 +251,7 @@ class PodEventHandler:
             self._state.holds.recompute(pod)
 
     def _bind(self, pod: Pod, node_name: str, meta: Json, status: Json) -> None:
+        """Records that the API server has the pod on this node."""
         cluster, ours = self._cluster, pod.info.ours
         node, expected = cluster.nodes.named(node_name), pod.node is not None
         if expected and pod.node is not node:
@@ -274,7 +285,7 @@ class PodEventHandler:
 
 
 def _stage(spec: Json, status: Json, deleted: bool) -> Stage:
-    """As far as the API server knows."""
+    """The pod's stage, as far as the API server knows."""
     phase = status.get("phase")
     if phase == "Succeeded":
         return SUCCEEDED

@@ -20,6 +20,7 @@ class Resolver:
                     self.resolve(pod)
 
     def resolve(self, pod: Pod) -> None:
+        """Asks the plugins what the pod needs, and counts it anew if that has changed."""
         cluster, pending = self._cluster, self._state.pending
         resolutions = self._state.framework.resolve(pod)
         if resolutions == pod.info.resolutions:

@@ -17,12 +17,14 @@ FIRST_ASK_AGAIN, LONGEST_ASK_AGAIN = 5.0, 60.0
 
 
 class SchedulingCycle:
+    """Takes one pod from the head of the order to a decision."""
+
     def __init__(self, state: SchedulerState, binder: Binder, evictions: Evictions) -> None:
         self._state, self._binder, self._evictions = state, binder, evictions
         self._extended = bool(state.cluster.config.plugins or state.cluster.config.extenders)
 
     def schedule_one(self, pod: Pod, now: float) -> None:
-        """Afterwards the pod is placed, unschedulable, or in a class of its own."""
+        """Tries the pod, with its gang if need be. Afterwards it is placed, waits, or is in a class of its own."""
         gang = pod.gang
         if pod.info.problem:
             self._mark_unschedulable([pod], Wait(Message(Reason.ERROR, pod.info.problem)), now)
@@ -67,6 +69,13 @@ class SchedulingCycle:
         return True
 
     def _attempt(self, pods: list[Pod], needed: int, now: float, gang: Gang | None, may_preempt: bool = True) -> None:
+        """Runs one attempt to place `needed` of the pods, and acts on its outcome.
+
+        1. Pods that wait for an extender, a hold or their namespace's turn are not tried.
+        2. The attempt runs in a trial, which is committed if the pods got room, and otherwise rolled back.
+        3. Placed pods go to the binder, and victims to eviction. All other pods get the `Wait` that the attempt
+           returned.
+        """
         state = self._state
         if self._is_held_up(pods, now):
             return
@@ -104,7 +113,7 @@ class SchedulingCycle:
                 self._fail(pods, outcome, now)
 
     def _is_held_up(self, pods: list[Pod], now: float) -> bool:
-        """Whether they wait for an extender, or for a pod of their application that is nominated with its hold."""
+        """Makes the pods wait if an extender or their application's hold must come first. Returns whether it did."""
         state = self._state
         for pod in pods:
             if pod in state.extenders.errors:
@@ -126,12 +135,16 @@ class SchedulingCycle:
         return False
 
     def _drop_others(self, pods: list[Pod], chosen: list[Pod]) -> None:
+        """Frees the room that was kept for the members that the attempt did not choose."""
         if len(pods) > len(chosen):
             for pod in set(pods).difference(chosen):
                 self._state.release(pod)
 
     def _keep_room(self, pods: list[Pod], outcome: Nominated | Saved, now: float) -> None:
-        """A reservation is no nomination, since that would stop autoscalers from adding a node."""
+        """Has the pods wait in the room that is kept for them, and their victims evicted.
+
+        A reservation writes no nomination, since that would stop autoscalers from adding a node.
+        """
         for pod in outcome.pods:
             self._state.pending.set_apart(pod, pod.uid)
             self._state.nominate(pod, pod.node.name if pod.node and isinstance(outcome, Nominated) else None)
@@ -143,6 +156,7 @@ class SchedulingCycle:
         self._wait(pods, outcome.wait, now)
 
     def _ask(self, pods: list[Pod], outcome: Asking, now: float) -> None:
+        """Sends the attempt's questions to the extenders, or waits until those are free."""
         state = self._state
         if busy := {ask.extender for ask in outcome.asks if state.extenders.is_waiting(ask.extender)}:
             self._wait(pods, Wait(None, topics={*busy}), now)
@@ -163,16 +177,18 @@ class SchedulingCycle:
         self._mark_unschedulable(pods, wait, now)
 
     def _mark_unschedulable(self, pods: list[Pod], wait: Wait, now: float) -> None:
-        """A pod that is told that it cannot be placed holds nothing."""
-        for pod in pods if wait.message else ():
-            self._state.extenders.forget(pod)
-            if pod.node or pod.nominated:
-                self._state.release(pod)
-            if pod.info.resolutions:
-                self._binder.undoing.release(pod, now)
+        """Makes the pods wait. If the wait has a message, they first give up all that is kept for them."""
+        if wait.message:
+            for pod in pods:
+                self._state.extenders.forget(pod)
+                if pod.node or pod.nominated:
+                    self._state.release(pod)
+                if pod.info.resolutions:
+                    self._binder.undoing.release(pod, now)
         self._wait(pods, wait, now)
 
     def _wait(self, pods: list[Pod], wait: Wait, now: float) -> None:
+        """Makes the pods wait, also for the events that end any wait: a change to their claims, gang, queue or hold."""
         for pod in pods:
             info = pod.info
             wait.topics.update(info.volumes.claims)

@@ -20,6 +20,11 @@ FIRST_RETRY, LONGEST_RETRY = 0.5, 10.0
 
 
 class SchedulerState:
+    """Owns the parts of the engine, and the decisions that have not been handed out yet.
+
+    Its methods keep the parts in step: one of our pods is in `pending` exactly while its stage is PENDING.
+    """
+
     def __init__(self, config: Config, periodic_retry: bool) -> None:
         self.outbox: list[Decision] = []
         self.cluster = Cluster(config)
@@ -69,6 +74,7 @@ class SchedulerState:
         return ended
 
     def advance(self, pod: Pod, stage: Stage) -> None:
+        """Changes the pod's stage, and takes it into or out of the pending pods."""
         if pod.stage is PENDING:
             self.pending.remove(pod)
             self.extenders.forget(pod)
@@ -84,12 +90,13 @@ class SchedulerState:
         pod.since = 0.0
 
     def nominate(self, pod: Pod, node: str | None) -> None:
+        """Has the pod's `nominatedNodeName` written, unless it is that already."""
         if pod.nominated != node:
             pod.nominated = node
             self.outbox.append(Nominate(pod.ref, node))
 
     def retry_later(self, pod: Pod, message: str, now: float, keep_room: bool = False) -> None:
-        """After an error, a pod waits on its own, longer each time."""
+        """Makes a pod pending after an error. It waits in a class of its own, longer each time."""
         pod.failures += 1
         pod.retry_at = now + backoff(pod.failures, FIRST_RETRY, LONGEST_RETRY)
         if pod.stage is PENDING:

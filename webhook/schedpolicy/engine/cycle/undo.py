@@ -25,7 +25,11 @@ class _Write:
 
 
 class Undoing:
-    """It contains a pod until its writes are settled. A new attempt waits for that, or it could be undone too."""
+    """Owns the plugins' writes that may have to be taken back.
+
+    It contains a pod until its writes are settled. The pod's next attempt waits for that, or its writes could be undone
+    too.
+    """
 
     def __init__(self, state: SchedulerState) -> None:
         self._state = state
@@ -42,16 +46,17 @@ class Undoing:
             self._writes.setdefault(pod, []).append(write)
 
     def release(self, pod: Pod, now: float) -> None:
-        """The pod cannot be placed."""
-        for plugin in doing(self._state.framework.resolvers_of(pod), "on_unschedulable") if pod not in self else ():
-            write = _Write(plugin, pod, None, in_flight=False, unwanted=True)
-            if self._patches(write):
-                self._writes.setdefault(pod, []).append(write)
-                self._timers.set(write, now)
-                self._state.pending.set_apart(pod, pod.uid)
+        """Has the plugins give up what other objects hold for a pod that cannot be placed."""
+        if pod not in self:
+            for plugin in doing(self._state.framework.resolvers_of(pod), "on_unschedulable"):
+                write = _Write(plugin, pod, None, in_flight=False, unwanted=True)
+                if self._patches(write):
+                    self._writes.setdefault(pod, []).append(write)
+                    self._timers.set(write, now)
+                    self._state.pending.set_apart(pod, pod.uid)
 
     def conclude(self, pod: Pod, now: float, bound: bool) -> None:
-        """The pod's binding cycle is over."""
+        """Ends the pod's binding cycle: its writes are forgotten if it is bound, and otherwise taken back."""
         for write in list(self._writes.get(pod, ())):
             write.unwanted = not bound
             if bound:

@@ -17,7 +17,7 @@ from schedpolicy.engine.objects.pod_info import PodInfo
 from schedpolicy.engine.objects.requests import total_of
 from schedpolicy.engine.pending.entries import Message, Wait
 from schedpolicy.engine.pending.gauges import Gauge, MaxRoom, MaxRoomAtBest, is_within, standing_gauges
-from schedpolicy.engine.pending.hints import Bottleneck, Hindsight, QueueingHint
+from schedpolicy.engine.pending.hints import Bottleneck, FailedAttemptFacts, QueueingHint
 from schedpolicy.engine.placement.domains import topology_keys
 from schedpolicy.engine.placement.placer import FitError, PodSet
 from schedpolicy.engine.plugins.interface import Check
@@ -193,12 +193,12 @@ def _hint(found: Findings, choices: Sequence[PodSet], preemptor: Preemptor, nomi
     kinds = found.framework.kinds_of((*choices[0].members, *choices[0].spares))
     samples = [alike[0] for alike in kinds]
     if nominated:
-        return QueueingHint(samples, preemptor.without_preemption(), Hindsight())
+        return QueueingHint(samples, preemptor.without_preemption(), FailedAttemptFacts())
     obstacles, tried = found.obstacles(), bool(found.trials)
     exhaustive = tried and not found.consulted and not obstacles
     own_apps = preemptor.app_ids if exhaustive and found.spared_own_app() else ()
     budgets = () if preemptor.is_covered else (each for each in obstacles if isinstance(each, Budget))
-    known = Hindsight(tried, exhaustive, frozenset(own_apps), frozenset(budgets))
+    known = FailedAttemptFacts(tried, exhaustive, frozenset(own_apps), frozenset(budgets))
     return QueueingHint(samples, preemptor, known, _bottleneck(found, kinds, len(choices[0].spares)))
 
 

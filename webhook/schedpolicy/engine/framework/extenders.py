@@ -36,6 +36,8 @@ class _Answers:
 
 
 class Extenders:
+    """Owns the questions that extenders have yet to answer, and their answers for each pending pod."""
+
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.answers: dict[Pod, dict[Extender, _Answers]] = {}
@@ -55,7 +57,7 @@ class Extenders:
         return next((each for each in self.concerned_with(pod) if each.bind_verb), None)
 
     def is_waiting(self, party: Extender | Pod) -> bool:
-        """An extender hears about one pod or gang at a time, as from kube-scheduler."""
+        """Whether a question to this extender, or about this pod, is open. It gets one pod or gang at a time."""
         return party in self._unanswered
 
     def send(self, asks: dict[Ask, Pod]) -> None:
@@ -127,7 +129,7 @@ class Consultation:
         return [total]
 
     def confirm(self, pod: Pod, node: Node, victims: Sequence[Pod], allowed: Mask) -> None:
-        """Nobody is evicted for a pod that an extender would then refuse."""
+        """Asks the extenders about a preemption plan, so that nobody is evicted for a pod that they would refuse."""
         for extender, answers in self._consulted(pod):
             if extender.preempt_verb and victims:
                 if answers.agreed.get(node.name) != frozenset(victim.uid for victim in victims):
@@ -155,7 +157,7 @@ class Consultation:
 
 
 def _fields(body: Any) -> dict[str, Any]:
-    """Go reads field names in any case, and extenders depend on it."""
+    """The fields of a JSON object, in lower case. Go reads their names in any case, and extenders depend on it."""
     if not isinstance(body, dict):
         raise ValueError(f"expected an object, not {quote(body)}")
     return {name.lower(): value for name, value in body.items()}
@@ -186,7 +188,7 @@ def _read_priorities(ask: Ask, body: object, answers: _Answers) -> None:
 
 
 def _read_victims(ask: Ask, body: object, answers: _Answers) -> None:
-    """An extender that wants further victims counts as refusing, since the laws were not applied to them."""
+    """Records the answer to `preempt`. A wish for further victims is a refusal, since no law was applied to them."""
     node, offered = ask.nodes[0], frozenset(victim.uid for victim in ask.victims)
     entry = (_fields(body).get("nodenametometavictims") or {}).get(node)
     if entry is not None and offered >= {_fields(each)["uid"] for each in _fields(entry).get("pods") or ()}:

@@ -49,7 +49,7 @@ class Pipeline:
         return [column for plugin in self.scores if (column := plugin.score(pod)) is not None]
 
     def _run_once(self, plugin: Plugin, pod: Pod, present: Mask) -> bool:
-        """False if the result cannot be kept, because the plugin says that more than a change to a node cures it."""
+        """Runs a static filter and keeps its result. Returns False if more than a change to a node could alter that."""
         try:
             checks = list(plugin.filter(pod))
         except Refusal as refusal:
@@ -63,6 +63,11 @@ class Pipeline:
 
 
 class Framework:
+    """Owns the plugins, tells them what happens in the cluster, and asks them about pods.
+
+    It keeps a `Pipeline` for each class of pods until a node changes.
+    """
+
     def __init__(self, cluster: Cluster, report: Callable[[Exception], None]) -> None:
         """`report` is given the faults of plugins that no pod can be failed for."""
         self.cluster, self._report = cluster, report
@@ -93,7 +98,10 @@ class Framework:
     # What plugins hear of the cluster
 
     def read(self, raw: Json, ours: bool) -> tuple[tuple[str, Hashable], ...]:
-        """Raises `PluginError`, unless the pod is bound: the other plugins must still hear what that one uses."""
+        """What each plugin reads from a pod.
+
+        It raises `PluginError` unless the pod is bound, since the other plugins must still hear what such a pod uses.
+        """
         data = NO_DATA
         for plugin in self._foreign:
             try:
@@ -158,7 +166,7 @@ class Framework:
     # What they say about a pod
 
     def pipeline_key(self, pod: Pod) -> Hashable:
-        """Equal for pods that share a pipeline. The built-in static filters read nothing but a pod's constraints."""
+        """A value that is equal for pods that share a pipeline. The built-in static filters read only constraints."""
         info = pod.info
         served = info.extended is not None and self.cluster.nodes.devices.serves(info)
         needs = info.shape if self._foreign else info.constraints
@@ -219,17 +227,19 @@ class Framework:
         return self.pipeline(pod).score(pod)
 
     def best(self, pod: Pod, mask: Mask, scores: Iterable[Numbers] = ()) -> Node | None:
-        """Each score keeps only its best nodes for the next, and the node order has the last word."""
+        """The best of these nodes. Each score keeps its best for the next, and the node order has the last word."""
         for column in scores:
             mask = highest(mask, column)
         return self._order.first(pod, mask)
 
 
 def doing(plugins: Iterable[Plugin], *steps: str) -> list[Plugin]:
+    """The plugins that implement any of these steps."""
     return [each for each in plugins if not overridden(type(each)).isdisjoint(steps)]
 
 
 def passing(mask: Mask, checks: Iterable[Check]) -> Mask:
+    """The nodes of the mask that pass every check."""
     for check in checks:
         mask = mask & check.passes
     return mask

@@ -29,7 +29,10 @@ class _Batch(NamedTuple):
 
 
 class Trial:
-    """Filters see its changes at once. Nobody is woken until `commit`."""
+    """Owns a log of changes to the cluster, so that they can be rolled back to any mark.
+
+    Filters see each change at once, and nobody is woken until `commit`.
+    """
 
     def __init__(self, cluster: Cluster, framework: Framework) -> None:
         self.cluster, self.framework = cluster, framework
@@ -37,7 +40,7 @@ class Trial:
         self._log: list[Spot | _Batch | Callable[[], object]] = []
 
     def place(self, pod: Pod, node: Node) -> None:
-        """Raises `Refusal`, and then changes nothing."""
+        """Puts the pod on the node. If a plugin raises `Refusal`, nothing is changed."""
         mark = self.mark()
         self._remember(pod)
         try:
@@ -48,12 +51,12 @@ class Trial:
         self.cluster.move(pod, node, RESERVED if pod.stage is PLACEHOLDER else ACTIVE)
 
     def place_alike(self, placeholders: list[Pod], node: Node) -> None:
-        """For placeholders of one group that are on no node, and for which no plugin reserves anything."""
+        """Puts many placeholders of one group on a node. They must be on none, and need no plugin's `reserve`."""
         self._log.append(_Batch(placeholders, self.cluster))
         self.cluster.move_alike(placeholders, node)
 
     def lift(self, pod: Pod) -> Spot:
-        """Returns where the pod was."""
+        """Takes the pod off its node. Returns where it was."""
         spot = self._remember(pod)
         self._reserves.unreserve(pod)
         self.cluster.move(pod, None)
@@ -74,6 +77,7 @@ class Trial:
         self._log.append(undo)
 
     def mark(self) -> int:
+        """The present point in the log, to roll back to."""
         return len(self._log)
 
     def rollback(self, mark: int = 0) -> None:
@@ -91,7 +95,7 @@ class Trial:
             self.cluster.move(pod, before.node, before.occupancy)
 
     def commit(self) -> list[Pod]:
-        """Returns the pods that have moved, but for those of `place_alike`."""
+        """Makes the changes final and announces them. Returns the pods that moved, but for `place_alike`'s."""
         first = {each.pod: each for each in reversed(self._log) if isinstance(each, Spot)}
         for each in self._log:
             if isinstance(each, _Batch):

@@ -110,6 +110,7 @@ _known: WeakValueDictionary[bytes, Constraints] = WeakValueDictionary()
 
 
 def constraints_of(namespace: str, labels: Labels, spec: Json) -> Constraints:
+    """Reads a pod's constraints, or finds the equal ones that another pod has."""
     ports, features = _host_ports(spec), _node_features(spec)
     scope = namespace if "affinity" in spec or "topologySpreadConstraints" in spec else ""
     key = orjson.dumps([scope, *map(spec.get, _FIELDS), bool(spec.get("resourceClaims")), features, *map(list, ports)])
@@ -223,7 +224,7 @@ def _host_ports(spec: Json) -> tuple[Port, ...]:
 
 
 def _node_features(spec: Json) -> tuple[str, ...]:
-    """A kubelet that lacks one of these refuses the pod."""
+    """The features that a kubelet must have, or else it refuses the pod."""
     features = (
         {"UserNamespacesHostNetworkSupport"} if spec.get("hostUsers") is False and spec.get("hostNetwork") else set()
     )

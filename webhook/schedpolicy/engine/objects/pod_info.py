@@ -43,6 +43,8 @@ class Resolution(NamedTuple):
 
 
 class PodInfo(NamedTuple):
+    """A pod as it was read. It holds no JSON, and alike pods share its parts."""
+
     namespace: str
     labels: Labels
     created: float
@@ -83,7 +85,7 @@ class PodInfo(NamedTuple):
 
     @property
     def shape(self) -> Hashable:
-        """Equal for pods that pass the same filters, apart from other pods' anti-affinity."""
+        """A value that is equal for pods that pass the same filters, apart from other pods' anti-affinity."""
         keys = self.constraints.own_label_keys
         own_labels = tuple(map(self.labels.get, keys)) if keys else ()
         return (
@@ -98,7 +100,7 @@ class PodInfo(NamedTuple):
 
 
 def read_pod(raw: Json, ours: bool, plugin_data: tuple[tuple[str, Hashable], ...] = NO_DATA) -> PodInfo:
-    """Raises one of `UNREADABLE`."""
+    """Reads a pod's JSON. Raises one of `UNREADABLE`."""
     meta, spec = raw["metadata"], raw["spec"]
     namespace, labels = intern(meta["namespace"]), _shared(meta.get("labels") or {})
     created = parse_timestamp(meta.get("creationTimestamp"))
@@ -191,6 +193,7 @@ def unreadable_pod(raw: Json, ours: bool, problem: str) -> PodInfo:
 
 
 def _shield(priority: int, owner: Json, annotations: Labels) -> str:
+    """What kind of pod it is, if preemption spares that kind."""
     if priority >= SYSTEM_CRITICAL:
         return CRITICAL
     if owner.get("kind") == "DaemonSet" and owner.get("apiVersion") == "apps/v1":

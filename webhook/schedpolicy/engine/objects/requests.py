@@ -162,7 +162,7 @@ def _requested(holder: Json) -> Amounts:
 
 
 def _resized(status: Json) -> dict[str, tuple[Amounts, bool]]:
-    """By container: what the kubelet has granted, and whether it has refused the request in the spec for good."""
+    """What the kubelet has granted each container, and whether it has refused the request in the spec for good."""
     if "containerStatuses" not in status and "initContainerStatuses" not in status:
         return {}
     refused = _is_infeasible(status)
@@ -174,7 +174,7 @@ def _resized(status: Json) -> dict[str, tuple[Amounts, bool]]:
 
 
 def _granted(status: Json) -> Amounts:
-    """From the status of a container, or of the whole pod."""
+    """What the kubelet has granted, from the status of a container or of the whole pod."""
     return _raise_to(_requested(status), _millis(status.get("allocatedResources")))
 
 
@@ -186,7 +186,7 @@ def _is_infeasible(status: Json) -> bool:
 
 
 def _pod_level_request(spec: Json, status: Json) -> Amounts:
-    """The status also sums up what only the containers request, and that is left to them."""
+    """The request in the pod's own `resources`. What its status lists beyond those is left to the containers."""
     wanted, granted = _requested(spec), _granted(status)
     if _is_infeasible(status):
         return {name: granted.get(name, amount) for name, amount in wanted.items()}

@@ -150,7 +150,7 @@ class Volume(NamedTuple):
         )
 
     def can_hold(self, want: Want) -> bool:
-        """What is asked even of a volume that names the claim."""
+        """Whether the volume meets what is asked even of one that names the claim."""
         return (
             not self.deleted
             and self.size >= want.size

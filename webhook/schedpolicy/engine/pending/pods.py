@@ -1,7 +1,13 @@
-"""The pending pods, and which of them wait.
+"""The pending pods, and the one place where a wait ends.
 
-Pods that would fit and fail alike form a class. When one does not fit, its whole class is marked unschedulable,
-and takes no part in the order until something happens that could make it fit.
+Pods that would fit and fail alike form a class. A class is either in the order, to be tried, or has a `Wait`, which its
+last attempt returned (see `cycle/waits.py`). A wait ends when:
+
+- one of its topics fires, its time comes, or a pod joins the class;
+- a queue's usage or a pod's cover changes, and its `outdated` or `could_evict` says that this matters;
+- the Waitlist finds that freed room suits its hint, or that one of its gauges has passed its request;
+- its message is out of date, and it is its turn to be reworded;
+- it has lasted five minutes, if the engine retries periodically. That should never place a pod.
 """
 
 from collections.abc import Hashable, Iterable
@@ -28,6 +34,11 @@ _REWORDINGS_PER_SECOND = 50  # for a message in which only numbers have changed
 
 
 class PendingPods:
+    """Owns the pending pods' classes and waits, and what each pod was last told.
+
+    A class with a wait is in the order only while the Waitlist offers it. Every wait ends in `_activate`.
+    """
+
     def __init__(self, cluster: Cluster, framework: Framework, outbox: list[Decision], periodic_retry: bool) -> None:
         self.order = Order(cluster)
         self.allowance = Allowance(cluster, self._write)
@@ -87,6 +98,7 @@ class PendingPods:
             self.add(pod)
 
     def is_unschedulable(self, pod: Pod) -> bool:
+        """Whether the pod's class waits, and is not about to be tried."""
         group = self.order.class_of[pod]
         return group.entry is not None and not group.offered and group.entry not in self._woken
 
@@ -102,7 +114,7 @@ class PendingPods:
         return group.entry is not None and group.entry not in self._woken and group.entry.message is not None
 
     def head(self) -> Pod | None:
-        """The pod to try next."""
+        """Ends the waits that are over, and returns the pod to try next."""
         self._wake()
         self._offer()
         while (group := self.order.first()) and group.entry:
@@ -137,6 +149,7 @@ class PendingPods:
             self._retries.set(wait, now + RETRY_SECONDS)
 
     def report(self, pod: Pod, reason: Reason, message: str) -> None:
+        """Tells a pod why it waits. Under a max, the allowance chooses the reason."""
         if reason is not Reason.UNSCHEDULABLE or not self.allowance.ask(pod, message):
             self.allowance.withdraw(pod)
             pod.asking_since = None
@@ -149,6 +162,7 @@ class PendingPods:
             self._outbox.append(Unschedulable(pod.ref, reason, message))
 
     def _report_class(self, group: EquivalenceClass, message: Message, wait: Wait, now: float, pause: float) -> None:
+        """Tells a class why it waits. If only numbers have changed, its older pods hear it at most once a `pause`."""
         gist = (message.reason, message.gist or message.text)
         pods: Iterable[Pod] = group.unreported
         if gist != group.gist or (message.text != group.message and now >= group.reported_at + pause):
@@ -164,6 +178,7 @@ class PendingPods:
         return self._cluster.quota.stale and Change.QUEUES in self._cluster.events.listeners  # as every wait does
 
     def _wake(self) -> None:
+        """Ends the waits for which something has happened."""
         if self._needs_cover():
             self._cluster.quota.refresh()
         if self._woken:
@@ -183,7 +198,7 @@ class PendingPods:
             self._activate_all(group.entry for group in self._waitlist.note_freed(freed) if group.entry)
 
     def _wake_for_cover(self) -> list[FreedCapacity]:
-        """Returns the places of the pods whose cover has changed, as some preemptor may now get their room."""
+        """Ends the waits that a change of cover concerns. Returns the nodes where it may give a preemptor room."""
         before = dict(reversed(self._cover_changed.drain()))  # a trial may have changed it, and changed it back
         pods = [pod for pod, old in before.items() if pod.cover not in (old, None)]
         for top, band in {(pod.queue.quota, band_of(pod)): None for pod in pods}:
@@ -196,6 +211,7 @@ class PendingPods:
         return [each for each in self._cluster.events.listeners.get(topic, ()) if isinstance(each, Wait)]
 
     def _offer(self) -> None:
+        """Puts the classes that the Waitlist has news for into the order, in place of those that it offered before."""
         self.order.refresh()
         offers = self._waitlist.offers()
         if offers or self._offered:
@@ -208,7 +224,7 @@ class PendingPods:
             self.order.refresh()
 
     def _reword(self, now: float) -> None:
-        """A few at once, and the rest at a pace that leaves the scheduler's time to pods that can be placed."""
+        """Ends a few of the waits whose message is out of date, at a pace that leaves time for other pods."""
         waits = list(islice(self._stale_messages, _FEW_PODS))
         for wait in waits:
             self._activate(wait)
@@ -230,6 +246,7 @@ class PendingPods:
             self._activate(wait)
 
     def _activate(self, wait: Wait) -> None:
+        """Ends a wait, and puts its classes back into the order."""
         for group in wait.classes:
             self._release(group)
         self.order.reconsider(wait.classes)

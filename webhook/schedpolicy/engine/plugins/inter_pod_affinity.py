@@ -34,7 +34,7 @@ class InterPodAffinity(Plugin):
 
 
 class InterPodAntiAffinity(Plugin):
-    """In both directions: the pod's own terms, and those of placed pods that select it."""
+    """Keeps a pod from the pods that it avoids, and from those that avoid it."""
 
     name = "InterPodAntiAffinity"
 

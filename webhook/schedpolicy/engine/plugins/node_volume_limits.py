@@ -73,7 +73,7 @@ class NodeVolumeLimits(Plugin):
         return ledger
 
     def _attached(self, node: Node) -> set[Attachment]:
-        """Its pods' volumes, and those that are still attached though their pod is gone."""
+        """The volumes that a node has attached: those of its pods, and those whose pod is gone."""
         storage = self.cluster.storage
         counted: set[Attachment] = set()
         leaving: set[Attachment] = set()

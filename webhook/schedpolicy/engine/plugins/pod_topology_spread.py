@@ -59,7 +59,7 @@ class PodTopologySpreadScore(Plugin):
 
 
 def _domains(cluster: Cluster, rules: NodeRules, spread: Spread, together: tuple[Spread, ...]) -> Domains:
-    """Only nodes that have the labels of all the constraints count, and of them those that the policies include."""
+    """The domains of a constraint, of the nodes that have every constraint's label and that its policies include."""
     nodes = cluster.nodes
 
     def eligible() -> Mask:
