@@ -22,6 +22,8 @@ MAX_TEAM_BYTES = 512 * 1024
 
 
 class CustomResources:
+    """The handler of the route `validate-resources`. It refuses what is invalid, and warns about the rest."""
+
     def __init__(
         self, client: Client, cache: Cache, platform: Platform, warnings: Warnings, lease: GateLease | None
     ) -> None:
@@ -45,7 +47,10 @@ class CustomResources:
         return decision._replace(outcome="warned", warnings=[*stale, *decision.warnings]) if stale else decision
 
     def _excess(self, policy: Json, namespace: str) -> Iterator[Problem]:
-        """A namespace that is past a limit can still make its policies smaller."""
+        """Yields the limits that a team's policy would pass.
+
+        A namespace past one can still make its policies smaller.
+        """
         if policy["kind"] != TEAM_POLICY:
             return
         others, size = self._cache.team_policy_sizes(namespace), spec_size(policy)

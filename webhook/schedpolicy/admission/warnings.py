@@ -133,7 +133,7 @@ def policy_warnings(
     classes: Classes,
     seconds: float = PREDICTION_SECONDS,
 ) -> list[str]:
-    """The conflicts that a valid policy or exception would be in, in the place of the stored one of its name."""
+    """Returns the conflicts that a valid policy or exception would be in, once it replaces the stored one."""
     deadline = time.monotonic() + seconds
 
     def stop_if_late() -> None:
@@ -182,7 +182,7 @@ def _bound_with(applied: Policy | PolicyException, index: PolicyIndex, namespace
 
 
 def template_warnings(workload: Json, namespace: str, policies: Sequence[Policy], cluster: Cluster) -> list[str]:
-    """What the policies that bind the namespace would hold against the workload's pods."""
+    """Returns what the policies that bind the namespace would hold against the workload's pods."""
     try:
         # A chart may create its PriorityClass after its workloads.
         seen = preview_assuming(workload, namespace, policies, cluster, any_class=False)

@@ -4,7 +4,7 @@ from schedpolicy.api.names import Json
 
 
 def controller_of(metadata: Json) -> Json | None:
-    """The reference to the object's controller. Whoever creates an object may write any reference into it."""
+    """Returns the reference to the object's controller. Whoever creates an object may write any reference into it."""
     owners: list[Json] = metadata.get("ownerReferences") or []
     for owner in owners:
         if owner.get("controller"):

@@ -16,7 +16,7 @@ _SUFFIXES = {suffix: Fraction(1000) ** (power - 3) for power, suffix in enumerat
 
 @lru_cache(maxsize=4096)
 def milli(quantity: str | float) -> int:
-    """The quantity in thousandths, rounded up as Kubernetes rounds. Raises ValueError."""
+    """Returns the quantity in thousandths, rounded up as Kubernetes rounds. Raises ValueError."""
     return math.ceil(exact(quantity) * 1000)
 
 

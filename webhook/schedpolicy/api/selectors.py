@@ -12,7 +12,7 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
 
 
 def integer(text: str) -> int | None:
-    """The 64-bit integer that `Gt` and `Lt` read in a label value, if there is one."""
+    """Returns the 64-bit integer that `Gt` and `Lt` read in a label value, if there is one."""
     return int(text) if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
 
 

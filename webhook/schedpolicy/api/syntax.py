@@ -13,13 +13,15 @@ _WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 
 
 def quote(value: object) -> str:
-    """A user's value for a message: quoted, on one line, and of bounded length."""
+    """Returns a user's value for a message: quoted, on one line, and of bounded length."""
     shown = json.dumps(value, default=str)
     return shown if len(shown) <= 330 else f"{shown[:327]}..."
 
 
 @dataclass(frozen=True)
 class Syntax:
+    """One kind of text, such as a label value: its words for a message, and the checks of a field that holds one."""
+
     what: str
     regex: str
 
@@ -41,7 +43,7 @@ class Syntax:
             yield f"{quote(value)} matches nothing that is {self.what}"
 
     def template(self, value: str) -> Iterator[str]:
-        """A literal that may hold variables."""
+        """Yields what is wrong with a literal that may hold variables."""
         yield from _with_variables(value, self.literal(VARIABLE.sub("x", value)))
 
     def pattern_template(self, value: str) -> Iterator[str]:

@@ -46,7 +46,7 @@ class Toleration(NamedTuple):
 
     @classmethod
     def of(cls, taint: Taint) -> "Toleration":
-        """The toleration of just this taint."""
+        """Returns the toleration of just this taint."""
         return cls(taint.key, "Equal", taint.value, taint.effect)
 
     @property
@@ -76,11 +76,14 @@ class Toleration(NamedTuple):
 
 
 def decimal(text: str) -> int | None:
-    """The 64-bit integer that `Gt` and `Lt` read in a toleration or a taint: no plus sign, and no leading zero."""
+    """Reads a 64-bit integer as a toleration's `Gt` and `Lt` do: with no plus sign, and no leading zero."""
     number = integer(text)
     return number if str(number) == text else None
 
 
 def taints_text(key: str, value: str | None, effect: str) -> str:
-    """A set of taints for a message, as kubectl writes one: `key=value:effect`. What is left out may be anything."""
+    """Returns a set of taints for a message, as kubectl writes one: `key=value:effect`.
+
+    What is left out may be anything.
+    """
     return quote(key + ("" if value is None else f"={value}") + (f":{effect}" if effect else ""))

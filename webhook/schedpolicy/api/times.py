@@ -15,7 +15,7 @@ _MOMENT = re.compile(r"[2-8]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d
 
 @lru_cache(maxsize=1024)
 def parse_timestamp(text: str | None) -> float:
-    """The Unix time, or 0 for none. Raises ValueError."""
+    """Returns the Unix time, or 0 for none. Raises ValueError."""
     return datetime.fromisoformat(text).timestamp() if text else 0.0
 
 
@@ -28,7 +28,7 @@ def parse_moment(text: str) -> float:
 
 
 def format_timestamp(seconds: float, micro: bool = False) -> str:
-    """A `Time`, or with `micro` a `MicroTime`."""
+    """Returns a `Time`, or with `micro` a `MicroTime`."""
     moment = datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None)
     return f"{moment.isoformat(timespec='microseconds' if micro else 'seconds')}Z"
 
@@ -41,7 +41,7 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """To the nearest second, such as 1h30m."""
+    """Words a duration to the nearest second, such as 1h30m."""
     minutes, rest = divmod(round(seconds), 60)
     parts = zip((*divmod(minutes, 60), rest), "hms", strict=True)
     return "".join(f"{number}{unit}" for number, unit in parts if number) or "0s"

@@ -28,6 +28,8 @@ def _condition(kind: str, field: str) -> str:
 
 @dataclass(frozen=True)
 class Resource:
+    """One of the product's kinds, from which its CRD, its validator and its editor schema are all made."""
+
     kind: str
     plural: str
     short_name: str

@@ -221,7 +221,7 @@ def _disjoint_resources(selector: Json) -> Iterator[str]:
 
 
 def _resource(entry: str) -> Iterator[str]:
-    """A class's name may be longer than what follows the slash in any other resource's."""
+    """Checks a resource's pattern. A class's name may be longer than what follows the slash in any other."""
     if entry.startswith(CLASS_RESOURCE):
         return NAME.pattern(entry.removeprefix(CLASS_RESOURCE))
     return LABEL_KEY.pattern(entry)

@@ -71,10 +71,10 @@ def json_schema(schema: Json) -> Json:
 
 
 def open_api(schema: Json) -> Json:
-    """The schema for a CRD.
+    """Returns the schema for a CRD.
 
-    The API server would prune a misspelt field before any webhook saw it, and `denyed:` would then allow everything.
-    So unknown fields are preserved here, and the webhook refuses them.
+    The API server would prune a misspelt field before any webhook saw it, and `denyed:` would then allow everything. So
+    unknown fields are preserved here, and the webhook refuses them.
     """
 
     def finish(node: Json) -> Json:

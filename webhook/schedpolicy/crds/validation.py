@@ -54,7 +54,7 @@ class Problem(NamedTuple):
 
 
 def problems(manifest: Json) -> list[Problem]:
-    """What is wrong with a manifest whose `kind` is one of `RESOURCES`: at most `MAX_PROBLEMS` things."""
+    """Returns what is wrong with a manifest whose `kind` is one of `RESOURCES`: at most `MAX_PROBLEMS` things."""
     try:
         size = len(orjson.dumps(manifest.get("spec")))
     except orjson.JSONEncodeError as error:
@@ -94,7 +94,7 @@ def _validator(kind: str) -> Draft7Validator:
 
 
 def _type(*args: Any) -> Any:
-    """jsonschema checks the type of every value, which makes this the place for a checkpoint."""
+    """Checks a type as jsonschema does, after a checkpoint. It is called for every value."""
     checkpoint()
     return Draft7Validator.VALIDATORS["type"](*args)
 

@@ -18,7 +18,7 @@ from schedpolicy.policy.variables import Namespace
 
 @dataclass(frozen=True, slots=True, eq=False)
 class PolicyException:
-    """Compared by identity, like a policy."""
+    """One compiled exception. It never changes, so it is compared by identity, like a policy."""
 
     name: str
     uid: str = ""
@@ -47,7 +47,7 @@ class PolicyException:
         return self.namespaces.covers(namespace.name)
 
     def resolve(self, namespace: Namespace) -> "PolicyException":
-        """The exception as it reads in this namespace. One without variables is returned as it is."""
+        """Returns the exception as it reads in this namespace. One without variables is returned as it is."""
         if not self.templates:
             return self
         raw, unresolved = variables.resolve(self.templates, namespace)
@@ -56,12 +56,12 @@ class PolicyException:
 
 
 def exception_names(names: Sequence[str]) -> str:
-    """For a message."""
+    """Words the names of exceptions for a message."""
     return listing(f"{EXCEPTION}/{name}" for name in names)
 
 
 def compile_valid(manifest: Json) -> PolicyException:
-    """For a manifest that has passed validation. `analysis.validation.compile_exception` takes any."""
+    """Compiles a manifest that has passed validation. `analysis.validation.compile_exception` takes any."""
     spec, metadata = manifest["spec"], manifest.get("metadata") or {}
     fixed, templates = variables.split(spec.get("rules", {}))
     return PolicyException(
@@ -87,7 +87,7 @@ class Dispute(NamedTuple):
 
 
 def disputes(exceptions: Sequence[PolicyException]) -> tuple[Dispute, ...]:
-    """For each rule, the first exception that changes it against each later one that does so differently."""
+    """Pairs, for each rule, the first exception that changes it with each later one that does so differently."""
     first: dict[str, PolicyException] = {}
     found = []
     for exception in exceptions:
@@ -99,7 +99,7 @@ def disputes(exceptions: Sequence[PolicyException]) -> tuple[Dispute, ...]:
 
 
 def _unordered(raw: Any) -> Any:
-    """No list in a rule means something else in another order."""
+    """Returns a rule in a form that ignores the order of its lists, which never has a meaning."""
     if isinstance(raw, list):
         return sorted({json.dumps(_unordered(item), sort_keys=True) for item in raw})
     return {name: _unordered(value) for name, value in raw.items()} if isinstance(raw, dict) else raw

@@ -20,7 +20,11 @@ T = TypeVar("T")
 
 
 class PolicyIndex:
-    """Until it is told the time, every exception that has an end counts as expired."""
+    """Owns the compiled policies and exceptions, filed by the names and labels through which they bind.
+
+    What `bound` remembers for a namespace is dropped by every change that could alter it. Until the index is told the
+    time, every exception that has an end counts as expired.
+    """
 
     def __init__(
         self, policies: Iterable[Policy] = (), exceptions: Iterable[PolicyException] = (), now: float = math.inf
@@ -82,7 +86,7 @@ class PolicyIndex:
         self._bound.pop(namespace, None)
 
     def bound(self, namespace: Namespace) -> tuple[Policy, ...]:
-        """The policies that bind the namespace, whatever their enforcement: resolved, and sorted by id."""
+        """Returns the policies that bind the namespace, whatever their enforcement: resolved, and sorted by id."""
         known = self._bound.get(namespace.name)
         if known is None or known[0] != namespace:
             # No checkpoints here: a watch could change a policy during one, and a stale answer would be cached.
@@ -95,7 +99,7 @@ class PolicyIndex:
         return tuple(self.resolve(found, namespace))
 
     def resolve(self, policies: Iterable[Policy], namespace: Namespace) -> Iterator[Policy]:
-        """The policies, stored or not, as they read in the namespace, each with its exceptions there."""
+        """Yields the policies, stored or not, as they read in the namespace, each with its exceptions there."""
         keys = _keys_of_namespace(namespace) if self._filed_exceptions else ()
         near = {exception for key in keys for exception in self._filed_exceptions.get(key, ())}
         in_effect = defaultdict(list)
@@ -119,12 +123,14 @@ class PolicyIndex:
 
 
 def bound_by_any(binders: Iterable[Policy | PolicyException], namespaces: Iterable[Namespace]) -> Iterator[Namespace]:
-    """The namespaces that at least one of these binds, without trying each on each."""
+    """Yields the namespaces that at least one of these binds, without trying each on each."""
     filed = defaultdict(list)
     for each in binders:
         for key in _keys_of_policy(each) if isinstance(each, Policy) else _keys_of_patterns(each.namespaces):
             filed[key].append(each)
-    for namespace in namespaces if filed else ():
+    if not filed:
+        return
+    for namespace in namespaces:
         near = (each for key in _keys_of_namespace(namespace) for each in filed.get(key, ()))
         if any(each.binds_namespace(namespace) for each in near):
             yield namespace
@@ -142,7 +148,7 @@ def _keys_of_patterns(namespaces: Patterns) -> set[_Key]:
 
 
 def _keys_of_policy(policy: Policy) -> set[_Key]:
-    """Each namespace that the policy binds has at least one of these keys."""
+    """Returns keys of which each namespace that the policy binds has at least one."""
     if policy.id.namespace:
         return {("name", policy.id.namespace)}
     keys = _keys_of_patterns(policy.namespaces)

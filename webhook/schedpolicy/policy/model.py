@@ -44,7 +44,7 @@ class PolicyId(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class Policy:
-    """Compared by identity: a policy is compiled again whenever it changes.
+    """One compiled policy of either kind. It never changes, so it is compared by identity.
 
     `PolicyIndex.bound` gives it as it reads in a namespace, with the `exceptions` that are in effect there. `for_pod`
     then gives it as it reads for one pod, with those that match the pod `applied` to its `rules`.
@@ -133,7 +133,7 @@ class Policy:
         return not (self.alternative or self.has_selector)
 
     def resolve(self, namespace: Namespace) -> "Policy":
-        """The policy as it reads in this namespace. One without variables is returned as it is."""
+        """Returns the policy as it reads in this namespace. One without variables is returned as it is."""
         if not self.templates:
             return self
         raw, unresolved = variables.resolve(self.templates, namespace)
@@ -141,7 +141,7 @@ class Policy:
         return replace(self, templates=None, rules=rules, unresolved_rules=unresolved)
 
     def for_pod(self, pod: Pod) -> "Policy":
-        """The policy with the exceptions that match the pod applied. The same ones give the same object."""
+        """Returns the policy with the exceptions that match the pod applied. The same ones give the same object."""
         if not self.exceptions:
             return self
         matching = tuple([each for each in self.exceptions if each.pod_selector.matches(pod.labels)])
@@ -169,7 +169,10 @@ class Policy:
         )
 
     def by_group(self) -> Mapping[Group, "Policy"]:
-        """A policy from `for_pod`, cut into one for each group of its rules. Its own faults are in the group `spec`."""
+        """Returns a policy from `for_pod`, cut into one for each group of its rules.
+
+        Its own faults are in the group `spec`.
+        """
         if self._pieces is not None:
             return self._pieces
         pieces = {}
@@ -182,12 +185,12 @@ class Policy:
         return pieces
 
     def excepted_by(self, *rules: str) -> tuple[str, ...]:
-        """The names of the applied exceptions that replace, add or lift any of these rules."""
+        """Returns the names of the applied exceptions that replace, add or lift any of these rules."""
         return tuple([each.name for each in self.applied if not each.changes.keys().isdisjoint(rules)])
 
 
 def binding(pod: Pod, policies: Iterable[Policy]) -> list[Policy]:
-    """The policies that bind the pod, each as it reads for that pod."""
+    """Returns the policies that bind the pod, each as it reads for that pod."""
     return [policy.for_pod(pod) for policy in policies if policy.binds_pod(pod)]
 
 
@@ -229,7 +232,7 @@ def _rule_names(manifest: Json) -> tuple[str, ...]:
 
 
 def _readable(manifest: Json) -> Json:
-    """The binding fields of an invalid policy that are valid by themselves.
+    """Returns the binding fields of an invalid policy that are valid by themselves.
 
     A namespace selector that cannot be read selects nothing, so that one bad policy cannot stop a whole cluster.
     """

@@ -28,7 +28,7 @@ class MissingLabel(Exception):
 
 
 def rewrite(value: Any, replace: Callable[[Path, str], str], path: Path = ()) -> Any:
-    """A copy in which `replace` has rewritten each text that has a variable."""
+    """Returns a copy in which `replace` has rewritten each text that has a variable."""
     if isinstance(value, dict):
         return {name: rewrite(field, replace, (*path, name)) for name, field in value.items()}
     if isinstance(value, list):
@@ -37,13 +37,13 @@ def rewrite(value: Any, replace: Callable[[Path, str], str], path: Path = ()) ->
 
 
 def split(rules: Json) -> tuple[Json, Json]:
-    """The rules without variables, and those with."""
+    """Returns the rules without variables, and those with."""
     templates = {name: rule for name, rule in rules.items() if "$(" in repr(rule)}
     return {name: rule for name, rule in rules.items() if name not in templates}, templates
 
 
 def resolve(templates: Json, namespace: Namespace) -> tuple[Json, tuple[Problem, ...]]:
-    """The rules that can be read in the namespace, and why each of the others cannot."""
+    """Returns the rules that can be read in the namespace, and why each of the others cannot."""
     resolved, unresolved = {}, []
     for name, template in templates.items():
         try:

@@ -12,7 +12,7 @@ from schedpolicy.policy.rules.base import Rule
 
 
 def without_class_rules(policies: Iterable[Policy], reading: Literal["name", "value"]) -> list[Policy]:
-    """The policies without their rules on a PriorityClass's name, or without those on its value."""
+    """Returns the policies without their rules on a PriorityClass's name, or without those on its value."""
 
     def kept(rules: Mapping[str, Rule]) -> dict[str, Rule]:
         return {name: rule for name, rule in rules.items() if rule.reads_class != reading}
@@ -27,7 +27,7 @@ def without_class_rules(policies: Iterable[Policy], reading: Literal["name", "va
 
 
 def class_names(policies: Iterable[Policy]) -> list[str]:
-    """A class name of each sort that the policies tell apart, and each of their defaults."""
+    """Returns a class name of each sort that the policies tell apart, and each of their defaults."""
     return witnesses(name for policy in policies for rule in policy.every_rule() for name in rule.class_patterns())
 
 

@@ -15,7 +15,7 @@ from schedpolicy.policy.variables import Namespace
 def advise_on_exception(
     exception: PolicyException, index: PolicyIndex, namespaces: Iterable[Namespace]
 ) -> Iterator[tuple[Path, str, str]]:
-    """Each remark's path, code and text. `namespaces` are those that are known to exist."""
+    """Yields each remark's path, code and text. `namespaces` are those that are known to exist."""
     if exception.expired(index.now):
         yield ("spec", "expires"), "expired", "has passed, so the exception has no effect"
     if not (policy := index.policies.get(PolicyId("", exception.policy))):

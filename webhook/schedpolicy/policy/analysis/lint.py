@@ -29,7 +29,7 @@ class Advice(NamedTuple):
 
 
 def advise(bindings: Mapping[str, Sequence[Policy]], classes: Classes | None) -> list[Advice]:
-    """`bindings` has each namespace's resolved policies. With None for the classes, any class may exist."""
+    """Returns the advice on each namespace's resolved policies. With None for the classes, any class may exist."""
     found: set[Advice] = set()
     losses: defaultdict[PolicyId, list[str | None]] = defaultdict(list)
     for policies in dict.fromkeys(map(tuple, bindings.values())):
@@ -128,7 +128,7 @@ def _why_it_loses(
 
 
 def _unsatisfiable(policies: Sequence[Policy], classes: Classes | None) -> tuple[str, ...]:
-    """A group of the last policy's rules that no pod can satisfy, whatever it asks for."""
+    """Returns a group of the last policy's rules that no pod can satisfy, whatever it asks for."""
     groups = sorted(set(map(group_of, policies[-1].rules)))
     if classes is None:
         policies, classes = most_permissive_classes(policies)

@@ -40,7 +40,7 @@ class Prediction(NamedTuple):
 
 
 def stages(policies: Sequence[Policy]) -> Iterator[tuple[list[Policy], bool]]:
-    """The sets of policies that admission evaluates in turn, each with whether some of it is not enforced."""
+    """Yields the sets of policies that admission evaluates in turn, each with whether some of it is not enforced."""
     yield enforced(policies), False
     levels = {policy.enforcement for policy in policies}
     if "warn" in levels:
@@ -71,9 +71,10 @@ def _serials(policies: Policies) -> tuple[int, ...]:
 
 
 class Predictor:
-    """Caches its results, so make a new one when the PriorityClasses change. With `classes` None, any class may exist.
+    """Predicts conflicts under one set of PriorityClasses, and remembers its results within a limit on their size.
 
-    With `about`, it looks only for the conflicts that this policy is in.
+    Make a new one when the classes change. With `classes` None, any class may exist. With `about`, it looks only for
+    the conflicts that this policy is in.
     """
 
     def __init__(self, classes: Classes | None, about: PolicyId | None = None) -> None:
@@ -84,7 +85,7 @@ class Predictor:
         self._predictions = Memo[tuple[Prediction, ...]]()
 
     def predict(self, policies: Policies, namespace: str) -> tuple[Prediction, ...]:
-        """The conflicts among the policies that bind a namespace, which are resolved for it."""
+        """Returns the conflicts among the policies that bind a namespace, which are resolved for it."""
         # Namespaces with the same policies share one cached result, unless a default names the namespace.
         matters = any(namespace in self._traits(policy).namespaces for policy in policies)
         home = namespace if matters else ""
@@ -117,7 +118,7 @@ class Predictor:
     def _screened(
         self, policies: Sequence[Policy], namespace: str
     ) -> Iterator[tuple[frozenset[Conflict], list[Witness]]]:
-        """The conflicts that screening suspects in each group of rules, with the witnesses that might meet them."""
+        """Yields the conflicts suspected in each group of rules, with the witnesses that might meet them."""
         traits = {policy: self._traits(policy) for policy in policies}
         members: defaultdict[Group, list[Policy]] = defaultdict(list)
         for policy, own in traits.items():
@@ -148,7 +149,7 @@ class Predictor:
                     yield suspected, witnesses
 
     def _may_conflict(self, group: Group, members: Policies, namespace: str) -> bool:
-        """A quick test of the policies that have rules in the group: if it says False, no witness needs trying."""
+        """Whether the policies that have rules in the group may conflict. If not, no witness needs trying."""
         if self._about and all(policy.id != self._about for policy in members):
             return False
         # If they agree on a pod that they all bind, any subset of them agrees too. That does not follow if their

@@ -22,12 +22,12 @@ Rules = Mapping[str, Rule]
 
 
 def resource_problems(manifest: Json, platform: Platform) -> list[Problem]:
-    """Why a policy, an exception or a queue must be refused, as far as the object alone tells."""
+    """Returns why a policy, an exception or a queue must be refused, as far as the object alone tells."""
     return problems(manifest) if manifest["kind"] == QUEUE else policy_problems(manifest, platform)
 
 
 def policy_problems(manifest: Json, platform: Platform) -> list[Problem]:
-    """Why the policy or exception must be refused: schema errors or, if there are none, structural conflicts."""
+    """Returns why the policy or exception must be refused: schema errors, or else structural conflicts."""
     if found := problems(manifest):
         return found
     raw = manifest["spec"].get("rules", {})
@@ -45,7 +45,7 @@ def policy_problems(manifest: Json, platform: Platform) -> list[Problem]:
 
 
 def compile_exception(manifest: Json) -> PolicyException:
-    """One that is invalid, or contradicts itself, has no effect. Every process decides that alike."""
+    """Compiles any stored exception. One that is invalid, or contradicts itself, has no effect in any process."""
     if found := policy_problems(manifest | {"kind": EXCEPTION}, Platform()):
         return PolicyException(manifest["metadata"]["name"], manifest["metadata"].get("uid", ""), invalid=found[0])
     return compile_valid(manifest)
@@ -59,7 +59,7 @@ def as_problem(contradiction: Contradiction) -> Problem:
 
 
 def contradictions(raw: Json) -> Iterator[Contradiction]:
-    """The ways in which the rules contradict each other, whatever their variables stand for.
+    """Yields the ways in which the rules contradict each other, whatever their variables stand for.
 
     A text with a variable is masked, so that it equals the same text and nothing else. When a default is checked, a
     variable in `required` or `allowed` counts as `*` instead, since it might stand for that default.
@@ -89,12 +89,14 @@ def _rejected_defaults(rules: Rules) -> Iterator[Contradiction]:
             checkpoint()
             homes = {"", *change.namespaces()[:1]}
             rejections = [set(_rejections(change.apply(Pod(home), Classes()), name, rules)) for home in sorted(homes)]
-            for path, permitted in rejections[0] if all(rejections) else ():
+            if not all(rejections):
+                continue
+            for path, permitted in rejections[0]:
                 yield Contradiction((name, "default"), path, f"the default {change} is not permitted; {permitted}")
 
 
 def _rejections(pod: Pod, source: str, rules: Rules) -> Iterator[tuple[Path, str]]:
-    """The path of each part of the rules that rejects the pod's one default, and what that part permits."""
+    """Yields the path of each part of the rules that rejects the pod's one default, and what that part permits."""
     for name in {source, *rules[source].default_checked_by} & rules.keys():
         for breach in rules[name].objections_to_default(pod):
             # A default with a variable may turn out to be allowed. It is surely denied if `denied` covers its mask.

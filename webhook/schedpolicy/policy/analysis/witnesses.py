@@ -25,7 +25,7 @@ Target = tuple[Requirement, ...]
 
 
 def target_of(policy: Policy) -> Target:
-    """What a pod must meet for the policy to bind it."""
+    """Returns what a pod must meet for the policy to bind it."""
     if not policy.resource_selector:
         return policy.pod_selector.requirements
     present, absent = policy.resource_selector
@@ -37,12 +37,12 @@ def target_of(policy: Policy) -> Target:
 
 
 def exception_targets(policy: Policy) -> list[Target]:
-    """What a pod must meet for each of the policy's exceptions to apply."""
+    """Returns what a pod must meet for each of the policy's exceptions to apply."""
     return [(*target_of(policy), *exception.pod_selector.requirements) for exception in policy.exceptions]
 
 
 def labels_for(requirements: Iterable[Requirement]) -> dict[str, str] | None:
-    """The fewest labels that meet the requirements, or None if no labels can."""
+    """Returns the fewest labels that meet the requirements, or None if no labels can."""
     labels, grouped = {}, by_key(requirements)
     for key, wanted in grouped.items():
         listed = [value for requirement in wanted for value in requirement.values]
@@ -93,7 +93,7 @@ class Witness(NamedTuple):
 
 
 def witness_pods(targets: Sequence[Target]) -> dict[int, Witness]:
-    """The simplest witness for each set of targets that one meets. Bit i of a key stands for `targets[i]`."""
+    """Returns the simplest witness for each set of targets that one meets. Bit i of a key stands for `targets[i]`."""
     table = _Table(targets)
     singles = (labels for labels in map(labels_for, ((), *targets)) if labels is not None)
     found: dict[int, Witness] = {}
@@ -105,7 +105,7 @@ def witness_pods(targets: Sequence[Target]) -> dict[int, Witness]:
 
 
 def excepted_pods(policies: Sequence[Policy]) -> list[Witness]:
-    """A pod under each exception, and one for each other selector that such a pod could meet too."""
+    """Returns a pod under each exception, and one for each other selector that such a pod could meet too."""
     excepted = sorted({target for policy in policies for target in exception_targets(policy)})
     if not excepted:
         return []
@@ -116,13 +116,15 @@ def excepted_pods(policies: Sequence[Policy]) -> list[Witness]:
 
 
 def indexes(bits: int) -> Iterator[int]:
-    """Of the bits that are set, highest first."""
+    """Yields the indexes of the bits that are set, highest first."""
     while bits:
         yield (index := bits.bit_length() - 1)
         bits ^= 1 << index
 
 
 class _Table:
+    """Indexes targets by label key, to tell quickly which of them some labels meet. A set of targets is a bit mask."""
+
     def __init__(self, targets: Sequence[Target]) -> None:
         self._targets = targets
         self._everything = (1 << len(targets)) - 1

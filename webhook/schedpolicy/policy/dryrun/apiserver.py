@@ -79,7 +79,10 @@ def create(manifest: Json, policies: Sequence[Policy], cluster: Cluster, user: s
 
 
 def arriving(manifest: Json, cluster: Cluster, user: str = "", policies: Sequence[Policy] = ()) -> Pod:
-    """The pod as the mutating webhook first sees it, with its claims if the policies read them. Raises Refused."""
+    """Returns the pod as the mutating webhook first sees it, with its claims if the policies read them.
+
+    Raises Refused.
+    """
     return _read(_after_plugins(_with_managed_fields(manifest), cluster), policies, cluster, user)
 
 
@@ -157,7 +160,7 @@ def makes_redundant(wide: Json, narrow: Json) -> bool:
 
 
 def _stored(manifest: Json) -> Json:
-    """On the way to storage, `matchLabelKeys` and `mismatchLabelKeys` are written into their selectors."""
+    """Returns the pod as it is stored, with `matchLabelKeys` and `mismatchLabelKeys` written into their selectors."""
     metadata = {name: value for name, value in manifest["metadata"].items() if name != "managedFields"}
     spec, labels = dict(manifest["spec"]), metadata.get("labels") or {}
     if constraints := spec.get("topologySpreadConstraints"):

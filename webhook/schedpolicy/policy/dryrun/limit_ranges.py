@@ -11,7 +11,10 @@ _Amounts = dict[str, int]
 
 
 def with_default_resources(pod: Json, limit_ranges: Sequence[Json]) -> Json:
-    """A missing request is the container's own limit, or else a LimitRange's default. Of several, the first wins."""
+    """Fills in a pod's missing requests and limits.
+
+    A missing request is the container's own limit, or else a LimitRange's default. Of several, the first wins.
+    """
     limits: Json = {}
     requests: Json = {}
     for item in (item for each in reversed(limit_ranges) for item in _items(each) if item["type"] == "Container"):
@@ -32,14 +35,16 @@ def with_default_resources(pod: Json, limit_ranges: Sequence[Json]) -> Json:
 
 
 def limit_faults(pod: Json, limit_ranges: Sequence[Json]) -> Iterator[str]:
-    """Why the API server would refuse a pod that has its defaults."""
+    """Yields why the API server would refuse a pod that has its defaults."""
+    if not limit_ranges:
+        return
     spec = pod["spec"]
     containers = [
         (f"the container {quote(each.get('name', ''))}", _amounts(each, "requests"), _amounts(each, "limits"))
         for name in _LISTS
         for each in spec.get(name, ())
     ]
-    for subject, requests, limits in containers if limit_ranges else ():
+    for subject, requests, limits in containers:
         for resource in (name for name, limit in limits.items() if requests.get(name, 0) > limit):
             yield f"{subject} requests more {resource} than its limit"
     for limit_range in limit_ranges:
@@ -71,7 +76,10 @@ def _amounts(holder: Json, field: str) -> _Amounts:
 
 
 def _total(spec: Json, field: str) -> _Amounts:
-    """The most that runs at once: sidecars run beside all that starts after them. The pod's own figures come first."""
+    """Returns the most that runs at once: sidecars run beside all that starts after them.
+
+    The pod's own figures come first.
+    """
     running: _Amounts = {}
     peak: _Amounts = {}
     stages = [(each, each.get("restartPolicy") == "Always") for each in spec.get("initContainers", ())]

@@ -25,7 +25,7 @@ MAX_RUNTIME_CLASSES = 16  # the most that a repair tries for one candidate
 
 
 def repair(denied: Preview, admits: Callable[[Json], bool]) -> list[Step] | None:
-    """The steps, with paths relative to the pod's template. Each repair is confirmed by `admits`."""
+    """Returns the steps, with paths relative to the pod's template. Each repair is confirmed by `admits`."""
     pod = arriving(
         pod_of(denied.workload, denied.namespace), denied.cluster, creator_of(denied.workload), denied.policies
     )
@@ -41,7 +41,10 @@ def changed(denied: Preview, steps: Sequence[Step]) -> Json:
 
 
 def _starts(draft: Draft, candidate: Candidate) -> list[list[Step]]:
-    """What a RuntimeClass adds is judged by other groups, so each one that a rule offers gets a plan of its own."""
+    """Returns the first steps of each plan to try.
+
+    What a RuntimeClass adds is judged by other groups, so each one that a rule offers gets a plan of its own.
+    """
     groups = sorted({group_of(name) for policy in candidate.policies for name in policy.rules})
     steps = (step for group in groups for step in _steps(draft, candidate, group))
     choices = (step for step in steps if step.path == RUNTIME_CLASS and step.action == "set")
@@ -49,7 +52,7 @@ def _starts(draft: Draft, candidate: Candidate) -> list[list[Step]]:
 
 
 def _clashing_selectors(draft: Draft, runtime_class: str) -> Iterator[Step]:
-    """The API server refuses a pod whose `nodeSelector` differs in a key from its RuntimeClass's."""
+    """Yields the removal of each `nodeSelector` key that differs from the class's: the API server refuses those."""
     scheduling = draft.runtime_classes.get(runtime_class, {}).get("scheduling") or {}
     for key, value in (scheduling.get("nodeSelector") or {}).items():
         yield from (step for step in draft.remove("spec", "nodeSelector", key) if step.value != value)
@@ -68,14 +71,17 @@ def _plan(denied: Preview, draft: Draft, candidate: Candidate, start: list[Step]
 
 
 def _steps(draft: Draft, candidate: Candidate, group: Group) -> list[Step]:
-    """In order of preference. Another RuntimeClass changes how the containers run, so that is the last resort."""
+    """Returns the steps that the group's rules offer, best first.
+
+    Another RuntimeClass changes how the containers run, so that is the last resort.
+    """
     rules = [policy.rules[name] for policy in candidate.policies for name in group if name in policy.rules]
     steps = (step for kind in types_in(group) for step in kind.repairs(draft, rules))
     return sorted(steps, key=lambda step: step.path == RUNTIME_CLASS)
 
 
 def _faults(denied: Preview, candidate: Candidate, steps: Sequence[Step]) -> list[Group] | None:
-    """The group of each thing that is wrong after the steps, or None if the API server would refuse the pod."""
+    """Returns the group of each thing that is wrong after the steps, or None if the API server would refuse the pod."""
     workload = changed(denied, steps)
     try:
         pod = arriving(pod_of(workload, denied.namespace), denied.cluster, creator_of(workload), denied.policies)
@@ -93,7 +99,7 @@ def _count(denied: Preview, candidate: Candidate, group: Group, earlier: list[St
 
 
 def _search(steps: list[Step], faults: Callable[[Sequence[Step]], float]) -> list[Step] | None:
-    """The first of the shortest combinations that leave no fault."""
+    """Returns the first of the shortest combinations that leave no fault."""
     by_size: Iterable[tuple[Step, ...]] = (some for size in range(len(steps) + 1) for some in combinations(steps, size))
     for some in islice(by_size, MAX_COMBINATIONS):
         replaced = [step.path for step in some if step.action != "add"]
@@ -103,7 +109,7 @@ def _search(steps: list[Step], faults: Callable[[Sequence[Step]], float]) -> lis
 
 
 def _from_scratch(steps: list[Step], faults: Callable[[Sequence[Step]], float]) -> list[Step] | None:
-    """A quick repair, not always the smallest: make every removal, add what helps, then undo needless steps."""
+    """Finds a quick repair, not always the smallest: makes every removal, adds what helps, undoes needless steps."""
     chosen = [step for step in steps if step.action == "remove"]
     left = faults(chosen)
     for step in (step for step in steps if step.action != "remove"):

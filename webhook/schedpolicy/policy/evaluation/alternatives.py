@@ -36,7 +36,10 @@ class _Part(NamedTuple):
 
 
 class Alternatives:
-    """Its answers are those of `Candidate.attempt` and `conflicts`, for the `all` policies beside an alternative."""
+    """Answers as `Candidate.attempt` and `conflicts` would, for one pod and the `all` policies beside any alternative.
+
+    It owns what the `all` policies make of each group of rules, and works that out once.
+    """
 
     def __init__(self, mandatory: Sequence[Policy], pod: Pod, classes: Classes) -> None:
         self._pod, self._classes, self._constraints = pod, classes, Constraints(pod)
@@ -61,7 +64,7 @@ class Alternatives:
         return not any(self._judged(part).violations for part in parts)
 
     def objections(self, alternative: Policy) -> tuple[list[Violations], list[Conflict]]:
-        """The violations, in pieces that other alternatives may share, and the conflicts."""
+        """Returns the violations, in pieces that other alternatives may share, and the conflicts."""
         pieces, found = list[Violations](), list[Conflict]()
         for part in self._parts(alternative):
             shared = self._judged(part)

@@ -33,7 +33,7 @@ class Blame:
     """Serves one denied pod. It works on each policy and each shared piece of violations once, for all candidates."""
 
     def __init__(self, pod: Pod, policies: Sequence[Policy], *, stored: bool) -> None:
-        """A `stored` pod has the requirements that the policies added, which are not its author's."""
+        """Finds what the author wrote. A `stored` pod also has the requirements that the policies added."""
         self._policies = {policy.id: policy for policy in policies}
         self._pod = pod
         if stored:

@@ -42,7 +42,7 @@ class Edit(NamedTuple):
 
 
 def runs(edits: Iterable[Edit]) -> Iterator[list[Change]]:
-    """The changes, in runs of one type, for `apply_all` and `write_all`."""
+    """Yields the changes, in runs of one type, for `apply_all` and `write_all`."""
     return (list(run) for _, run in groupby((edit.change for edit in edits), type))
 
 
@@ -60,7 +60,10 @@ class Trial(NamedTuple):
 
 
 class Candidate:
-    """The candidates for one pod share all that belongs to the `all` policies, so one more costs next to nothing."""
+    """Every `all` policy that binds a pod, and at most one `any` policy. It never changes.
+
+    The candidates for one pod share all that belongs to the `all` policies, so one more costs next to nothing.
+    """
 
     __slots__ = ("_adding", "_imposed", "_shared", "alternative", "mandatory")
 
@@ -73,7 +76,7 @@ class Candidate:
         self._imposed = {policy: self._imposed_on(policy) for policy in paced(mandatory)}
 
     def beside(self, alternative: Policy) -> "Candidate":
-        """The same `all` policies with this `any` policy."""
+        """Returns the same `all` policies with this `any` policy."""
         other = Candidate.__new__(Candidate)
         other.mandatory, other.alternative = self.mandatory, alternative
         other._adding, other._shared, other._imposed = self._adding, self._shared, self._imposed
@@ -94,7 +97,7 @@ class Candidate:
         return self._shared.union(policy.requirements)
 
     def violations(self, pod: Pod) -> Violations:
-        """What the pod breaks as it stands."""
+        """Returns what the pod breaks as it stands."""
         return _violations(self.imposed, pod)
 
     def mandatory_violations(self, pod: Pod) -> Violations:
@@ -105,7 +108,7 @@ class Candidate:
         return _violations({own: self._imposed_on(own)}, pod) if own else ()
 
     def alternative_edits(self, pod: Pod) -> bool:
-        """If not, the pod gets the same as from the `all` policies alone."""
+        """Whether the `any` policy adds to the pod. If not, the pod gets the same as from the `all` policies alone."""
         if not (own := self.alternative) or not own.adds:
             return False
         defaults = (change for rule in own.rules.values() for change in rule.defaults(pod, self._imposed_on(own)))
@@ -117,7 +120,7 @@ class Candidate:
         return Trial(*trial[:-1], self.violations(trial.pod))
 
     def edit(self, pod: Pod, classes: Classes) -> Trial:
-        """An attempt that checks no policy."""
+        """Adds the defaults and the `nodes` requirements, and checks no policy."""
         if not self._adders():
             return Trial(pod, (), (), (), None, ())
         edits, carried, ties, missing = [], [], [], None
@@ -144,7 +147,7 @@ class Candidate:
         return [*self._adding, self.alternative] if self.alternative and self.alternative.adds else self._adding
 
     def top_defaults(self, pod: Pod) -> Iterator[tuple[Edit, ...]]:
-        """For each slot that the pod leaves unset, the distinct defaults of the highest rank."""
+        """Yields, for each slot that the pod leaves unset, the distinct defaults of the highest rank."""
         slots: dict[tuple[str, str], tuple[tuple[bool, int], dict[Change, list[PolicyId]]]] = {}
         for policy in paced(self._adders()):
             imposed = self._imposed_on(policy) if policy.alternative else self._imposed[policy]
@@ -188,13 +191,13 @@ def _violations(policies: Mapping[Policy, Imposed], pod: Pod) -> Violations:
 
 
 def _without_namespaces(problem: Problem) -> str:
-    """The problem for a denial. It leaves out the values of fields that may name other tenants' namespaces."""
+    """Returns the problem for a denial. It leaves out the values of fields that may name other tenants' namespaces."""
     binds = problem.path[1:2] in [("namespaces",), ("excludedNamespaces",), ("namespaceSelector",)]
     return f"in {dotted(problem.path[:2])}" if binds else str(problem)
 
 
 def candidates(policies: Sequence[Policy]) -> list[Candidate]:
-    """The candidates among the policies that bind a pod, in the order in which they are tried."""
+    """Returns the candidates among the policies that bind a pod, in the order in which they are tried."""
     mandatory = sorted((policy for policy in policies if not policy.alternative), key=lambda policy: policy.id)
     alternatives = sorted((p for p in policies if p.alternative), key=lambda p: (-p.precedence, p.id))
     base = Candidate(mandatory)

@@ -1,4 +1,10 @@
-"""Semantic conflicts: when a pod fails a candidate, whether the policies are to blame, and which."""
+"""Semantic conflicts: when a pod fails a candidate, whether the policies are to blame, and which.
+
+1. Some conflicts need no search: tied defaults, a missing class, an unresolved variable, exceptions that disagree.
+2. For each group of rules that the pod violates, look for a witness: any pod that has the same defaults and satisfies
+   the group. If there is one, the mistake is the author's.
+3. If there is none, halve the policies until none can be dropped, and then try a bounded number of smaller sets.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, islice
@@ -44,7 +50,7 @@ class Conflict(NamedTuple):
 
 
 def conflicts(candidate: Candidate, trial: Trial, classes: Classes) -> list[Conflict]:
-    """The conflicts of a candidate on the pod of a trial. There are none if the trial holds."""
+    """Returns the conflicts of a candidate on the pod of a trial. There are none if the trial holds."""
     found = list(_direct_conflicts(candidate, trial, owners=1))
     for clash in _clashes(candidate, trial, classes):
         found.append(clash.conflict(smallest(clash.involved, clash.among)))
@@ -52,7 +58,7 @@ def conflicts(candidate: Candidate, trial: Trial, classes: Classes) -> list[Conf
 
 
 def every_conflict(candidate: Candidate, trial: Trial, classes: Classes) -> list[Conflict]:
-    """Like `conflicts`, and also those that would show next: two policies may each clash with a third."""
+    """Returns `conflicts`, and also those that would show next: two policies may each clash with a third."""
     found = set(_direct_conflicts(candidate, trial, owners=None))
     for clash in _clashes(candidate, trial, classes):
         for culprits in _culprit_sets(clash.involved, clash.among):
@@ -61,13 +67,16 @@ def every_conflict(candidate: Candidate, trial: Trial, classes: Classes) -> list
 
 
 def witness(group: Group, candidate: Candidate, trial: Trial, classes: Classes) -> Pod | None:
-    """A pod that has what the trial's got in this group of rules, and satisfies the group."""
+    """Returns a pod that has what the trial's got in this group of rules, and satisfies the group."""
     clash = _GroupConflict(group, candidate, trial, classes)
     return clash.witness(clash.involved) if clash.involved else None
 
 
 def _direct_conflicts(candidate: Candidate, trial: Trial, owners: int | None) -> Iterator[Conflict]:
-    """`owners` limits how many of the policies that share a default are named."""
+    """Yields the conflicts that need no search.
+
+    `owners` limits how many of the policies that share a default are named.
+    """
     by_id = {policy.id: policy for policy in candidate.policies}
 
     def between(ids: Sequence[PolicyId], rule: str, cause: str) -> Conflict:
@@ -169,7 +178,7 @@ def smallest(policies: Sequence[Policy], clashes: Callable[[Sequence[Policy]], b
 def _irreducible(
     kept: list[Policy], rest: Sequence[Policy], clashes: Callable[[Sequence[Policy]], bool]
 ) -> list[Policy]:
-    """The part of `rest` that is needed to clash with `kept`, found by halving."""
+    """Returns the part of `rest` that is needed to clash with `kept`, found by halving."""
     if kept and clashes(kept):
         return []
     if len(rest) == 1:

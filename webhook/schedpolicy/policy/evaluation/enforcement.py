@@ -33,7 +33,7 @@ def enforced(policies: Sequence[Policy]) -> list[Policy]:
 
 
 def review_new(pod: Pod, policies: Sequence[Policy], classes: Classes) -> Review:
-    """The validating webhook's answer for a new pod, which has been through the mutating one."""
+    """Returns the validating webhook's answer for a new pod, which has been through the mutating one."""
     verdict = evaluate.validate(pod, enforced(policies), classes)
     review = _review(verdict, policies, lambda chosen: evaluate.admit(pod, chosen, classes))
     return _naming_exceptions(review, policies, lambda chosen: evaluate.validate(pod, chosen, classes))
@@ -47,7 +47,7 @@ def review_update(old: Pod, new: Pod, policies: Sequence[Policy]) -> Review:
 
 
 def needed_exceptions(pod: Pod, policies: Sequence[Policy], judge: Judge) -> list[PolicyException]:
-    """The exceptions without which `judge`, which admits the pod, would not. None of them could be left out."""
+    """Returns the exceptions without which `judge`, which admits the pod, would not. None of them could be left out."""
 
     def admitted_without(gone: Collection[PolicyException]) -> bool:
         rest = [
@@ -59,9 +59,11 @@ def needed_exceptions(pod: Pod, policies: Sequence[Policy], judge: Judge) -> lis
     applied = [each for policy in binding(pod, [p for p in policies if p.exceptions]) for each in policy.applied]
     if not applied or admitted_without(applied):
         return []
+    if len(applied) == 1:
+        return applied
     spare: list[PolicyException] = []
     # Of two that allow the same, the one that lasts longer tells when the pod would be denied.
-    for exception in sorted(applied, key=lambda each: (each.expires is None, each.expires)) if applied[1:] else ():
+    for exception in sorted(applied, key=lambda each: (each.expires is None, each.expires)):
         if admitted_without([*spare, exception]):
             spare.append(exception)
     return [exception for exception in applied if exception not in spare]

@@ -1,5 +1,10 @@
 """The verdict on a pod, from the policies that bind its namespace.
 
+1. The policies that bind the pod give the candidates: all the `all` policies, with each `any` policy in turn.
+2. A candidate adds its defaults and its `nodes` requirements, and holds if the result breaks none of its rules.
+3. The first that holds wins. If it changed the pod, the steps repeat, so that admitting a pod twice changes nothing.
+4. If none holds, each one's violations and conflicts are the denial.
+
 Every function here enforces all the policies that it is given: `enforcement.py` chooses which those are.
 """
 
@@ -35,6 +40,8 @@ class Failure(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    """The outcome for one pod. It is admitted exactly if there are no failures, and only then has it edits."""
+
     pod: Pod  # with the edits
     edits: tuple[Edit, ...] = ()
     failures: tuple[Failure, ...] = ()  # one for each candidate, if the pod is denied
@@ -61,7 +68,7 @@ class Verdict(NamedTuple):
         return sorted(set(chain.from_iterable(self.pieces().values())))
 
     def pieces(self) -> dict[int, Violations]:
-        """Those of the failures, each once, by its `id`."""
+        """Returns the pieces of all the failures, each once, by its `id`."""
         return {id(piece): piece for failure in self.failures for piece in failure.pieces}
 
     @property
@@ -70,22 +77,22 @@ class Verdict(NamedTuple):
 
 
 def options(pod: Pod, policies: Sequence[Policy]) -> list[Candidate]:
-    """The candidates for a pod. No default can change them, since no podSelector may read the queue label."""
+    """Returns the candidates for a pod. No default can change them, since no podSelector may read the queue label."""
     return candidates(binding(pod, policies))
 
 
 def admit(pod: Pod, policies: Sequence[Policy], classes: Classes) -> Verdict:
-    """What happens to a new pod: it gets its defaults and `nodes` requirements, or is denied unchanged."""
+    """Decides on a new pod: it gets its defaults and `nodes` requirements, or is denied unchanged."""
     return _undecided(pod, policies) or _settle(pod, options(pod, policies), classes)
 
 
 def mutate(pod: Pod, policies: Sequence[Policy], classes: Classes) -> tuple[Edit, ...]:
-    """The edits of `admit`, without the cost of explaining a denial."""
+    """Returns the edits of `admit`, without the cost of explaining a denial."""
     return edits_if_admitted(pod, policies, classes) or ()
 
 
 def edits_if_admitted(pod: Pod, policies: Sequence[Policy], classes: Classes) -> tuple[Edit, ...] | None:
-    """Like `mutate`, but None for a pod that is denied."""
+    """Returns the edits of `admit`, or None for a pod that is denied."""
     if _undecided(pod, policies):
         return None
     outcome = _repeat(pod, options(pod, policies), classes)
@@ -93,7 +100,7 @@ def edits_if_admitted(pod: Pod, policies: Sequence[Policy], classes: Classes) ->
 
 
 def validate(pod: Pod, policies: Sequence[Policy], classes: Classes) -> Verdict:
-    """The last word on a new pod that can no longer be changed."""
+    """Decides on a new pod that can no longer be changed."""
     if denied := _undecided(pod, policies):
         return denied
     choices = options(pod, policies)
@@ -107,7 +114,7 @@ def satisfies(pod: Pod, policies: Sequence[Policy]) -> Verdict:
 
 
 def validate_update(old: Pod, new: Pod, policies: Sequence[Policy]) -> Verdict:
-    """A pod that satisfies the policies must go on doing so. One that predates them may not get worse."""
+    """Decides on an update. A pod that satisfies the policies must go on doing so, and an older one not get worse."""
     if old == new:
         return Verdict(new)
     before = Verdict(old, failures=tuple(_failures_as_it_stands(old, options(old, policies))))
@@ -116,7 +123,7 @@ def validate_update(old: Pod, new: Pod, policies: Sequence[Policy]) -> Verdict:
 
 
 def _undecided(pod: Pod, policies: Sequence[Policy]) -> Verdict | None:
-    """The denial of a new pod, if it would take a claim that does not exist to tell whether a policy binds it."""
+    """Denies a new pod if it would take a claim that does not exist to tell whether a policy binds it."""
     if not pod.missing_claims:
         return None
     finding = f"{listing(pod.missing_claims)} {'do' if pod.missing_claims[1:] else 'does'} not exist"
@@ -157,7 +164,7 @@ class _Round:
         return None
 
     def failures(self) -> Iterable[Failure]:
-        """Once none has held."""
+        """Yields why each candidate failed, once none has held."""
         for index, candidate in enumerate(self._choices):
             if self._alternatives and candidate.alternative:
                 yield Failure.of(candidate, *self._alternatives.objections(candidate.alternative))

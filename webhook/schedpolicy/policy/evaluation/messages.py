@@ -14,7 +14,7 @@ MAX_LINES = 200
 
 
 def reasons(verdict: Verdict) -> list[tuple[tuple[PolicyId, ...], str]]:
-    """Each conflict and violation, as one line, with the policies that it names."""
+    """Returns each conflict and violation, as one line, with the policies that it names."""
     return [(conflict.policies, str(conflict)) for conflict in verdict.conflicts] + [
         ((violation.policy,), str(violation)) for violation in paced(verdict.violations)
     ]
@@ -57,7 +57,7 @@ def _headline(conflicts: Sequence[Conflict], noun: str) -> str:
 
 
 def with_messages(text: str, policies: Iterable[PolicyId], messages: Mapping[PolicyId, str]) -> str:
-    """A warning, followed by the `spec.message` of each policy that causes it."""
+    """Returns a warning, followed by the `spec.message` of each policy that causes it."""
     return " ".join([text, *dict.fromkeys(f"({messages[policy]})" for policy in policies if messages.get(policy))])
 
 

@@ -14,7 +14,7 @@ MAX_ANNOTATION = 8192
 
 
 def edited(manifest: Json, edits: Sequence[Edit]) -> Json:
-    """The manifest with the edits, and the annotation that lists them. The original is left as it is."""
+    """Returns the manifest with the edits, and the annotation that lists them. The original is left as it is."""
     if not edits:
         return manifest
     result = {**manifest, "metadata": dict(manifest["metadata"]), "spec": dict(manifest["spec"])}
@@ -30,7 +30,9 @@ def edited(manifest: Json, edits: Sequence[Edit]) -> Json:
 
 
 def without_merged_labels(manifest: Json, pod: Pod, policies: Sequence[Policy]) -> Json:
-    """The manifest as the API server can take it, if it is the copy of a stored pod that had got these defaults."""
+    """Returns the manifest as the API server can take it, if it is the copy of a stored pod that had got these
+    defaults.
+    """
     for policy in paced(policies):
         if policy.adds and policy.binds_pod(pod):
             for rule in policy.for_pod(pod).rules.values():
@@ -43,7 +45,7 @@ def _from_earlier_call(manifest: Json) -> bool:
 
 
 def json_patch(manifest: Json, result: Json) -> list[Json]:
-    """From a manifest to what `edited` made of it. A field that no edit touched is still the same object."""
+    """Returns the patch from a manifest to what `edited` made of it. An untouched field is still the same object."""
     patch: list[Json] = []
     for part in ("metadata", "spec"):
         old, new = manifest[part], result[part]

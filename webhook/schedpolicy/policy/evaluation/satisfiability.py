@@ -25,7 +25,7 @@ class GroupSolver:
         return self.witness(base, defaulted, classes) is not None
 
     def witness(self, base: Pod, defaulted: bool, classes: Classes) -> Pod | None:
-        """Such a pod."""
+        """Returns a pod that has all that `base` has and satisfies the group, if there is one."""
         pods = self._type.witnesses(Search(tuple(self._rules), base, defaulted, classes))
         return next(filter(self._satisfied_by, pods), None)
 

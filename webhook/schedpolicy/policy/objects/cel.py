@@ -51,12 +51,15 @@ class Items(NamedTuple):
 
 
 def literal(value: str | int | Iterable[str]) -> str:
-    """JSON is also CEL, and keeps a text a text. CEL would refuse the surrogate pairs of ASCII-only JSON."""
+    """Writes a value in CEL, of which JSON is a part. CEL would refuse the surrogate pairs of ASCII-only JSON."""
     return json.dumps(value if isinstance(value, str | int) else sorted(value), ensure_ascii=False)
 
 
 def atom(text: str, extra_cost: int = 0) -> Cel:
-    """One without a loop. Apart from `extra_cost` and string functions, it costs less than half its characters."""
+    """Wraps an expression that has no loop.
+
+    Apart from `extra_cost` and string functions, it costs less than half its characters.
+    """
     return Cel(
         f"({text})" if " || " in text else text, len(text) // 2 + _AFFIX_COST * text.count("sWith(") + extra_cost
     )

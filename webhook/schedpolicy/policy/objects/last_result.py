@@ -9,7 +9,9 @@ Args = TypeVarTuple("Args")
 
 
 def keep_last_result(function: Callable[[*Args], T]) -> Callable[[*Args], T]:
-    """A call with the very same objects as the last one gets its result again, so nobody may change either.
+    """Wraps a function so that it remembers one call.
+
+    A call with the very same objects as the last one gets its result again, so nobody may change either.
 
     `lru_cache` will not do: a pod cannot be hashed, and hashing its terms costs as much as reading them.
     """

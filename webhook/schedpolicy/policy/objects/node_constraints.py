@@ -44,7 +44,7 @@ class Label:
 
     @property
     def possible(self) -> bool:
-        """By some value, or by being absent."""
+        """Whether the label can meet the requirements, by some value or by being absent."""
         return self._optional or self._listed is None or bool(self._listed)
 
     def accepts(self, value: str) -> bool:

@@ -19,7 +19,7 @@ def operator(expression: str, *names: str) -> Cel:
 
 
 def implied(requirement: Requirement) -> Cel:
-    """The `nodeSelector` decides the key, or each required term has an expression that implies the requirement."""
+    """Returns CEL for a pod whose `nodeSelector`, or else each of whose required terms, implies the requirement."""
     selected = has_key(NODE_SELECTOR.text, requirement.key)
     stated = expressions_of("t").some("e", all_of(one_of("e.key", [requirement.key]), _implies(requirement)))
     return any_of(
@@ -49,7 +49,10 @@ def _accepts(expression: str, value: str) -> Cel:
 
 
 def _possible_term() -> Cel:
-    """Each key has a value that suits all its expressions: the selector's, or the first of its shortest `In`."""
+    """Returns CEL for a term that some node could match.
+
+    Each key has a value that suits all its expressions: the selector's, or the first of its shortest `In`.
+    """
     own, other_key = values_of("e").text, atom("f.key != e.key")
     shorter = atom(f'f.key == e.key && f.operator == "In" && size({values_of("f").text}) < size({own})')
     listed = all_of(

@@ -59,7 +59,7 @@ def authored(manifest: Json, *path: str) -> bool:
 
 
 def read_new(manifest: Json, namespace: str, classes: Classes, platform: Platform, user: str = "") -> Pod:
-    """A pod that `user` is creating."""
+    """Reads a pod that `user` is creating."""
     pod = _read(manifest, namespace, platform)
     if pod.priority_class and not authored(manifest, "spec", "priorityClassName"):
         found = classes.get(pod.priority_class)
@@ -72,10 +72,10 @@ def read_new(manifest: Json, namespace: str, classes: Classes, platform: Platfor
 
 
 def read_update(old: Json, new: Json, namespace: str, platform: Platform) -> tuple[Pod, Pod]:
-    """A pod before and after an update.
+    """Reads a pod before and after an update.
 
-    Neither counts as the DaemonSet controller's for `excludeDaemonSets`, since anyone can write an owner reference.
-    A real DaemonSet's pod is then one that predates the policy: it can be edited, but not made worse.
+    Neither counts as the DaemonSet controller's for `excludeDaemonSets`, since anyone can write an owner reference. A
+    real DaemonSet's pod is then one that predates the policy: it can be edited, but not made worse.
     """
     before, after = _read(old, namespace, platform), _read(new, namespace, platform)
     before = before._replace(deadline=after.deadline)  # an update can only set or shorten it, which is never worse
@@ -88,7 +88,7 @@ def read_update(old: Json, new: Json, namespace: str, platform: Platform) -> tup
 
 
 def read_stored(manifest: Json, platform: Platform) -> Pod:
-    """A stored pod, for reports only: it trusts the owner reference, which anyone can write."""
+    """Reads a stored pod, for reports only: it trusts the owner reference, which anyone can write."""
     pod = read_new(manifest, manifest["metadata"]["namespace"], Classes(), platform, DAEMON_SET_USERS[0])
     return pod._replace(class_filled_in=False)
 
@@ -150,7 +150,7 @@ def _forms(affinity: Json, namespace: str) -> tuple[Form, ...]:
 
 
 def _labels(metadata: Json) -> Labels:
-    """The scheduler takes an empty queue label for none, so policies must too."""
+    """Returns the pod's labels without an empty queue label, which the scheduler too takes for none."""
     labels: Labels = metadata.get("labels") or {}
     if labels.get(QUEUE_LABEL, True):
         return labels
@@ -158,7 +158,10 @@ def _labels(metadata: Json) -> Labels:
 
 
 def _held(metadata: Json) -> set[str]:
-    """The resources that the scheduler would hold for the pod's task groups. What cannot be read holds nothing."""
+    """Returns the resources that the scheduler would hold for the pod's task groups.
+
+    What cannot be read holds nothing.
+    """
     names: set[str] = set()
     if declared := (metadata.get("annotations") or {}).get(TASK_GROUPS):
         with suppress(AttributeError, RecursionError, TypeError, ValueError):

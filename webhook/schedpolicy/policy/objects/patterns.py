@@ -17,7 +17,7 @@ def overlap(one: str, other: str) -> bool:
 
 
 def witnesses(patterns: Iterable[str]) -> list[str]:
-    """A value from each region into which the patterns divide all values."""
+    """Returns a value from each region into which the patterns divide all values."""
     return sorted({pattern.replace("*", FRESH) for pattern in patterns} | {FRESH})
 
 

@@ -22,7 +22,7 @@ _NO_LABELS: Mapping[str, str] = MappingProxyType({})
 
 
 def label_keys(term: Json) -> list[tuple[str, str]]:
-    """The pod labels that the API server merges into the term's selector, each with the operator that it uses."""
+    """Returns the pod labels that the API server merges into the term's selector, each with its operator."""
     fields = (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
     return [(key, operator) for field, operator in fields for key in term.get(field) or ()]
 

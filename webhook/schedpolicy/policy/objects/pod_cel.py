@@ -23,7 +23,7 @@ MAX_NODE_TERMS = 4
 
 
 def items(parent: str, path: str, limit: int = MAX_ITEMS, *, nullable: bool = False, absent: str = "[]") -> Items:
-    """The list at a dotted path, any part of which may be absent."""
+    """Returns the list at a dotted path, any part of which may be absent."""
     text = f"{parent}.?{path.replace('.', '.?')}.orValue({absent})"
     return Items(f"dyn({text})" if nullable else text, limit, nullable)
 
@@ -64,7 +64,7 @@ def values_of(expression: str) -> Items:
 
 
 def every_required_term(body: Cel) -> Cel:
-    """Also true of a pod that has none. The term is `t`."""
+    """Returns CEL for a pod all of whose required terms, if it has any, meet the body. The term is `t`."""
     return any_of(REQUIRED_TERMS.empty, REQUIRED_TERMS.every("t", body))
 
 
@@ -79,13 +79,16 @@ PINNED = _pinned()  # the only matchFields of the required terms are the pin tha
 
 
 def authored(field: str) -> Cel:
-    """The client wrote this field of the spec."""
+    """Returns CEL for a pod whose client wrote this field of the spec."""
     written = has_key('m.?fieldsV1[?"f:spec"].orValue({})', f"f:{field}")
     return items("object.metadata", "managedFields", MAX_TERMS).some("m", written)
 
 
 def requests(pattern: str) -> Cel:
-    """A container requests such a resource above zero. The API server writes a zero as "0"."""
+    """Returns CEL for a pod with a container that requests such a resource.
+
+    The API server writes a zero as "0" there.
+    """
     amounts = items("c", "resources.requests", absent="{}")
     positive = atom(f'string({amounts.text}[r]).matches("^[1-9]")')
     return any_of(
@@ -94,7 +97,10 @@ def requests(pattern: str) -> Cel:
 
 
 def requests_none(pattern: str) -> Cel:
-    """Neither a container nor a task group names such a resource. Claims are left to the caller."""
+    """Returns CEL for a pod in which no container or task group names such a resource.
+
+    Claims are left to the caller.
+    """
     amounts = [items("c", f"resources.{part}", absent="{}") for part in ("requests", "limits")]
     if pattern.endswith("*"):
         unnamed = all_of(*(each.every("r", negated(covered("r", [pattern]))) for each in amounts))

@@ -28,7 +28,7 @@ class Classes:
         return self.known.get(name)
 
     def confirm(self) -> None:
-        """Called before a verdict rests on a class being absent. The webhook, whose cache may lag, then asks again."""
+        """Brings `known` up to date before a verdict rests on a class being absent. Only the webhook's can lag."""
 
     @property
     def global_default(self) -> PriorityClass | None:

@@ -12,13 +12,13 @@ class Scope(NamedTuple):
     object_selector: Selector = Selector()
 
     def excludes_namespace(self, name: str, labels: Labels) -> str | None:
-        """Why the webhook never sees the namespace's pods, if that is so."""
+        """Returns why the webhook never sees the namespace's pods, if that is so."""
         if self.exempt.covers(name):
             return "the namespace is exempt"
         return _unmet("namespaceSelector", self.namespace_selector, labels)
 
     def excludes_pod(self, labels: Labels) -> str | None:
-        """Why the webhook never sees a pod with these labels, in any namespace, if that is so."""
+        """Returns why the webhook never sees a pod with these labels, in any namespace, if that is so."""
         return _unmet("objectSelector", self.object_selector, labels)
 
 

@@ -85,7 +85,10 @@ class AddTerms(Change):
             extend(section(manifest["spec"], "affinity", _AFFINITIES[self.rule]), PREFERRED, self.json())
 
     def namespaces(self) -> Sequence[str]:
-        """A term that lists one namespace is across namespaces in all the others, but not in that one."""
+        """Returns the namespaces that its terms list.
+
+        A term that lists one namespace is across namespaces in all the others, but not in that one.
+        """
         return [name for term in self.json() for name in term.get("podAffinityTerm", {}).get("namespaces", ())]
 
     def __str__(self) -> str:
@@ -137,7 +140,7 @@ class Forms(EntryList[Terms]):
                 yield AddTerms(self.name, key, fitting)
 
     def _complete(self, states: Callable[[str], Cel]) -> Cel:
-        """`defaults` in CEL. `states` tells whether the pod has filled a slot."""
+        """Returns CEL for a pod that gets no default. `states` tells whether the pod has filled a slot."""
         slots = []
         for key, terms in self.default.items():
             needs = [labels for _, labels in terms]
@@ -153,16 +156,18 @@ class Forms(EntryList[Terms]):
 
     @classmethod
     def default_terms(cls, rules: Sequence[Rule]) -> Iterator[Json]:
-        """For repairs: a pod that states one of these gets no default, and so meets no tie between defaults."""
+        """Yields the default terms for repairs: a pod that states one gets no default, and so meets no tie."""
         return (orjson.loads(term) for rule in cls.among(rules) for slot in rule.default.values() for term, _ in slot)
 
     @classmethod
     def preferences_added(cls, recorded: Collection[str]) -> bool:
-        """Preferred terms go only to a pod that has none, so then all of them are the default's."""
+        """Whether a default gave the pod its preferred terms. It gives them only to a pod that has none."""
         return any(change.startswith(f"preferred {_AFFINITIES[cls.name]} ") for change in recorded)
 
 
 class NodeAffinities(NodeRule, Forms):
+    """Judges whether a pod has required or preferred node affinity of its own. `nodeSelectors` judges the labels."""
+
     name = "nodeAffinities"
     field = "spec.affinity.nodeAffinity"
     judges_defaults_of = ("nodeSelectors", "nodeAffinities")
@@ -224,7 +229,7 @@ class _PodForms(Forms):
     def with_forms(cls, pod: Pod, forms: tuple[Form, ...]) -> Pod: ...
 
     def _proof(self, lists: Sequence[TermList], states: Callable[[str], Cel]) -> Proof:
-        """The last of the lists is the one that gets the defaults."""
+        """Returns the proof for a rule on these lists, of which the last gets the defaults."""
         permitted = []
         for each in lists:
             allowed = TRUE if self._permitted is None else each.described_by(self._permitted)
@@ -241,7 +246,7 @@ class _PodForms(Forms):
         return Proof(all_of(*permitted, *required), self._complete(states), unmerged)
 
     def _unmerged(self, term: Json, labels: Labels) -> Json:
-        """The API server would merge the pod's labels into the selector again, and then refuse the repeated keys."""
+        """Returns the term without the merged labels: the API server would merge them again, and refuse the repeats."""
         keys = self._merged.get(term.get("topologyKey", ""), set()).intersection(label_keys(term))
         selector = dict(term.get("labelSelector") or {})
         every = selector.pop("matchExpressions", None) or []
@@ -257,6 +262,8 @@ class _PodForms(Forms):
 
 
 class _PodAffinityForms(_PodForms):
+    """What pod affinity and anti-affinity share: a list of required terms, and one of preferred terms."""
+
     def proof(self, setting: Setting) -> Proof:
         kind = f"affinity.{_AFFINITIES[self.name]}"
         required, preferred = (items("object.spec", f"{kind}.{part}", MAX_TERMS) for part in (REQUIRED, PREFERRED))
@@ -323,6 +330,8 @@ class PodAntiAffinities(_PodAffinityForms):
 
 
 class TopologySpread(_PodForms):
+    """Judges spread constraints as terms: DoNotSchedule is `required`, and each topology key is a slot."""
+
     name = "topologySpread"
     field = "spec.topologySpreadConstraints"
 
@@ -380,6 +389,6 @@ class TopologySpread(_PodForms):
 
 
 def _on_own_pods(draft: Draft, form: Terms) -> Json:
-    """A term that selects the pods with the draft's own labels."""
+    """Returns a term that selects the pods with the draft's own labels."""
     labels = draft.at("metadata", "labels") or {}
     return {"topologyKey": form.key, "labelSelector": {"matchLabels": labels} if labels else {}}

@@ -42,16 +42,16 @@ class Draft(NamedTuple):
         return value
 
     def remove(self, *path: str | int) -> list[Step]:
-        """The removal of a field, if it is there."""
+        """Returns the removal of a field, if it is there."""
         return [] if (value := self.at(*path)) is None else [Step("remove", path, value)]
 
     def remove_each(self, *path: str | int) -> list[Step]:
-        """The removal of each item of a list."""
+        """Returns the removal of each item of a list."""
         return [Step("remove", (*path, index), item) for index, item in enumerate(self.at(*path) or ())]
 
 
 def amended(template: Json, steps: Sequence[Step]) -> Json:
-    """A copy with the steps made. A list or mapping that they leave empty goes too."""
+    """Returns a copy with the steps made. A list or mapping that they leave empty goes too."""
     result = {part: dict(template[part]) for part in ("metadata", "spec")}
     touched = {(str(step.path[0]), str(step.path[1])) for step in steps}
     for part, name in touched:

@@ -20,7 +20,7 @@ class Region(Protocol):
     def key(self) -> str: ...
 
     def parts(self) -> Iterable[Self]:
-        """The region, split along the fields that have only a few possible values."""
+        """Yields the region, split along the fields that have only a few possible values."""
 
     def contains(self, other: Self) -> bool: ...
 
@@ -38,6 +38,12 @@ def within(region: R, entries: Sequence[R]) -> bool:
 
 
 class EntryList(Rule, Generic[R]):
+    """Judges each thing that a pod has as a region: a set of taints or of terms.
+
+    A region may overlap no `denied` entry, and must lie within the `allowed` and `required` ones. Each `required` entry
+    must overlap some region.
+    """
+
     field: str
 
     def __init__(self, raw: Json) -> None:
@@ -51,19 +57,19 @@ class EntryList(Rule, Generic[R]):
 
     @abstractmethod
     def regions(self, pod: Pod, imposed: Imposed) -> Iterable[tuple[object, R, bool]]:
-        """Each toleration or term of the pod, with its region and whether it counts toward `required`."""
+        """Yields each toleration or term of the pod, with its region and whether it counts toward `required`."""
 
     @abstractmethod
     def points(self, key: str, entries: Sequence[R]) -> Iterable[R]:
-        """The smallest regions with this key that a pod can have, one of each sort that the entries tell apart."""
+        """Yields the smallest regions with this key that a pod can have, one of each sort that entries tell apart."""
 
     @classmethod
     @abstractmethod
     def with_points(cls, pod: Pod, points: Sequence[R]) -> Pod:
-        """The pod, with one more toleration or term for each point."""
+        """Returns the pod, with one more toleration or term for each point."""
 
     def value_of(self, region: R) -> str | None:
-        """For `Breach.value`."""
+        """Returns the region's value for `Breach.value`, if it has one."""
         return None
 
     def objection(self, region: R) -> str | None:
@@ -126,7 +132,7 @@ class EntryList(Rule, Generic[R]):
 
     @classmethod
     def wanted(cls, rules: Sequence[Self]) -> list[R]:
-        """For repairs: the regions that every rule permits, and that meet a `required` entry."""
+        """Returns, for repairs, the regions that every rule permits and that meet a `required` entry."""
         entries = sorted({entry for rule in rules for entry in rule.entries()}, key=repr)
         required = [entry for rule in rules for entry in rule.required]
         found = []

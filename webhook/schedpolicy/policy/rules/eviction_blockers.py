@@ -32,7 +32,7 @@ class EvictionBlockers(Names):
 
 
 def _does_not_block(name: str) -> Cel:
-    """The annotation is absent, or is the `true` or `false` that does not block. Any other value calls."""
+    """Returns CEL for a pod that lacks the annotation, or has the `true` or `false` that does not block."""
     value = f"object.metadata.?annotations[?{literal(name)}]"
     harmless = [each for each in ("true", "false") if not blocking_annotations({name: each})]
     return any_of(negated(atom(f"{value}.hasValue()")), one_of(f'{value}.orValue("")', harmless))

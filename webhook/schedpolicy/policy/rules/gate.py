@@ -34,7 +34,7 @@ class Setting(NamedTuple):
         )
 
     def has_own(self, wanted: Cel = TRUE) -> Cel:
-        """The required node affinity has such an expression, and it counts as the author's."""
+        """Returns CEL for a pod whose required node affinity has such an expression that counts as the author's."""
         own = all_of(wanted, negated(one_of("e.key", self.imposed_keys)))
         return REQUIRED_TERMS.some("t", expressions_of("t").some("e", own))
 

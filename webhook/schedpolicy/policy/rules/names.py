@@ -19,6 +19,8 @@ from schedpolicy.policy.rules.draft import Draft, Step
 
 
 class Names(Rule):
+    """Judges each name that `values` reads: `denied` wins, and then `required` or else `allowed` must match it."""
+
     path: ClassVar[Path]  # of the field, in a pod's manifest
     unset: ClassVar[tuple[str | None, ...]] = (None,)  # the values that a default replaces
 
@@ -30,14 +32,14 @@ class Names(Rule):
 
     @abstractmethod
     def values(self, pod: Pod) -> Iterable[tuple[str, str | None]]:
-        """Each field that the rule reads, with its value."""
+        """Yields each field that the rule reads, with its value."""
 
     @classmethod
     @abstractmethod
     def with_value(cls, pod: Pod, value: str) -> Pod: ...
 
     def objection(self, value: str | None) -> str | None:
-        """The key of the rule that this value breaks, if any."""
+        """Returns the key of the rule that this value breaks, if any."""
         if value is None:
             return "required" if self.required else None
         if self.denied and self.denied.covers(value):
@@ -47,12 +49,12 @@ class Names(Rule):
         return "allowed" if self.allowed and not self.allowed.covers(value) else None
 
     def permits(self, value: str) -> Cel:
-        """`objection` in CEL, for a value that is set."""
+        """Returns CEL for a value that is set, and to which there is no `objection`."""
         listed = self.required or self.allowed
         return all_of(covered(value, listed) if listed else TRUE, negated(covered(value, self.denied or ())))
 
     def permits_optional(self, value: str) -> Cel:
-        """The same for a value that is empty if it is unset."""
+        """Returns CEL like `permits`, for a value that is empty if it is unset."""
         unset = one_of(value, [""])
         return all_of(negated(unset), self.permits(value)) if self.required else any_of(unset, self.permits(value))
 
@@ -75,9 +77,8 @@ class Names(Rule):
 
     def dead_entries(self) -> Iterator[tuple[Path, str]]:
         for key, patterns in (("required", self.required), ("allowed", self.allowed)):
-            for index, entry in enumerate(patterns.entries if patterns else ()):
-                if self.denied and self.denied.covers(entry):
-                    yield (key, index), quote(entry)
+            if patterns and (denied := self.denied):
+                yield from (((key, i), quote(text)) for i, text in enumerate(patterns.entries) if denied.covers(text))
 
     @classmethod
     def witnesses(cls, search: Search) -> Iterable[Pod]:
@@ -103,7 +104,7 @@ class Names(Rule):
         return self.breaches(pod, frozenset())  # a pod has only one name, so the default must meet `required` too
 
     def forbids_all(self) -> str | None:
-        """The key of the rule that is to blame, if it permits no name."""
+        """Returns the key of the rule that is to blame, if it permits no name."""
         objections = [self.objection(name) for name in witnesses(self.patterns())]
         return ("denied" if "denied" in objections else "allowed") if all(objections) else None
 

@@ -14,13 +14,15 @@ EVERY = "*"  # among a label's values
 
 
 def asks(requirement: Requirement) -> Iterable[str]:
-    """The values that a requirement asks for."""
+    """Yields the values that a requirement asks for."""
     if requirement.operator == "In":
         return requirement.values
     return () if requirement.operator in ("NotIn", "DoesNotExist") else (EVERY,)
 
 
 class NodeRule(Rule):
+    """A rule of the node group. It answers what a pod may ask for, so that one witness can be built for all."""
+
     group = ("nodes", "nodeSelectors", "nodeAffinities", "nodeNames")
 
     def permits_affinity(self, kind: str) -> bool:
@@ -72,7 +74,7 @@ def may_state(requirement: Requirement, judges: Sequence[tuple[Rule, Imposed]]) 
 def _way_to_imply(
     key: str, stated: list[Requirement], wanted: list[Requirement], rules: Sequence[NodeRule]
 ) -> tuple[str | None, Requirement | None]:
-    """A `nodeSelector` value, or else a `NotIn`, with which what is stated for a label implies what is wanted."""
+    """Returns a `nodeSelector` value, or else a `NotIn`, that makes what is stated imply what is wanted."""
     values = {FRESH, *(value for requirement in (*stated, *wanted) for value in requirement.values)}
     values.update(value for rule in rules for value in rule.allowed_values(key))
     values.discard(EVERY)

@@ -63,7 +63,7 @@ def _lists(table: Table, key: str, value: str) -> bool:
 
 
 def _lists_in_cel(table: Table, key: str, value: str | None) -> Cel:
-    """A value of None stands for every value."""
+    """Returns CEL for a key and a value that the table lists. A value of None stands for every value."""
     return any_of(
         *(
             all_of(covered(key, [entry]), TRUE if EVERY in listed else one_of(value, listed) if value else FALSE)
@@ -81,6 +81,8 @@ def _show(*tables: Table) -> str:
 
 
 class NodeSelectors(NodeRule):
+    """Judges each label value that a pod asks for by `allowed` and `denied`, and what it implies by `required`."""
+
     name = "nodeSelectors"
     judges_defaults_of = ("nodeSelectors", "nodeAffinities")
     judges_imposed = True
@@ -97,7 +99,7 @@ class NodeSelectors(NodeRule):
         )
 
     def objection(self, key: str, value: str) -> str | None:
-        """The key of the rule that asking for this value breaks, if any."""
+        """Returns the key of the rule that asking for this value breaks, if any."""
         checkpoint()
         if _lists(self.denied, key, value) or (value == EVERY and self._denials(key)):
             return "denied"
@@ -153,7 +155,7 @@ class NodeSelectors(NodeRule):
         )
 
     def _may_ask(self, key: str, value: str | None) -> Cel:
-        """`objection` in CEL. A value of None stands for every value."""
+        """Returns CEL for a wish to which there is no `objection`. A value of None stands for every value."""
         denied_keys = [entry for entry, listed in self.denied.items() if listed]
         denied = _lists_in_cel(self.denied, key, value) if value else covered(key, denied_keys)
         tables = (_lists_in_cel(table, key, value) for table in (self.allowed or {}, self.required))

@@ -26,6 +26,8 @@ NO_NODE = "no node can meet"  # starts the finding on a pod whose constraints le
 
 @dataclass(frozen=True)
 class Confine(Change):
+    """Adds one requirement to every term of a pod's required node affinity, or makes a term of it."""
+
     requirement: Requirement
 
     @property
@@ -71,7 +73,7 @@ class Confine(Change):
 
 
 def confinement_breaches(pod: Pod, requirements: Sequence[Requirement], key: str) -> Iterator[Breach]:
-    """The pod's hard constraints must imply each requirement, and still leave it somewhere to run."""
+    """Yields how a pod's hard constraints fail to imply each requirement, or leave it nowhere to run."""
     if not requirements:
         return
     constraints = constraints_of(pod)
@@ -86,7 +88,7 @@ def confinement_breaches(pod: Pod, requirements: Sequence[Requirement], key: str
 
 
 def confined(requirements: Sequence[Requirement]) -> Cel:
-    """That there are no `confinement_breaches`."""
+    """Returns CEL for a pod that has no `confinement_breaches`."""
     return all_of(*map(implied, requirements), POSSIBLE) if requirements else TRUE
 
 
@@ -101,6 +103,8 @@ def _hard_constraints(pod: Pod) -> str:
 
 
 class Nodes(NodeRule):
+    """Imposes its requirements on every pod, and is broken only by one that lacks or contradicts them."""
+
     name = "nodes"
     met_by_node = True
 

@@ -58,7 +58,7 @@ def together(rules: Mapping[str, Rule]) -> dict[str, Rule]:
 
 
 def group_of(name: str) -> Group:
-    """A violation of the whole `spec`, which is no rule, is in a group of its own too."""
+    """Returns the group of a rule. A violation of the whole `spec`, which is no rule, has a group of its own too."""
     return (RULE_TYPES[name].group if name in RULE_TYPES else ()) or (name,)
 
 

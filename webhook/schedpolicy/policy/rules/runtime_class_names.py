@@ -26,7 +26,7 @@ class RuntimeClassNames(Names):
 
     @classmethod
     def repairs(cls, draft: Draft, rules: Sequence[Rule]) -> Iterator[Step]:
-        """The API server refuses a class that does not exist, so where classes are known, only those are offered."""
+        """Yields the classes to switch to: only existing ones, if any is known, as the API server refuses others."""
         own = cls.among(rules)
         known = [*draft.remove(*cls.path), *(Step("set", cls.path, name) for name in sorted(draft.runtime_classes))]
         for step in known if draft.runtime_classes else super().repairs(draft, rules):

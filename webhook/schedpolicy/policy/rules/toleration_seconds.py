@@ -34,7 +34,7 @@ class TolerationSeconds(Limit):
 
     @classmethod
     def lowered(cls, draft: Draft, limit: int) -> Iterator[Step]:
-        """Only a NoExecute toleration can be timed. For the others, `tolerations` offers the removal."""
+        """Yields a time for each NoExecute toleration. No other can have one, and `tolerations` offers to remove it."""
         for _, path, raw in draft.remove_each("spec", "tolerations"):
             if outage_seconds(written := Toleration.parse(raw)) > limit and written.effect:
                 yield Step("set", (*path, cls.name), limit)

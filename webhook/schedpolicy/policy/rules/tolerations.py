@@ -62,7 +62,7 @@ class Taints(NamedTuple):
         return self.value in (None, other.value) and self.effect in ("", other.effect) and covers(self.key, other.key)
 
     def overlaps(self, other: "Taints") -> bool:
-        """Only `other` may have a comparison."""
+        """Whether some taint is in both sets. Only `other` may have a comparison."""
         return (
             overlap(self.key, other.key)
             and other.has_value(self.value)
@@ -158,6 +158,8 @@ def from_daemon_set() -> Cel:
 
 
 class Tolerations(EntryList[Taints]):
+    """Judges the set of taints that each toleration covers, and those that a pod skips by naming its node."""
+
     name = "tolerations"
     field = "spec.tolerations"
     group = TOLERATION_RULES
@@ -227,7 +229,9 @@ class Tolerations(EntryList[Taints]):
         for _, path, raw in removals:
             written = Toleration.parse(raw)
             taints = Taints.tolerated_by(written)
-            for entry in allowed if written.key else ():
+            if not written.key:
+                continue
+            for entry in allowed:
                 value = entry.value if taints.value is None else taints.value
                 narrowed = Taints(written.key, value, written.effect or entry.effect)
                 if narrowed[:3] != taints[:3] and covers(entry.key, written.key) and taints.has_value(value):
