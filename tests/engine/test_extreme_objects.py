@@ -1,14 +1,19 @@
 """Whatever the API server stores costs only that object."""
 
 import gc
+import json
 import tracemalloc
+from random import Random
 
 import pytest
 
 from schedpolicy.engine.core import Engine
 from schedpolicy.engine.decisions import Bind
 from schedpolicy.engine.pending.pods import RETRY_SECONDS
-from tests.engine.world import HOST, World, expression, node, pod, queue
+from tests.engine.chaos import Chaos
+from tests.engine.plugins.test_volumes import claim, storage_class, volume
+from tests.engine.test_properties import churn
+from tests.engine.world import HOST, World, expression, node, pod, queue, spread
 
 GPU = "example.com/gpu"
 JUNK = {f"example.com/junk-{index}": "1" for index in range(8000)}
@@ -125,3 +130,44 @@ class TestThePeriodicRetry:
 
     def test_it_is_off_unless_asked_for(self):
         assert World(node("a", 1), pod("large", 2)).run().engine.next_deadline() is None
+
+
+class Extremes(Chaos):
+    """Its pods and queues often have the largest values that the API server accepts."""
+
+    def random_queue(self, name):
+        fields = [{"reserveAfter": "0s"}, {"reserveAfter": "99999999h"}, {"minRuntime": "99999999h"}]
+        limits = [{}, {"max": {"cpu": "9e99"}}, {"guaranteed": {"cpu": "9e99"}}, {"guaranteed": {"cpu": "2"}}]
+        offset = self.rng.choice([0, 0, 2**31 - 1, -(2**31)])
+        return queue(name, offset=offset, **self.rng.choice(fields), **self.rng.choice(limits))
+
+    def random_pod(self, name, **fields):
+        groups = json.dumps([{"name": "x", "minMember": 300, "minResource": {"cpu": "9e99"}}])
+        extremes = [
+            {"terminationGracePeriodSeconds": 2**63 - 1},
+            {"activeDeadlineSeconds": 2**31 - 1},
+            {"priority": self.rng.choice([2**31 - 1, -(2**31)])},
+            {"requests": {self.rng.choice(["memory", "gpu", GPU]): self.rng.choice(["9e99", "1e300", "1n"])}},
+            {"topologySpreadConstraints": [spread(HOST, 2**31 - 1, minDomains=2**31 - 1)]},
+            {"annotations": {"yunikorn.apache.org/task-groups": groups, "yunikorn.apache.org/task-group-name": "x"}},
+            {"claims": ["huge"]},
+            {"on": "n0"},
+        ]
+        for extreme in extremes:
+            fields = extreme | fields if self.rng.random() < 0.15 else fields
+        return super().random_pod(name, **fields)
+
+    def stamp(self):
+        return self.rng.choice([super().stamp()] * 5 + ["9999-12-31T23:59:59Z"])
+
+    def step(self):
+        World.step(self)  # which raises any internal error
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_mix_of_extreme_values_is_an_internal_error(seed):
+    world = Extremes(Random(seed), chance=0.02).add(storage_class(), claim("huge", "9e99"), volume("disk", "9e99"))
+    for _ in churn(world):
+        json.dumps({name: status.json() for name, status in world.engine.queue_statuses().items()})
+    world.node("spare", taints=[{"key": "shop", "effect": "NoSchedule"}])
+    assert world.pod("web", 1, namespace="shop", tolerations=[{"key": "shop", "operator": "Exists"}]).where("web")
