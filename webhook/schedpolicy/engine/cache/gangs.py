@@ -145,6 +145,7 @@ class Gangs:
                     del self._gangs_of[key]
 
     def tidy(self, gang: Gang) -> None:
+        """Forgets a gang that has no member left, and what an ended run has left behind."""
         gang.spec.forget_if_lifeless()
         if not gang.members:
             del self._gangs[gang.namespace, gang.name]

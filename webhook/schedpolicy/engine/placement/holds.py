@@ -38,6 +38,8 @@ from schedpolicy.engine.plugins.interface import Refusal
 
 @dataclass(eq=False)
 class Hold:
+    """The placeholders of one application."""
+
     owner: Pod  # the pod that declared it
     groups: dict[str, dict[Pod, None]]  # the placeholders of each
 
@@ -47,11 +49,17 @@ class Hold:
 
     @property
     def tentative(self) -> bool:
-        """Its owner only has room kept for it, so nobody can take the hold over yet."""
+        """Whether its owner only has room kept for it, so that nobody can take the hold over yet."""
         return self.owner.stage is PENDING
 
 
 class Holds:
+    """Owns every hold, from its adoption after a trial to its end.
+
+    An application has at most one. It lasts only while its owner has room and its time is not up. Placeholders that
+    have lost their node stay in the hold, and get a new one as room is freed.
+    """
+
     def __init__(self, cluster: Cluster, framework: Framework) -> None:
         self.by_app: dict[Application, Hold] = {}
         self._timers: Timers[Hold] = Timers()
@@ -77,7 +85,7 @@ class Holds:
             self._members.setdefault(pod.app, {})[pod] = None
 
     def leave(self, pod: Pod) -> bool:
-        """Returns whether that ended a hold."""
+        """Forgets a pod, and returns whether that ended a hold."""
         self._to_rebuild.pop(pod, None)
         if pod.info.grouping.task_group:
             del self._members[pod.app][pod]
@@ -120,7 +128,7 @@ class Holds:
             self._to_rebuild.mark(pod)
 
     def observe(self, pod: Pod) -> None:
-        """A pod is bound that this engine did not place."""
+        """Takes note of a bound pod that this engine did not place: it may declare a hold, or use one up."""
         self.recompute(pod)
         if placeholders := self.waiting_for(pod):
             taken = min(placeholders, key=lambda each: (each.node is not None, each.node is not pod.node))
@@ -138,7 +146,7 @@ class Holds:
             self._changes.mark(Change.POLICIES)
 
     def stand_by(self) -> None:
-        """There is no hold before the first `reconcile`, so no owner's move matters."""
+        """Drops the owners' moves, which do not matter since there is no hold before the first `reconcile`."""
         self._moved.clear()
 
     def reconcile(self, now: float) -> None:
@@ -154,18 +162,22 @@ class Holds:
         for hold in self._timers.due(now):
             self._end(hold)
         changes = self._changes.drain()
-        for hold in self.by_app.values() if Change.POLICIES in changes else ():
-            for group in hold.owner.info.grouping.task_groups:
-                placeholders, info = hold.groups[group.name], self._info(hold.owner, group)
-                if placeholders and next(iter(placeholders)).info != info:
-                    _describe(placeholders, hold.owner, info)
-                    self._to_check.mark_all(each.node for each in placeholders if each.node)
+        if Change.POLICIES in changes:
+            self._apply_policies()
         for node in self._to_check.drain():
             self._leave_if_unfit(node)
         retry = bool(changes or self._to_rebuild)
         self._recover(now)
         if retry:
             self._place_missing()
+
+    def _apply_policies(self) -> None:
+        for hold in self.by_app.values():
+            for group in hold.owner.info.grouping.task_groups:
+                placeholders, info = hold.groups[group.name], self._info(hold.owner, group)
+                if placeholders and next(iter(placeholders)).info != info:
+                    _describe(placeholders, hold.owner, info)
+                    self._to_check.mark_all(each.node for each in placeholders if each.node)
 
     def _draft(self, owner: Pod, coming: list[Pod]) -> Hold:
         placed = [pod for pod in self._members.get(owner.app, ()) if pod.node and not pod.occupancy & LEAVING]

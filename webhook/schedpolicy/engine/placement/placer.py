@@ -90,7 +90,11 @@ def _by_replica(pods: list[Pod]) -> list[Pod]:
 
 
 def fill(trial: Trial, pod_set: PodSet, place: Place) -> tuple[list[Pod], list[FitError]]:
-    """The pods that were placed, in order. Unless there are errors, they are as many as the set has members."""
+    """Places as many pods as the set has members, and returns them in order, or else fewer and the errors.
+
+    It goes through the members and then the spares, skips pods like one that has failed, and stops once too few are
+    left. Pods whose affinity or spread a later member may have satisfied get another round.
+    """
     needed, placed = len(pod_set.members), list[Pod]()
     if needed == 1 and not pod_set.spares:
         fit_error = place(pod_set.members[0])
@@ -147,7 +151,9 @@ class Placer:
     def take_over(self, pods: Sequence[Pod]) -> None:
         """Lifts one placeholder for each pod that a hold is waiting for."""
         self._taken = {}
-        for pod in (pod for pod in pods if not pod.owner) if self._holds.by_app else ():
+        if not self._holds.by_app:
+            return
+        for pod in (pod for pod in pods if not pod.owner):
             placeholder = next((each for each in reversed(self._holds.waiting_for(pod)) if each.node), None)
             placeholder = placeholder or next(iter(self._holds.waiting_for(pod)), None)
             if placeholder and pod not in self.previous:
@@ -217,7 +223,7 @@ class Placer:
         return placed, errors
 
     def _fill_scope(self, pod_set: PodSet) -> tuple[list[Pod], list[FitError]]:
-        """If the usual choice of nodes leaves no gap for some member, it tries again with the tightest fits."""
+        """Places the set. If the usual choice of nodes leaves some member no gap, it retries with the tightest fits."""
         mark = self.trial.mark()
         placed, fit_errors = fill(self.trial, pod_set, self._place_or_rearrange)
         if 0 < len(placed) < len(pod_set.members) and len({pod.info.shape for pod in pod_set.members}) > 1:
@@ -230,7 +236,7 @@ class Placer:
         return placed, fit_errors
 
     def _place_or_rearrange(self, pod: Pod) -> FitError | None:
-        """A pod that the room of one placeholder does not suit may use that of any in its group."""
+        """Places a pod. If the room of one placeholder does not suit it, it may use that of any in its group."""
         fit_error = self.place(pod)
         if not fit_error or fit_error.refusal or pod not in self._taken:
             return fit_error

@@ -3,7 +3,9 @@
 1. The subgroups choose in turn, the largest first. Each takes the tightest domain that it fits by resources, and the
    room that it would use there is counted as gone. Subgroups within a subgroup choose within its domain.
 2. The caller tries that layout with the real filters.
-3. If a pod does not fit, its subgroup and the like ones after it may not take that domain again, and all choose anew.
+3. If that fails, it tries one in which no two share a domain, as a count by resources sees no port or claim.
+4. From then on, the subgroup of the pod that did not fit, and the like ones after it, may not take that domain again,
+   and all choose anew.
 
 This is greedy, so it can miss a layout that exists.
 """
@@ -20,8 +22,9 @@ from schedpolicy.engine.placement.divisions import Division, Level, levels_of
 from schedpolicy.engine.plugins.interface import Check
 from schedpolicy.workloads.topology import Subgroup
 
-# One search tries so many layouts, or fewer once it has placed this many pods or looked at this many domains.
-MAX_LAYOUTS, MAX_WORK = 200, 30_000
+# One search counts the room in all domains so many times for each subgroup, within these bounds.
+LOOKS_FOR_EACH, FEWEST_LOOKS, MOST_LOOKS = 10, 500, 3000
+MAX_LAYOUTS = 32
 
 Rooms = Mapping[str, Numbers]  # by resource, the room on each node
 
@@ -67,18 +70,23 @@ class SubgroupSearch:
         }
         self._first = {each: pod for pod in reversed(members) for each in chains[pod]}
         self._barred: dict[Subgroup, Mask] = {}
-        self._layouts = self._work = 0
+        self._apart = False
+        self._looks_left = min(FEWEST_LOOKS + LOOKS_FOR_EACH * len(self._levels), MOST_LOOKS)
 
     def layouts(self, within: Mask, room: Rooms, free: Rooms) -> Iterator[Layout]:
         """Yields layouts on these nodes that fit by resources. Ask for the next only after trying the one before."""
-        self._barred = {}
-        while self._layouts < MAX_LAYOUTS and self._work < MAX_WORK:
-            if not (draft := self._lay_out(self._members, 0, within, _Draft(room, free, {}, within & False), False)):
-                return
-            self._layouts, self._work = self._layouts + 1, self._work + len(self._members)
+        start, self._barred, self._apart = _Draft(room, free, {}, within & False), {}, False
+        for tries in range(MAX_LAYOUTS):
+            if not (draft := self._lay_out(self._members, 0, within, start, False)):
+                break
             yield (layout := Layout(self._chains, draft.checks))
             if not layout.last:
                 return
+            if not tries:
+                self._apart = True
+                if apart := self._lay_out(self._members, 0, within, start, False):
+                    yield Layout(self._chains, apart.checks)
+                self._apart = False
             order, request = list(draft.checks), self._first[layout.last].info.request
             for each in order[order.index(layout.last) :]:
                 if each.topology == layout.last.topology and self._first[each].info.request == request:
@@ -86,7 +94,7 @@ class SubgroupSearch:
 
     def nearest(self, within: Mask, room: Rooms) -> Layout:
         """A layout that need not fit, with each subgroup that fits nowhere in its roomiest domain."""
-        self._barred, self._work = {}, 0
+        self._barred, self._apart, self._looks_left = {}, False, MOST_LOOKS
         draft = self._lay_out(self._members, 0, within, _Draft(room, room, {}, within & False), True)
         assert draft is not None
         return Layout(self._chains, draft.checks)
@@ -112,13 +120,11 @@ class SubgroupSearch:
         self, subgroup: Subgroup, pods: list[Pod], depth: int, within: Mask, draft: _Draft, force: bool
     ) -> _Draft | None:
         for check, forced in self._domains(subgroup, pods, within, draft, force):
-            self._work += 1
             inside, after = within, draft
             if check:
-                inside, taken = within & check.passes, draft.taken | check.passes if subgroup.exclusive else draft.taken
-                after = draft._replace(checks={**draft.checks, subgroup: check}, taken=taken)
+                inside, after = within & check.passes, draft._replace(checks={**draft.checks, subgroup: check})
             if found := self._lay_out(pods, depth + 1, inside, after, forced):
-                return found
+                return found._replace(taken=found.taken | inside) if check and self._is_apart(subgroup, pods) else found
         return None
 
     def _domains(
@@ -129,21 +135,27 @@ class SubgroupSearch:
         if subgroup in draft.checks:  # its pods lie in several wider subgroups
             yield draft.checks[subgroup], force
             return
-        allowed = within & ~draft.taken if subgroup.exclusive else within
+        allowed = within & ~draft.taken if self._is_apart(subgroup, pods) else within
         if subgroup in self._barred:
             allowed = allowed & ~self._barred[subgroup]
         choices: list[list[Level]] = [*([*required, level] for level in preferred), required]
         for levels in filter(None, choices):
+            self._looks_left -= 1
             division = Division(self._framework, levels, allowed)
             places, copies = division.count(pods, draft.room.__getitem__)
             free = places if draft.free is draft.room else division.count(pods, draft.free.__getitem__)[0]
             for code in division.order(places >= len(pods), [-free, copies], self._previous.get(pods[0])):
-                if self._work < MAX_WORK:
-                    yield division.check(code), False
+                if self._looks_left <= 0:
+                    break
+                yield division.check(code), False
+                self._looks_left -= 1
             if force and levels is required:
                 yield division.check(int(copies.argmax())), True
         if not required:
             yield None, force
+
+    def _is_apart(self, subgroup: Subgroup, pods: list[Pod]) -> bool:
+        return subgroup.exclusive or (self._apart and subgroup == self._chains[pods[0]][-1])
 
     def _less(self, room: Rooms, pods: list[Pod], inside: Mask) -> tuple[Rooms, bool]:
         """The room that is left once as many of the pods as fit are on these nodes, and whether that is all of them."""
