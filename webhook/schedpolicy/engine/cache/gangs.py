@@ -57,6 +57,7 @@ class Gangs:
         self._watch = watch
         self._gangs: dict[tuple[str, str], Gang] = {}
         self._objects: dict[_Key, _Object] = {}
+        self._with_topology = 0  # of those
         self._availability: dict[str, Unavailable | None] = {}  # by kind, once that is known
         self._pods_of: dict[_Key, dict[Pod, None]] = {}  # by their options, their subgroups and their replica
         self._gangs_of: dict[_Key, Counter[Gang]] = {}  # those whose needs depend on it, with their members that say so
@@ -72,6 +73,10 @@ class Gangs:
         holds in any case.
         """
         grouping = written = info.grouping.as_written or info.grouping
+        first = written.options[0]
+        if first.operator.auto and not (auto or self._with_topology or info.grouping.gang):  # nothing can apply
+            self._watch(first.kind)
+            return info
         found = [(source, self._object(info.namespace, source)) for source in written.options]
         for source, _ in found:
             self._watch(source.kind)
@@ -154,6 +159,8 @@ class Gangs:
         self, uid: str, namespace: str = "", grouping: Grouping = UNGROUPED, scheduler: str = ""
     ) -> list[Gang]:
         """Notes a pod that would be in a gang, but for its scheduler or its opting out. Returns the gangs affected."""
+        if grouping is UNGROUPED and uid not in self._outsider_keys:
+            return []
         families = [(each.family, each.member.role) for each in grouping.options if each.kind != JOB]
         if grouping.gang and not grouping.loose:
             families = [(grouping.gang, grouping.role)]
@@ -185,6 +192,7 @@ class Gangs:
             new = self._objects[key] = _read(source, raw)
             if source.kind.name not in self._availability:
                 changed = self.set_availability(source.kind.name, None)
+        self._with_topology += (new.topology != ANYWHERE) - (old.topology != ANYWHERE)
         if _resolved_by(old) != _resolved_by(new):
             for pod in self._pods_of.get(key, ()):
                 self.to_resolve.publish(pod)
@@ -266,8 +274,10 @@ def _replica_key(pod: Pod) -> _Key:
     return _REPLICA, pod.info.namespace, "/".join((pod.info.grouping.gang, *pod.info.grouping.replica))
 
 
-def _filed_under(pod: Pod) -> set[_Key]:
+def _filed_under(pod: Pod) -> Collection[_Key]:
     namespace, grouping = pod.info.namespace, pod.info.grouping
+    if len(grouping.options) == 1 and not grouping.gang:
+        return (_key(namespace, grouping.options[0]),)
     keys = {_key(namespace, source) for source in grouping.options}
     keys.update((_SUBGROUP, namespace, each.name) for each in grouping.subgroups)
     return keys | {_replica_key(pod)} if grouping.hosts > 1 else keys

@@ -69,7 +69,8 @@ class SourceKind(NamedTuple):
 SOURCE_KINDS = list(map(SourceKind.of, GANG_SOURCES))
 JOB = SourceKind.of(job.JOB).kind
 # A pod with none of these has nothing to read here.
-_MARKS = {*GANG_SPELLINGS, _KUEUE_GROUP, TASK_GROUPS, TASK_GROUP_NAME, *topology.ANNOTATIONS}
+_MARKS = {*GANG_SPELLINGS, _KUEUE_GROUP, GANG_SIZE, TIMEOUT, TASK_GROUPS, TASK_GROUP_NAME, *topology.ANNOTATIONS}
+_JOB_ALONE = job.JOB.marks
 _MARKS.update(mark for each in GANG_SOURCES for mark in each.marks)
 
 
@@ -140,6 +141,8 @@ def grouping_of(pod: PodFields) -> Grouping:
     marks = _MARKS.intersection((*labels, *annotations, *pod.spec, pod.controller.get("kind")))
     if not marks:
         return UNGROUPED
+    if marks == _JOB_ALONE and (name := pod.owner("batch", "Job")):
+        return _of_plain_job(name)
     task_group, declared = pod.annotation(TASK_GROUP_NAME), annotations.get(TASK_GROUPS)
     gang, size_key, source = _gang_label(pod)
     options, has_topology = _options(pod, marks), not topology.ANNOTATIONS.isdisjoint(marks)
@@ -169,6 +172,12 @@ def grouping_of(pod: PodFields) -> Grouping:
     if has_topology and not gang and (found.problem or found.subgroups or any(found.topology)):
         found = found.loosely_with(family)
     return shared(found)
+
+
+@lru_cache(maxsize=1024)
+def _of_plain_job(name: str) -> Grouping:
+    """The grouping of a Job's pod that says nothing more, as most batch pods do."""
+    return Grouping(options=(Source(JOB, job.JOB, Member(name)),), job=name)
 
 
 def _gang_label(pod: PodFields) -> tuple[str, str, Source | None]:
