@@ -72,9 +72,27 @@ def test_a_controllers_victim_starts_over_and_a_bare_one_is_gone(simulate):
     report = simulate(queue("team"), queue("q", parent="team"), job("j", 3, 0, 100, queue="q"), bare("b", 1), urgent)
     assert times(report) == {"j-0": (0, 50, 150, 1), "b": (0, 0, 40, 1), "urgent": (40, 40, 50, 0)}
     team = report["summary"]["queues"]["team"]
-    assert (team["evictions"], team["evictedAt"], team["waits"]["longest"]) == (1, [40], 10)
+    assert (team["evictions"], team["evictedAt"], team["waits"]["longest"]) == (1, [40], 0)
     cpu = team["resources"]["cpu"]
     assert (cpu["workLost"], cpu["mean"], cpu["use"]) == (120, 2.8, [[0, 3], [40, 0], [50, 3], [150, 0]])
+
+
+@pytest.mark.parametrize(
+    ("victims", "spec", "back"),
+    [(1, {}, 110), (3, {}, 140), (8, {}, 700), (8, {"completionMode": "Indexed", "backoffLimitPerIndex": 1}, 110)],
+)
+def test_a_job_backs_off_for_each_evicted_pod(simulate, victims, spec, back):
+    low = job("j", "500m", 0, 1000, {"parallelism": victims, "completions": victims} | spec)
+    report = simulate(low, bare("urgent", 4, 100, 1, priorityClassName="high"))
+    assert {times(report)[f"j-{index}"] for index in range(victims)} == {(0, back, back + 1000, 1)}
+
+
+def test_a_success_ends_the_back_off_and_a_deadline_the_job(simulate):
+    urgent = bare("urgent", 3, 100, 1, priorityClassName="high")
+    found = times(simulate(job("j", 1, 0, 105, {"parallelism": 4}), urgent))
+    assert sorted(found[f"j-{index}"][1] for index in range(4)) == [0, 105, 105, 105]
+    found = times(simulate(job("j", 4, 0, 1000, {"activeDeadlineSeconds": 105}), urgent))
+    assert found["j-0"] == (0, 0, 100, 1)
 
 
 def test_a_jobs_later_completions(simulate):
@@ -117,7 +135,7 @@ def test_the_limit_on_time(simulate):
 
 def test_the_limit_on_evictions(simulate, monkeypatch):
     monkeypatch.setattr(timed, "MAX_EVICTIONS", 2)
-    urgent = [bare(f"u{n}", 4, 10 * n, 1, priorityClassName="high") for n in range(1, 5)]
+    urgent = [bare(f"u{n}", 4, 100 * n, 1, priorityClassName="high") for n in range(1, 5)]
     assert "main/j-0 reached the limit of 2 evictions" in simulate(job("j", 4), *urgent, code=1)["summary"]["stopped"]
 
 

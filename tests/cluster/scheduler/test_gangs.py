@@ -15,20 +15,20 @@ VOLCANO = "scheduling.volcano.sh/v1beta1"
 
 def test_an_indexed_job_that_grows_past_its_rack_keeps_running_across_a_restart(stage):
     for name, cpu in (("a", "2"), ("b", "4")):
-        stage.add_node(name, cpu=cpu, labels={"rack": name})
+        stage.add_node(name, {"rack": name}, {"cpu": cpu})
     stage.create({"kind": "SchedulingQueue", "metadata": {"name": "auto"}, "spec": {"gangs": "auto"}})
     marks = {"labels": {"schedpolicy.dev/queue": "auto"}, "annotations": {"schedpolicy.dev/gang-timeout": "1s"}}
     template = {"metadata": marks, "spec": manifest(restartPolicy="Never")["spec"]}
     spec = {"completionMode": "Indexed", "completions": 3, "parallelism": 3, "template": template}
     metadata = {"name": "train", "annotations": {"kai.scheduler/topology-required-placement": "rack"}}
-    first = stage.start("--no-leader-elect")
+    first = stage.start()
     stage.create({"kind": "Job", "metadata": metadata, "spec": spec})
     eventually(lambda: stage.placed()["train"] == 3)
     old = {each["metadata"]["uid"] for each in stage.list("Pod")}
-    first.kill()
+    first.stop()
     stage.client.patch(stage.url("Job", "train"), {"spec": {"completions": 6, "parallelism": 6}})
     eventually(lambda: len(stage.list("Pod")) == 6)
-    stage.start("--no-leader-elect")
+    stage.start()
     eventually(lambda: stage.placed()["train"] == 4)
     time.sleep(2)  # past the gang's timeout
     bound = [each for each in stage.list("Pod") if "nodeName" in each["spec"]]
@@ -72,7 +72,7 @@ def test_volcanos_pod_groups_are_moved_past_pending(volcano_role, stage):
     stage.start("--admit-volcano-pod-groups")
     create("with-status")
     eventually(lambda: phases() == {"before": "Inqueue", "with-status": "Inqueue", "running": "Running"})
-    crd = path("CustomResourceDefinition", name="podgroups.scheduling.volcano.sh")
+    crd = path("CustomResourceDefinition", None, "podgroups.scheduling.volcano.sh")
     versions = [each | {"subresources": {}} for each in stage.client.get(crd)["spec"]["versions"]]
     stage.client.patch(crd, {"spec": {"versions": versions}})  # as Volcano's own has it
     create("without")

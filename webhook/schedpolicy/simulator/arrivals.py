@@ -12,6 +12,7 @@ from schedpolicy.manifests.files import Manifest
 from schedpolicy.simulator.cluster import merge
 from schedpolicy.simulator.scenario import Scenario
 from schedpolicy.simulator.timed import MAX_SECONDS, TimedSimulation, Workload
+from schedpolicy.workloads.job_backoff import JobBackoff
 from schedpolicy.workloads.model import Replicas, Template
 
 _DEADLINE = "activeDeadlineSeconds"
@@ -39,8 +40,9 @@ def _workload(manifest: Manifest, replicas: Replicas, pods: list[Json]) -> Workl
     if arrives or template.path or "creationTimestamp" not in manifest.body["metadata"]:
         pods = [merge(pod, {"metadata": {"creationTimestamp": None}}) for pod in pods]
     deadline = arrives + job[_DEADLINE] if _DEADLINE in job else None
+    backoff = JobBackoff("backoffLimitPerIndex" in job) if replicas.job else None
     return Workload(
-        iter(pods), replicas.at_once, arrives, _seconds(manifest, template, RUN_SECONDS_ANNOTATION), deadline
+        iter(pods), replicas.at_once, arrives, _seconds(manifest, template, RUN_SECONDS_ANNOTATION), deadline, backoff
     )
 
 

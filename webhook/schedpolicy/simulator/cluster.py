@@ -162,7 +162,11 @@ class Simulation:
                 )
             case Prepare():
                 for patch in decision.patches:
-                    self.patch(patch.kind, (patch.namespace or "", patch.name), patch.body)
+                    key = (patch.namespace or "", patch.name)
+                    if not patch.create:
+                        self.patch(patch.kind, key, patch.body)
+                    elif key not in self.objects[patch.kind]:
+                        self.put(patch.body)
                 self.engine.finished(decision, self.now)
                 self.bind_claims(_claim_of(each) for each in decision.patches if each.kind in _VOLUME_KINDS)
             case Evict():
