@@ -233,7 +233,8 @@ class Cluster:
 
     def drop_constraints(self, pod: Pod) -> None:
         """Notes that the pod no longer has its constraints, which memos and counts may still have as their keys."""
-        if (size := pod.info.constraints.size) > _SMALL_BYTES:
+        size = pod.info.constraints.size + sum(len(group.placement) for group in pod.info.grouping.task_groups)
+        if size > _SMALL_BYTES:
             self._dropped_bytes += size
             if self._dropped_bytes > _MAX_DROPPED_BYTES:
                 self.nodes.forget_results()

@@ -288,12 +288,6 @@ class Nodes:
         tied = rows[loads == loads.min()]
         return self.at(tied[self._name_ranks().take(tied).argmin()] if len(tied) > 1 else tied[0])
 
-    def by_zone(self) -> Mapping[str | None, Heap[Node]]:
-        """The nodes of each zone, and under None those of none, in the order of `first`."""
-        if self._stale:
-            self._refresh()
-        return self._zone_orders
-
     def zone_heads(self) -> Mapping[str | None, tuple[object, Node]]:
         """The `first` node of each zone, and under None of those in none, each after a key that sorts them."""
         if self._stale:

@@ -27,6 +27,7 @@ CRITICAL = "system-critical"  # the one shield that stops a reclaim
 MAX_SECONDS = 100 * 365 * 86_400  # a longer deadline or grace period counts as this, so that its end is still a date
 NO_DATA: tuple[tuple[str, Hashable], ...] = ()
 
+_FEW_LABELS = 64
 _MIRROR = "kubernetes.io/config.mirror"
 _SCHEDULING_STATUS = frozenset({"phase", "conditions", "qosClass", "nominatedNodeName", "observedGeneration"})
 _PLAIN_FIELDS = (
@@ -219,5 +220,6 @@ def _shared(labels: Labels) -> Mapping[str, str]:
     """A copy of the labels that the pods of a workload share, and that goes with the last of them."""
     found = _known_labels.get(key := hash(tuple(labels.items())))
     if found is None or found != labels:
-        found = _known_labels[key] = _Labels({intern(name): intern(value) for name, value in labels.items()})
+        share = intern if len(labels) <= _FEW_LABELS else str  # the table of interned strings is slow to shrink
+        found = _known_labels[key] = _Labels({share(name): share(value) for name, value in labels.items()})
     return found
