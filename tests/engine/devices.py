@@ -2,11 +2,13 @@
 
 from collections import Counter
 
+from schedpolicy.api.quantity import exact
 from schedpolicy.simulator.resource_claims import CLAIMS
 from tests.engine.world import World
 
 API, DRIVER = "resource.k8s.io/v1", "gpu.example.com"
 GPUS = "deviceclass.resource.kubernetes.io/gpu"
+EXTENDED = "example.com/gpu"
 
 
 def selectors(*expressions):
@@ -42,6 +44,44 @@ def resource_slice(pool, devices, name=None, generation=1, slices=1, driver=DRIV
         "kind": "ResourceSlice",
         "metadata": metadata,
         "spec": spec | (where or {"nodeName": pool}),
+    }
+
+
+def partition(name, card, slots, **attributes):
+    """The arguments of a device that uses so many of a card's slots."""
+    consumed = [{"counterSet": card, "counters": {"slots": {"value": str(slots)}}}]
+    return {"name": name, "slots": slots, "fields": {"consumesCounters": consumed}, **attributes}
+
+
+def partitioned(pool, cards, devices, **where):
+    """The two slices of a pool whose cards have four slots each."""
+    counters = resource_slice(pool, 0, f"{pool}-counters", slices=2, **where)
+    counters["spec"]["sharedCounters"] = [{"name": card, "counters": {"slots": {"value": "4"}}} for card in cards]
+    return [counters, resource_slice(pool, devices, slices=2, **where)]
+
+
+def card(name):
+    """The partitions of one card: the whole, and two halves."""
+    return [partition(f"{name}-{part}", name, slots) for part, slots in (("whole", 4), ("left", 2), ("right", 2))]
+
+
+def shareable(memory="80Gi", **policy):
+    """The arguments of a device that several claims may share."""
+    capacity = {"memory": {"value": memory} | ({"requestPolicy": policy} if policy else {})}
+    return {"fields": {"allowMultipleAllocations": True, "capacity": capacity}}
+
+
+def part(memory, *arguments, **fields):
+    return ask(*arguments, capacity={"requests": {"memory": memory}}, **fields)
+
+
+def taint_rule(name, taint, **selector):
+    spec = {"deviceSelector": selector, "taint": taint}
+    return {
+        "apiVersion": "resource.k8s.io/v1alpha3",
+        "kind": "DeviceTaintRule",
+        "metadata": {"name": name},
+        "spec": spec,
     }
 
 
@@ -86,14 +126,25 @@ def results(claim):
     return (claim.get("status", {}).get("allocation") or {}).get("devices", {}).get("results", [])
 
 
-def given_twice(claims):
-    uses = Counter(
-        (each["driver"], each["pool"], each["device"])
-        for claim in claims
-        for each in results(claim)
-        if not each.get("adminAccess")
-    )
-    return [name for name, count in uses.items() if count > 1]
+def given_twice(claims, slices=()):
+    """The devices that two claims have, and with the slices, each counter and capacity that the claims overdraw."""
+    whole, shared, left = Counter(), set(), Counter()
+    for each in (result for claim in claims for result in results(claim) if not result.get("adminAccess")):
+        name = each["pool"], each["device"]
+        shared.add(name) if "shareID" in each else whole.update([name])
+        left.subtract({(*name, key): exact(amount) for key, amount in each.get("consumedCapacity", {}).items()})
+    for spec in (each["spec"] for each in slices):
+        pool = spec["pool"]["name"]
+        for each in spec.get("sharedCounters", ()):
+            left.update({(pool, each["name"], key): exact(one["value"]) for key, one in each["counters"].items()})
+        for found in spec.get("devices", ()):
+            name = pool, found["name"]
+            left.update({(*name, key): exact(one["value"]) for key, one in found["capacity"].items()})
+            for each in found.get("consumesCounters", ()) if name in whole or name in shared else ():
+                used = {(pool, each["counterSet"], key): exact(one["value"]) for key, one in each["counters"].items()}
+                left.subtract(used)
+    overdrawn = [name for name, amount in left.items() if amount < 0 and slices]
+    return [name for name, count in whole.items() if count + (name in shared) > 1] + overdrawn
 
 
 class DeviceWorld(World):

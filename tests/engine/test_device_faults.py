@@ -6,18 +6,26 @@ import pytest
 
 from schedpolicy.engine.core import Engine
 from schedpolicy.engine.decisions import Bind, Evict, Prepare
+from schedpolicy.engine.kinds import RESOURCE_SLICE
 from schedpolicy.simulator.cluster import is_finished, is_running, merge
 from schedpolicy.simulator.resource_claims import CLAIMS
 from tests.engine.devices import (
     DRIVER,
+    EXTENDED,
     GPUS,
     DeviceWorld,
     ask,
+    card,
     claim,
+    device_class,
     given_twice,
     own,
+    part,
+    partitioned,
     resource_slice,
     results,
+    shareable,
+    taint_rule,
     template,
     using,
 )
@@ -28,7 +36,9 @@ MAX = 4
 
 
 class Faulty(DeviceWorld):
-    def __init__(self, rng):
+    """With `newer`, it also has partitions, shared devices, taints and extended resources."""
+
+    def __init__(self, rng, newer=False):
         self.rng, self.haste, self.faults, self.late = rng, 0.7, 0.2, []
         super().__init__(
             template("pair", [ask(2), ask()], constraints=[{"matchAttribute": f"{DRIVER}/link"}]),
@@ -39,7 +49,24 @@ class Faulty(DeviceWorld):
         self.queue("capped", max={GPUS: str(MAX)}).queue("sure", guaranteed={GPUS: "2"})
         for index in range(3):
             self.gpu_node(f"n{index}", [{"link": rng.choice("ab")} for _ in range(rng.randint(1, 4))])
-        self.lingering = True
+        self.wanted = [
+            own("one"),
+            own("two"),
+            own("pair"),
+            own("one", "pair"),
+            using("shared-0"),
+            using("shared-1"),
+            {},
+        ]
+        if newer:
+            self.add(device_class(extendedResourceName=EXTENDED), *partitioned("n0", "ab", [*card("a"), *card("b")]))
+            self.add(resource_slice("n1", [shareable(), shareable("50Gi"), {}]), template("part", part("30Gi")))
+            self.add(template("half", ask(1, f'device.attributes["{DRIVER}"].?slots.orValue(0) == 2')))
+            self.add(taint_rule("broken", {"key": "broken", "effect": "NoSchedule"}, pool="n2", device="gpu-0"))
+            self.node("plugin", **{EXTENDED: 1})
+            extended = [{"requests": {EXTENDED: count}} for count in "112"]
+            self.wanted += [own("part"), own("part"), own("half"), own("half"), *extended, extended[0] | own("part")]
+        self.newer, self.lingering = newer, True
         self.restart()
 
     def restart(self):
@@ -54,10 +81,9 @@ class Faulty(DeviceWorld):
         rng, roll, pods = self.rng, self.rng.random(), list(self.objects["Pod"])
         if roll < 0.35 or not pods:
             size = rng.choice([1, 1, 2, 3])
-            wanted = [own("one"), own("two"), own("pair"), own("one", "pair"), using("shared-0"), using("shared-1"), {}]
             fields = {"priority": rng.choice([0, 1, 5]), "queue": rng.choice([None, "capped", "sure"])}
             fields |= {"gang": rng.choice([None, (name, size)]), "owner": rng.choice([None, name])}
-            self.pods(name, size, rng.choice([1, 2]), **fields, **rng.choice(wanted))
+            self.pods(name, size, rng.choice([1, 2]), **fields, **rng.choice(self.wanted))
         elif roll < 0.55:
             self.remove("Pod", rng.choice(pods))
         elif roll < 0.65:
@@ -112,7 +138,7 @@ class Faulty(DeviceWorld):
     def prepare(self, patches, fails):
         versions, last = {}, self.rng.randrange(len(patches)) if fails else None
         for index, patch in enumerate(patches):
-            if patch.name in versions:
+            if patch.name in versions and patch.kind == CLAIMS:
                 patch = patch._replace(body=merge(patch.body, {"metadata": {"resourceVersion": versions[patch.name]}}))
             if index == last:
                 self.rng.choice([self.write, self.late.append, lambda lost: None])(patch)
@@ -124,7 +150,12 @@ class Faulty(DeviceWorld):
 
     def write(self, patch):
         """The claim's version afterwards, or None if the patch is refused. One that changes nothing keeps it."""
-        stored = self.objects[CLAIMS].get(key := (patch.namespace, patch.name))
+        stored = self.objects[patch.kind].get(key := (patch.namespace, patch.name))
+        if patch.create:
+            return (stored or self.put(patch.body))["metadata"]["resourceVersion"]
+        if patch.kind == "Pod":
+            same = stored and stored["metadata"]["uid"] == patch.body["metadata"]["uid"]
+            return same and self.patch("Pod", key, patch.body)["metadata"]["resourceVersion"]
         if not stored or stored["metadata"]["resourceVersion"] != patch.body["metadata"]["resourceVersion"]:
             return None
         if merge(stored, patch.body) != stored:
@@ -135,11 +166,17 @@ class Faulty(DeviceWorld):
 
     def claims_of(self, pod):
         made = [each["resourceClaimName"] for each in pod["status"].get("resourceClaimStatuses", ())]
-        return made or [each["resourceClaimName"] for each in pod["spec"].get("resourceClaims", ())]
+        names = made or [each["resourceClaimName"] for each in pod["spec"].get("resourceClaims", ())]
+        if EXTENDED in pod["spec"]["containers"][0]["resources"]["requests"] and pod["spec"]["nodeName"] != "plugin":
+            return [*names, pod["status"]["extendedResourceClaimStatus"]["resourceClaimName"]]
+        assert "extendedResourceClaimStatus" not in pod["status"]
+        return names
 
     def check(self):
         claims = self.objects[CLAIMS]
-        assert given_twice(claims.values()) == []
+        assert given_twice(claims.values(), self.objects[RESOURCE_SLICE.name].values()) == []
+        given = {(each["pool"], each["device"]) for claim in claims.values() for each in results(claim)}
+        assert not (self.newer and ("n2", "gpu-0") in given), "a tainted device is allocated"
         queues = {}
         for pod in filter(is_running, self.objects["Pod"].values()):
             for name in self.claims_of(pod):
@@ -148,14 +185,19 @@ class Faulty(DeviceWorld):
                 assert {each["pool"] for each in results(held)} <= {pod["spec"]["nodeName"], "fabric"}
                 queues.setdefault(name, set()).add(pod["metadata"]["labels"].get("schedpolicy.dev/queue"))
         assert (
-            sum(len(results(claims["main", name])) for name in queues if name.count(".") and "capped" in queues[name])
+            sum(
+                len(results(claims["main", name]))
+                for name in queues
+                if "shared" not in name and "capped" in queues[name]
+            )
             <= MAX
         )
 
 
 @pytest.mark.parametrize("seed", [*range(10), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(10, 60))])
-def test_no_device_is_given_twice_and_no_allocation_is_left_without_its_pod(seed):
-    world = Faulty(Random(seed))
+@pytest.mark.parametrize("newer", [False, True])
+def test_no_device_or_counter_is_given_twice_and_no_allocation_is_left_without_its_pod(seed, newer):
+    world = Faulty(Random(seed), newer)
     for index in range(70):
         world.random_event(f"w{index}")
         world.now += world.rng.choice([0, 0, 1])

@@ -1,5 +1,7 @@
 """One control plane with no webhook, on which each test starts schedulers of its own under the chart's account."""
 
+from contextlib import contextmanager
+
 import pytest
 import yaml
 
@@ -13,9 +15,9 @@ from tests.cluster.scheduler.servers import Proxy
 from tests.cluster.scheduler.stage import Stage
 
 
-@pytest.fixture(scope="session")
-def bare(tmp_path_factory):
-    with cluster.control_plane(tmp_path_factory.mktemp("bare"), VERSION) as plane:
+@contextmanager
+def bare_plane(folder, **options):
+    with cluster.control_plane(folder, VERSION, **options) as plane:
         for resource in RESOURCES.values():
             plane.client.create(path("CustomResourceDefinition"), resource.definition())
         plane.client.create(path("Namespace"), {"metadata": {"name": NAMESPACE}})
@@ -24,6 +26,12 @@ def bare(tmp_path_factory):
         plane.call("kubectl", "create", "--validate=false", "-f-", stdin=yaml.safe_dump_all(access))
         eventually(lambda: plane.client.get(path("SchedulingQueue")))
         plane.start_controllers()
+        yield plane
+
+
+@pytest.fixture(scope="session")
+def bare(tmp_path_factory):
+    with bare_plane(tmp_path_factory.mktemp("bare")) as plane:
         yield plane
 
 

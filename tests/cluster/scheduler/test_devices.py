@@ -104,19 +104,24 @@ def test_the_engine_and_kube_scheduler_agree_on_the_nodes_that_have_devices(stag
         names += rng.sample(allocated, 1) if allocated and rng.random() < 0.1 else []
         probes.append(stage.create(pod(name := f"probe-{index}", **using(*names))))
         asked[name] = {"claims": names, "specs": [each["spec"] for each in made]}
+    assert_agreement(stage, probes, asked)
+
+
+def assert_agreement(stage, probes, asked, more_kinds=()):
+    """Both schedulers find the same nodes feasible for each probe. `asked` describes the probes, by name."""
     verdicts = feasible_for_kube_scheduler(stage, probes)
     engine = engine_of(stage.client)
     for probe in probes:
         engine.update("Pod", probe | {"spec": probe["spec"] | {"schedulerName": "schedpolicy"}})
     engine.stand_by()
-    for kind in (DEVICE_CLASS, RESOURCE_SLICE, RESOURCE_CLAIM):
-        for found in stage.client.items(path(kind.kind)):
+    for kind in (DEVICE_CLASS, RESOURCE_SLICE, RESOURCE_CLAIM, *more_kinds):
+        for found in stage.client.items(path(kind.kind, api_version=kind.api_version)):
             engine.update(kind.name, found)
     for probe in probes:
         name = probe["metadata"]["name"]
         theirs, message = verdicts[name]
         assert sorted(engine.feasible_nodes(probe)) == theirs, f"{name}: {message}\n{yaml.safe_dump(asked[name])}"
-    assert len({len(nodes) for nodes, _ in verdicts.values()}) >= 5, "the pods do not tell the nodes apart"
+    assert len({tuple(nodes) for nodes, _ in verdicts.values()}) >= 5, "the pods do not tell the nodes apart"
 
 
 def test_killed_between_the_allocation_and_the_bind_it_gives_no_device_twice(stage, proxy):

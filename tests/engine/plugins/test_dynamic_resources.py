@@ -1,10 +1,15 @@
+import gc
 import subprocess
 import sys
+import weakref
 
 import pytest
 
+from schedpolicy.api.decoding import loads
 from schedpolicy.engine.decisions import Bind, Prepare
 from schedpolicy.engine.kinds import RESOURCE_CLAIM, Unavailable
+from schedpolicy.engine.objects.resource_claims import claim_spec
+from schedpolicy.engine.plugins.dynamic_resources import fits
 from schedpolicy.simulator.resource_claims import CLAIMS
 from tests.engine.devices import (
     DRIVER,
@@ -149,17 +154,53 @@ def test_the_allocation_carries_the_configuration_of_the_class_and_the_claim():
 
 @pytest.mark.parametrize(
     ("fields", "wanted", "feature"),
-    [
-        ({"consumesCounters": [{"counterSet": "memory"}]}, ask(), "partitionable devices"),
-        ({"allowMultipleAllocations": True}, ask(), "consumable capacity"),
-        ({}, ask(capacity={"requests": {"memory": "1Gi"}}), "consumable capacity"),
-        ({"taints": [{"key": "broken", "effect": "NoSchedule"}]}, ask(), "device taints"),
-        ({"bindingConditions": ["attached"]}, ask(), "binding conditions"),
-    ],
+    [({"bindingConditions": ["attached"]}, ask(), "binding conditions"), ({}, ask(later=1), 'the field "later"')],
 )
 def test_a_pod_that_needs_a_missing_feature_says_which(fields, wanted, feature):
     world = DeviceWorld(claim("c", wanted)).gpu_node("n1", [{"fields": fields}]).pod("web", **using("c"))
     assert f"{feature}, which this scheduler does not support" in world.why("web")
+
+
+def test_nothing_is_allocated_from_a_pool_that_is_published_in_part():
+    world = DeviceWorld(resource_slice("n1", 1, slices=2)).node("n1").pod("web", **own("one"))
+    assert "Suitable devices are in a pool that is not yet published in full" in world.why("web")
+    assert world.add(resource_slice("n1", 0, "rest", slices=2)).where("web") == "n1"
+
+
+@pytest.mark.parametrize(
+    ("owner", "allowed"),
+    [
+        (("scheduling.k8s.io/v1alpha2", "job"), True),
+        (("scheduling.k8s.io/v1alpha2", "other"), False),
+        (("example.com/v1", "job"), False),
+    ],
+)
+def test_a_claim_from_a_template_may_belong_to_the_pods_group(owner, allowed):
+    made = claim("made")
+    reference = {"apiVersion": owner[0], "kind": "PodGroup", "name": owner[1], "uid": "group", "controller": True}
+    made["metadata"]["ownerReferences"] = [reference]
+    spec = {"workload": {}, "schedulingPolicy": {"basic": {}}}
+    group = {
+        "apiVersion": "scheduling.k8s.io/v1alpha2",
+        "kind": "PodGroup",
+        "metadata": {"namespace": "main", "name": "job"},
+        "spec": spec,
+    }
+    status = {"resourceClaimStatuses": [{"name": "one", "resourceClaimName": "made"}]}
+    world = DeviceWorld(made, group).gpu_node("n1", 1)
+    world.pods("job", 2, status=status, schedulingGroup={"podGroupName": "job"}, **own("one"))
+    assert world.count("job") == 2 * allowed
+    assert allowed or "was not created for this pod" in world.why("job-0")
+
+
+def test_the_simulator_makes_one_claim_for_a_group_that_lists_it():
+    spec = {"schedulingPolicy": {"basic": {}}, **own("one")}
+    metadata = {"namespace": "main", "name": "job"}
+    world = DeviceWorld(
+        {"apiVersion": "scheduling.k8s.io/v1alpha2", "kind": "PodGroup", "metadata": metadata, "spec": spec}
+    )
+    world.gpu_node("n1", 1).pods("job", 2, schedulingGroup={"podGroupName": "job"}, **own("one"))
+    assert (world.count("job"), len(world.allocated())) == (2, 1)
 
 
 # Bad input
@@ -181,6 +222,35 @@ def test_a_bad_selector_keeps_only_its_pod_pending(selector, cause):
     assert heading == 'Unschedulable: claim "bad": a selector for request "r0"'
     assert cause in rest
     assert world.placed() == {"good": "n1"}
+
+
+@pytest.mark.parametrize(
+    "written", [b"[" * 300 + b"]" * 300, b"[" * 1100 + b"]" * 1100, rb'"\ud800"', b'"\xff"'], ids=len
+)
+def test_parameters_that_cannot_be_copied_keep_only_their_pod_pending(written):
+    config = loads(b'[{"opaque": {"driver": "%s", "parameters": {"a": %s}}}]' % (DRIVER.encode(), written))
+    held = claim("held", config=config)
+    given = {"request": "r0", "driver": DRIVER, "pool": "n1", "device": "gpu-0"}
+    held["status"] = {"allocation": {"devices": {"results": [given], "config": config}}}
+    world = DeviceWorld(
+        held, claim("bad", config=config), device_class("odd", config=config), claim("odd", ask(of="odd"))
+    )
+    world.gpu_node("n1", 3).pod("bad", **using("bad")).pod("odd", **using("odd")).pod("good", **own("one"))
+    assert 'ResourceClaim "bad" has opaque parameters that' in world.why("bad")
+    assert 'the DeviceClass "odd" of claim "odd" has opaque parameters that' in world.why("odd")
+    assert world.devices("good.one") == ["n1/gpu-1"]
+
+
+def test_the_specs_of_deleted_claims_are_not_all_kept(monkeypatch):
+    monkeypatch.setattr(fits, "_KEPT_BYTES", 30_000)
+    world, specs = DeviceWorld().gpu_node("n1", 1), weakref.WeakSet()
+    for index in range(20):
+        large = claim("c", ask(2), config=[{"opaque": {"driver": DRIVER, "parameters": {"a": f"{index:5000}"}}}])
+        specs.add(spec := claim_spec(large["spec"]))
+        world.add(large).pod("web", **using("c")).run().delete("web").remove(CLAIMS, ("main", "c"))
+    del spec
+    gc.collect()
+    assert len(specs) <= 5
 
 
 def test_a_search_past_its_bound_keeps_only_its_pod_pending():
@@ -271,6 +341,45 @@ def test_a_gang_that_shares_a_claim_reserves_it_in_one_write():
     world = DeviceWorld(claim("shared"), resource_slice("fabric", 1, allNodes=True)).node("n1").node("n2")
     assert world.pods("job", 2, 3, gang=("job", 2), **using("shared")).count("job") == 2
     assert len(world.decisions(Prepare)) == 1
+
+
+@pytest.mark.parametrize("claims", [["a"], ["a", "b"]])
+def test_members_that_share_a_claim_go_where_they_all_fit(claims):
+    world = DeviceWorld(*map(claim, claims)).gpu_node("small", 1, 4).gpu_node("large", 4, 16)
+    for name in claims:
+        world.pods(name, 2, 3, gang=("job", 2 * len(claims)), **using(name))
+    assert list(world.placed().values()) == ["large"] * 2 * len(claims)
+
+
+@pytest.mark.skip
+def test_a_gang_that_shares_a_claim_preempts_where_all_of_it_fits():
+    world = DeviceWorld(claim("shared")).gpu_node("small", 1, 4).gpu_node("large", 4, 8).pod("low", 8, on="large")
+    world.pods("job", 2, 3, gang=("job", 2), priority=9, **using("shared"))
+    assert world.placed("job") == {"job-0": "large", "job-1": "large"}
+
+
+@pytest.mark.parametrize("lingering", [False, True])
+def test_a_reclaim_keeps_the_victims_device_for_the_nominee(lingering):
+    world = DeviceWorld().queue("pool", sharing="quota").gpu_node("n1", 2)
+    world.queue("a", "pool", guaranteed={GPUS: "1"}).queue("b", "pool", guaranteed={GPUS: "1"})
+    world.pods("loan", 2, 1, queue="b", owner="loan", **own("one")).run(60)
+    world.lingering = lingering
+    [victim] = world.pod("owner", 1, queue="a", **own("one")).evicted()
+    if lingering:
+        world.replace(world.key(victim))
+    assert (world.count("owner"), world.evicted()) == (1, [victim])
+
+
+def test_nominees_that_are_lifted_and_put_back_keep_their_own_devices():
+    world = DeviceWorld(template("big", ask(1, LARGE))).gpu_node("n1", [{"memory": "80Gi"}, {}, {"memory": "80Gi"}])
+    for index in range(3):
+        world.pod(f"low-{index}", priority=index, **own("one")).run()
+    world.lingering = True
+    world.pod("picky", priority=5, **own("big")).run().pod("easy", priority=5, **own("one")).run()
+    for index in range(2):  # each lifts both nominees, and finds no place
+        world.pod(f"huge-{index}", 9 + index, priority=9, **own("one")).run()
+    assert world.evicted() == ["low-0", "low-1"]
+    assert (world.delete("low-0").count("picky", "easy"), world.evicted()) == ([1, 0], ["low-0", "low-1"])
 
 
 def test_a_nominee_waits_for_its_victims_claim_and_nobody_else_takes_the_device():

@@ -2,9 +2,7 @@
 
 import pytest
 
-from schedpolicy.engine.kinds import DEVICE_CLASS, RESOURCE_CLAIM
 from schedpolicy.engine.objects.requests import effective_request
-from tests.engine.devices import GPUS, device_class
 from tests.engine.plugins.test_volumes import DRIVER, bound, claim, cluster, obj, storage_class
 from tests.engine.world import World, node
 
@@ -25,17 +23,6 @@ INFEASIBLE = {"conditions": [{"type": "PodResizePending", "reason": "Infeasible"
 def test_a_pod_level_resize_counts_as_a_containers_does(status, millis):
     spec = {"containers": [{"resources": {"requests": {"memory": "5"}}}], "resources": {"requests": {"cpu": "2"}}}
     assert dict(effective_request(spec, status)) == {"cpu": millis, "memory": 5, "pods": 1}
-
-
-def test_an_extended_resource_of_a_class_is_never_called_insufficient():
-    world = World(node("n1")).pod("web", requests={"example.com/gpu": "1"}).pod("implicit", requests={GPUS: "1"})
-    assert DEVICE_CLASS.name in world.engine.kinds and RESOURCE_CLAIM.name not in world.engine.kinds
-    assert "with insufficient example.com/gpu" in world.why("web")
-    world.add(device_class(extendedResourceName="example.com/gpu"))
-    for name in ("web", "implicit"):
-        assert 'would have to come from the DeviceClass "gpu"' in world.why(name)
-        assert "insufficient" not in world.why(name)
-    assert world.node("plugin", **{"example.com/gpu": 1}).where("web") == "plugin"
 
 
 @pytest.mark.parametrize(

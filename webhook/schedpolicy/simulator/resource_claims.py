@@ -7,9 +7,10 @@ from schedpolicy.api.claims import CLAIM, TEMPLATE
 from schedpolicy.api.names import Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.engine.kinds import RESOURCE_CLAIM, Kind
-from schedpolicy.engine.objects.resource_claims import pod_claims
+from schedpolicy.engine.objects.resource_claims import PodClaim, pod_claims
 
 CLAIMS, TEMPLATES = RESOURCE_CLAIM.name, Kind(RESOURCE_CLAIM.api_version, TEMPLATE).name
+_POD_GROUPS = "PodGroup.scheduling.k8s.io"
 
 
 class Store(Protocol):
@@ -39,16 +40,31 @@ class ClaimController:
             template = self._store.objects[TEMPLATES].get((namespace, entry.template))
             spec = template["spec"]["spec"] if template else self._examples.get((namespace, entry.template))
             if not entry.claim and spec is not None:
-                name = f"{meta['name']}.{entry.name}"  # an entry's name has no dot, so no other pod's claim has this
-                owner = {"apiVersion": "v1", "kind": "Pod", "name": meta["name"], "uid": meta["uid"]}
-                metadata = {"namespace": namespace, "name": name, "ownerReferences": [owner | {"controller": True}]}
-                self._store.put(
-                    {"apiVersion": RESOURCE_CLAIM.api_version, "kind": CLAIM, "metadata": metadata, "spec": spec}
-                )
+                name = self._make(self._group_sharing(namespace, entry) or pod, entry.name, spec)
                 made.append({"name": entry.name, "resourceClaimName": name})
         if not made:
             return pod
         return pod | {"status": status | {"resourceClaimStatuses": [*status.get("resourceClaimStatuses", ()), *made]}}
+
+    def _group_sharing(self, namespace: str, entry: PodClaim) -> Json | None:
+        """The pod's PodGroup, if that lists the same entry, so that all its pods share one claim."""
+        group = self._store.objects.get(_POD_GROUPS, {}).get((namespace, entry.group))
+        listed = (group.get("spec") or {}).get("resourceClaims") or () if group else ()
+        return group if {"name": entry.name, "resourceClaimTemplateName": entry.template} in listed else None
+
+    def _make(self, owner: Json, entry: str, spec: Json) -> str:
+        """Creates the owner's claim for an entry, unless a pod of the same group has. Returns its name."""
+        meta, kind = owner["metadata"], owner["kind"]
+        name = f"{meta['name']}.{entry}"  # an entry's name has no dot, so no other pod's claim has this
+        name, namespace = name if kind == "Pod" else f"{name}.group", meta.get("namespace", "")
+        if kind == "Pod" or (namespace, name) not in self._store.objects[CLAIMS]:
+            reference = {"apiVersion": owner.get("apiVersion", "v1"), "kind": kind, "name": meta["name"]}
+            owners = [reference | {"uid": meta["uid"], "controller": True}]
+            metadata = {"namespace": namespace, "name": name, "ownerReferences": owners}
+            self._store.put(
+                {"apiVersion": RESOURCE_CLAIM.api_version, "kind": CLAIM, "metadata": metadata, "spec": spec}
+            )
+        return name
 
     def release(self, pod: Json) -> None:
         """Ends the reservations of a pod that has ended or is gone, and deletes the claims that were made for it."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.engine.cache.counters import adjust
 from schedpolicy.engine.objects.pod_info import PodInfo, Resolution
-from schedpolicy.engine.objects.requests import Amounts, Request
+from schedpolicy.engine.objects.requests import Amounts, Request, total_of
 
 COMPANIONS = ("cpu", "memory")  # without them, a free device is *stranded*: no pod can use it
 BULK = 100  # a node that offers this many has one for about every pod, as with /dev/fuse or /dev/kvm
@@ -34,22 +34,33 @@ class Devices:
         # Devices that are in no node's allocatable, by the name under which they are in pods' requests.
         self.counted_by_plugins: dict[str, Callable[[], Stock]] = {}
         self.provided: dict[str, str] = {}  # the extended resources that DeviceClasses serve, and by which class
+        self.spellings: dict[str, str] = {}  # the `extendedResourceName` of each class that has one
         # Gives, by a node's name, the most that those classes could serve there of each of them.
         self.served_on: Callable[[str], Amounts] = lambda _: {}
         self._held: dict[str, tuple[int, int, int]] = {}
 
     def serves(self, info: PodInfo) -> bool:
         """Whether a DeviceClass serves an extended resource that the pod or one of its task groups requests."""
-        return bool(self.provided) and not self.provided.keys().isdisjoint(extended_names(info))
+        if not (self.provided and (info.extended or info.grouping.task_groups)):
+            return False
+        return not self.provided.keys().isdisjoint(extended_names(info))
 
-    def class_request(self, request: Request) -> Request:
-        """The request's served extended resources, each under the name of its class, by which queues count it."""
-        served = [each for each in request if each[0] in self.provided and not each[0].startswith(CLASS_RESOURCE)]
-        return tuple(sorted((CLASS_RESOURCE + self.provided[name], amount) for name, amount in served))
+    def other_spellings(self, request: Request) -> Request:
+        """The request's devices under their other names. Queues count a device under both.
+
+        A class is also the extended resource that it names, and such a resource is also the class that serves it.
+        """
+        others = []
+        for name, amount in request:
+            if not name.startswith(CLASS_RESOURCE):
+                others += [(CLASS_RESOURCE + self.provided[name], amount)] if name in self.provided else []
+            elif resource := self.spellings.get(name.removeprefix(CLASS_RESOURCE)):
+                others.append((resource, amount))
+        return tuple(sorted(total_of([tuple(others)]).items()))
 
     def counted(self, placeholder: PodInfo) -> PodInfo:
         """Makes a placeholder count toward its queue as its pod will."""
-        charge = self.class_request(placeholder.own_request)
+        charge = self.other_spellings(placeholder.own_request)
         return placeholder.resolved((Resolution(None, charge),)) if charge else placeholder
 
     def offer(self, allocatable: Amounts, sign: int) -> None:

@@ -11,6 +11,7 @@ from schedpolicy.engine.cache.cluster import Cluster
 from schedpolicy.engine.cache.pods import LEAVING, PENDING, TERMINATING, Node, Pod
 from schedpolicy.engine.dirty import DirtySet
 from schedpolicy.engine.framework.registry import PluginError
+from schedpolicy.engine.plugins.dynamic_resources.plugin import DynamicResources
 from schedpolicy.engine.plugins.interface import Plugin, Refusal
 
 
@@ -23,6 +24,8 @@ class _Reserved:
 
 
 class ReserveSteps:
+    """Remembers which plugins have reserved for each pod, so that every `reserve` is followed by one `unreserve`."""
+
     def __init__(self, cluster: Cluster, foreign: Sequence[Plugin], report: Callable[[Exception], None]) -> None:
         self.preempting: set[Plugin] = set()  # those whose checks have named a blocker; only they let go of victims
         self._cluster, self._foreign, self._report = cluster, foreign, report
@@ -35,17 +38,23 @@ class ReserveSteps:
         return pod in self._by_pod
 
     def reserve(self, pod: Pod, node: Node, plugins: Sequence[Plugin]) -> None:
-        """Raises `Refusal`, after which the caller must `unreserve`."""
+        """Has the plugins reserve for the pod. Raises `Refusal`, after which the caller must `unreserve`."""
         if plugins:
             self._by_pod[pod] = _Reserved(node, plugins, self._cluster.later, list(plugins))
             for plugin in plugins:
                 plugin.reserve(pod, node)
 
     def restore(self, pod: Pod, node: Node, plugins: Sequence[Plugin]) -> None:
-        """For a pod that is about to get its kept room back. If a plugin objects, its next attempt will find out."""
+        """Reserves again for a pod that gets its kept room back. If a plugin objects, its next attempt will find out.
+
+        The plugin for devices is not asked. It gives the pod the devices that it had once it sees it on the node.
+        """
         if plugins:
             built_in = [
-                plugin for plugin in plugins if plugin not in self._foreign and self._call(plugin.reserve, pod, node)
+                plugin
+                for plugin in plugins
+                if plugin not in self._foreign
+                and (isinstance(plugin, DynamicResources) or self._call(plugin.reserve, pod, node))
             ]
             self._by_pod[pod] = _Reserved(node, plugins, True, built_in)
 
@@ -61,7 +70,7 @@ class ReserveSteps:
             self._found.mark(pod)
 
     def reserve_found(self) -> None:
-        """Runs before any trial, when the plugins have heard of every node and object."""
+        """Reserves for the pods that were found. Call it before any trial, once the plugins know every object."""
         nodes: dict[Node, None] = {}
         for pod in self._found.drain():
             if pod.node and pod not in self._by_pod:
@@ -101,7 +110,7 @@ class ReserveSteps:
                 here[pod].told.append(plugin)
 
     def _call(self, step: Callable[[Pod, Node], None], pod: Pod, node: Node) -> bool:
-        """Returns whether it succeeded. One plugin's failure must not keep the others from being told."""
+        """Runs a step, and returns whether it succeeded. One plugin's failure must not keep others from being told."""
         try:
             step(pod, node)
         except Refusal:

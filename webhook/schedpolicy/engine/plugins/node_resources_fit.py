@@ -1,7 +1,5 @@
 """A node must have room for the pod's effective request, and for one more pod."""
 
-from schedpolicy.api.claims import CLASS_RESOURCE
-from schedpolicy.api.syntax import quote
 from schedpolicy.engine.objects.requests import PODS
 from schedpolicy.engine.plugins.interface import Change, Check, Cluster, Plugin, Pod
 
@@ -24,23 +22,11 @@ class NodeResourcesFit(Plugin):
     def filter(self, pod: Pod) -> list[RoomCheck]:
         room, later = self.cluster.nodes.room, self.cluster.later
         return [
-            RoomCheck(
-                room(name, later) >= amount,
-                self._cause(name),
-                (Change.ROOM,),
-            )
+            RoomCheck(room(name, later) >= amount, _cause(name), (Change.ROOM,))
             for name, amount in pod.info.own_request
             if name not in self._ignored
         ]
 
-    def _cause(self, name: str) -> str:
-        if name == PODS:
-            return "at the limit of pods"
-        if name.startswith(CLASS_RESOURCE):
-            device_class = name.removeprefix(CLASS_RESOURCE)
-        elif not (device_class := self.cluster.nodes.devices.provided.get(name, "")):
-            return f"with insufficient {name}"
-        return (
-            f"where {name} would have to come from the DeviceClass {quote(device_class)} "
-            "(this scheduler allocates its devices only to resourceClaims)"
-        )
+
+def _cause(name: str) -> str:
+    return "at the limit of pods" if name == PODS else f"with insufficient {name}"

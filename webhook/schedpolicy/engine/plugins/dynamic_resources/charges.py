@@ -1,5 +1,6 @@
-"""What a pod's claims count toward its queue, as the resources `deviceclass.resource.kubernetes.io/CLASS`.
+"""What a pod's devices count toward its queue, as the resources `deviceclass.resource.kubernetes.io/CLASS`.
 
+Where a class names an extended resource, each of its devices also counts as that, however the pod asked for it.
 A placed pod counts with what it has. A pending one counts with the least that it could get, and the search for its
 devices keeps whatever it takes beyond that within every max. A shared claim counts for just one of its pods.
 """
@@ -10,31 +11,37 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.engine.cache.pods import ASSUMED, BOUND, LEAVING, PENDING
-from schedpolicy.engine.objects.resource_claims import MAX_DEVICES
+from schedpolicy.engine.objects.requests import Request, combined
+from schedpolicy.engine.objects.resource_claims import MAX_DEVICES, ClaimSpec
 from schedpolicy.engine.plugins.dynamic_resources.ledger import Claim
 from schedpolicy.engine.plugins.interface import Cluster, Pod
 
 
 class Charges:
+    """Works out what each pod pays for, and keeps one payer for each shared claim."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._payers: dict[Claim, set[Pod]] = {}  # of the shared claims, until one of their pods changes
         self._standings: dict[tuple[Claim, Pod], Hashable] = {}  # what those were worked out from
         self._uncounted: dict[Pod, Counter[str]] = {}  # by class: what a pod has been given beyond its request
 
-    def of(self, pod: Pod, claims: Iterable[Claim]) -> Counter[str]:
-        """By class."""
-        placed, total = pod.stage in (ASSUMED, BOUND), Counter[str]()
+    def of(self, pod: Pod, claims: Iterable[Claim]) -> Request:
+        """Returns what these claims, and the extended resources that classes serve, add to the pod's request."""
+        placed, total, devices = pod.stage in (ASSUMED, BOUND), Counter[str](), self._cluster.nodes.devices
         if placed:
             self._uncounted.pop(pod, None)
         for claim in claims:
             if claim.seen and (len(claim.users) == 1 or pod in self._payers_of(claim)):
                 allocation = claim.allocation if placed else claim.seen.allocation
                 total += claim.seen.spec.classes_of(allocation.results) if allocation else claim.seen.spec.least
-        return total
+        claimed = tuple(sorted((CLASS_RESOURCE + name, count) for name, count in total.items()))
+        if not devices.spellings:
+            return claimed
+        return combined(claimed, devices.other_spellings(claimed), devices.other_spellings(pod.info.own_request))
 
     def reconsider(self, claim: Claim, pod: Pod) -> None:
-        """This pod of it has come, gone or changed. Has the others resolved again that now pay, or no longer do."""
+        """Works out who pays for a claim after this pod of it came, went or changed. Has those affected resolved."""
         standing = _staying_longest(pod), pod.stage, pod.gang
         if len(claim.users) > 1 and pod in claim.users and claim in self._payers:
             if self._standings.get((claim, pod)) == standing:
@@ -52,16 +59,20 @@ class Charges:
             self._cluster.unresolved.publish(each)
 
     def note(self, pod: Pod, given: Counter[str]) -> None:
-        """What the search has found for the pod, which may be more than its request has."""
+        """Records what the search has found for the pod's listed claims, which may be more than its request has."""
         request = dict(pod.info.request)
+        given = given + Counter({name: self._extended(pod, name) for name in given})
         if more := given - Counter({name: request.get(CLASS_RESOURCE + name, 0) for name in given}):
             self._uncounted[pod] = more
 
     def withdraw(self, pod: Pod) -> None:
         self._uncounted.pop(pod, None)
 
-    def limits(self, pod: Pod, claims: Sequence[Claim]) -> tuple[tuple[str, int], ...]:
-        """By class, the most that the search may take for these claims, where the pod's request does not settle it."""
+    def limits(self, pod: Pod, claims: Sequence[Claim], draft: ClaimSpec | None) -> tuple[tuple[str, int], ...]:
+        """Returns by class the most that the search may take, where the pod's request does not settle it.
+
+        The search is for these listed claims, and for the claim that is drafted for the pod's extended resources.
+        """
         specs = [claim.seen.spec for claim in claims if claim.seen]
         doubtful = self._uncounted or any(spec.varies for spec in specs) or any(len(each.users) > 1 for each in claims)
         queues = [queue for queue in pod.queue.path if queue.spec.max] if doubtful and pod.stage is PENDING else []
@@ -72,16 +83,23 @@ class Charges:
             room = math.inf
             for queue in queues:
                 uncounted = sum(more[name] for each, more in self._uncounted.items() if queue in each.queue.path)
-                room = min(room, queue.room(CLASS_RESOURCE + name, self._cluster.later) - uncounted)
+                for resource in (CLASS_RESOURCE + name, self._cluster.nodes.devices.spellings.get(name, "")):
+                    room = min(room, queue.room(resource, self._cluster.later) - uncounted)
             # It leaves each member that its gang still lacks as much as the least that it needs itself.
             least = sum(each.seen.spec.least[name] for each in claims if each.seen and len(each.users) == 1)
-            room = max(room - others * least, min(room, least), 0)
+            extended = self._extended(pod, name)
+            room = max(room - extended - others * (least + extended), min(room - extended, least), 0)
             if room < MAX_DEVICES * len(specs):
-                limits.append((name, int(room)))
+                limits.append((name, int(room) + (draft.least[name] if draft else 0)))
         return tuple(limits)
 
+    def _extended(self, pod: Pod, device_class: str) -> int:
+        """How many devices of the class the pod requests as extended resources."""
+        provided = self._cluster.nodes.devices.provided
+        return sum(amount for name, amount in pod.info.own_request if provided.get(name) == device_class)
+
     def _payers_of(self, claim: Claim) -> set[Pod]:
-        """Of its placed pods, the last that preemption would take. Without one, each that could be the first."""
+        """The placed pod that preemption would take last. Without one, each pod that could be placed first."""
         if claim not in self._payers:
             if placed := [pod for pod in claim.users if pod.stage in (ASSUMED, BOUND)]:
                 self._payers[claim] = {min(placed, key=_staying_longest)}

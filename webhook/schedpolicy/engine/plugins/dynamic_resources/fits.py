@@ -1,17 +1,18 @@
 """On which nodes some claims can be allocated. A result is kept, and only the nodes whose devices change are redone."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from enum import IntEnum
 from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
+from schedpolicy.api.syntax import quote
 from schedpolicy.engine.cache.devices import Stock
 from schedpolicy.engine.cache.nodes import Memo
 from schedpolicy.engine.objects.resource_claims import ClaimSpec, Option
-from schedpolicy.engine.objects.resource_slices import Device, DeviceID, ResourceSlice
+from schedpolicy.engine.objects.resource_slices import Device, DeviceID, Draw, ResourceSlice
 from schedpolicy.engine.plugins.dynamic_resources.inventory import Inventory, Matches
 from schedpolicy.engine.plugins.dynamic_resources.ledger import Ledger, View
 from schedpolicy.engine.plugins.dynamic_resources.search import (
@@ -23,11 +24,12 @@ from schedpolicy.engine.plugins.dynamic_resources.search import (
     SelectorFailed,
     Slot,
 )
+from schedpolicy.engine.plugins.dynamic_resources.usage import Supply, consumption
 from schedpolicy.engine.plugins.interface import Cluster, Numbers
 
 # One pass over the nodes has this many steps, and this many more for each node, so that hard searches cannot add up.
 FIRST_STEPS, STEPS_PER_NODE = 5 * MAX_STEPS, 200
-_KEPT = 128
+_KEPT, _KEPT_BYTES = 128, 2**22  # the most answers that are kept, and the most that their claims' specs may take
 
 
 class Verdict(IntEnum):
@@ -45,7 +47,7 @@ class Demand(NamedTuple):
 
 
 class Fit:
-    """All of it is by row."""
+    """How a demand fares on each node, by row."""
 
     def __init__(self, size: int) -> None:
         self.verdicts: Numbers = np.zeros(size, np.int8)
@@ -55,27 +57,36 @@ class Fit:
 
 
 class Fits:
+    """Owns the inventory and the ledger, and answers from both where a demand fits.
+
+    An answer is kept with the clock at which it was right. The clock moves whenever a device is taken or freed, and
+    the answer is then redone only for the nodes that reach that device or one that shares its counters.
+    """
+
     def __init__(self, cluster: Cluster) -> None:
-        self.inventory, self.ledger = Inventory(cluster.nodes), Ledger(cluster, self._note)
+        self.inventory = Inventory(cluster.nodes)
+        self.ledger = Ledger(cluster, self.inventory, self._note)
         self._cluster = cluster
         self._clock = 0
         self._changed: dict[ResourceSlice, int] = {}  # when a device of each was last taken or freed, the latest last
         self._fits: Memo[tuple[Demand, View], Fit] = cluster.nodes.memo(_KEPT)
         self._stocks: Memo[tuple[str, View], tuple[Stock, int]] = cluster.nodes.memo(_KEPT)
         self._matches: Memo[Hashable, dict[ResourceSlice, Matches]] = Memo(_KEPT)
+        self._kept_bytes = 0  # of the specs that the keys of those may keep alive
 
     @property
     def view(self) -> View:
         return View.LATER if self._cluster.later else View.NOW
 
     def forget(self) -> None:
-        """After a change to a slice or a class."""
+        """Drops every answer, as after a change to a slice, a class or a taint rule."""
+        self._kept_bytes = 0
         for each in (self._fits, self._stocks, self._matches, self._changed):
             each.clear()
 
     def fit(self, demand: Demand, view: View) -> Fit:
-        fit = self._fits.get((demand, view)) or self._fits.keep((demand, view), Fit(self._cluster.nodes.size))
-        taken = self.ledger.taken(view)
+        supply = self.ledger.supply(view)
+        fit = self._fits.get((demand, view)) or self._new_fit(demand, view)
         if fit.clock == self._clock or (view is View.EMPTY and fit.clock >= 0):
             return fit
         layout, options, steps = self.inventory.layout(), _options(demand), FIRST_STEPS
@@ -91,7 +102,8 @@ class Fits:
         for row in rows:
             if (site := tuple(layout.slices[row])) not in known:
                 steps += STEPS_PER_NODE
-                search = Search(self._slots(demand, site, taken), dict(demand.limits), allowed := min(steps, MAX_STEPS))
+                allowed = min(steps, MAX_STEPS)
+                search = Search(self._slots(demand, site, supply), supply, dict(demand.limits), allowed)
                 known[site] = _judge(demand, search)
                 steps -= allowed - max(search.steps, 0)
             fit.verdicts[row], fit.fallbacks[row], error = known[site]
@@ -102,64 +114,88 @@ class Fits:
         return fit
 
     def choose(
-        self, demand: Demand, row: int, taken: Collection[DeviceID], order: Callable[[Device], float] | None = None
+        self, demand: Demand, row: int, view: View, order: Callable[[Device], tuple[float, ...]] | None = None
     ) -> list[Choice] | None:
-        slots = self._slots(demand, self.inventory.layout().slices.get(row, ()), taken)
+        """Returns an allocation on one node. With `order`, it tries the devices with the lowest keys first."""
+        supply = self.ledger.supply(view)
+        slots = self._slots(demand, self.inventory.layout().slices.get(row, ()), supply)
         if order:
             for slot in slots:
                 slot.options[:] = [each._replace(devices=sorted(each.devices, key=order)) for each in slot.options]
         try:
-            return Search(slots, dict(demand.limits)).run()
+            return Search(slots, supply, dict(demand.limits)).run()
         except (SelectorFailed, PastBound):
             return None
 
-    def suitable(self, demand: Demand, row: int) -> set[DeviceID]:
-        """The devices that the node reaches and that some request could take."""
-        slots = self._slots(demand, self.inventory.layout().slices.get(row, ()), ())
-        return {
-            device.id for slot in slots for each in slot.options if not each.option.admin for device in each.devices
-        }
+    def suitable(self, demand: Demand, row: int) -> set[Device]:
+        """The devices that the node reaches, and that some request could take if they were free."""
+        slots = self._slots(demand, self.inventory.layout().slices.get(row, ()), self.ledger.supply(View.EMPTY))
+        return {device for slot in slots for each in slot.options if not each.option.admin for device in each.devices}
+
+    def slices_for(self, spec: ClaimSpec) -> Iterator[ResourceSlice]:
+        """The slices with a device that passes the selectors of one of the requests."""
+        for option in _options(Demand((spec,))):
+            if option.device_class in self.inventory.classes:
+                yield from self._matching(option.device_class, option.selectors)
 
     def passed_over(self, demand: Demand) -> Counter[str]:
-        """How many devices pass a request's selectors but are never allocated, by cause."""
+        """Counts the devices that pass a request's selectors but would not be given to it even if free, by cause."""
         pools, causes = self.inventory.pools, dict[Device, str]()
         for option in _options(demand):
             for each, (devices, errors) in self._matching(option.device_class, option.selectors).items():
+                taints = self.inventory.taints(each)
                 for device in (device for device in devices if device not in errors):
                     if device.needs:
                         causes[device] = f"would need {device.needs}, which this scheduler does not support"
-                    elif not pools[each.pool].valid:
-                        causes[device] = "are in a pool that names a device twice"
-                    elif option.number is None and not pools[each.pool].complete:
-                        causes[device] = "are in a pool that is not yet published in full"
+                    elif fault := pools[each.pool].fault:
+                        causes[device] = f"are in a pool that {fault}"
+                    elif device in taints and (taint := option.untolerated(taints[device])):
+                        causes[device] = f"have the untolerated taint {quote(str(taint))}"
         return Counter(causes.values())
 
     def stock(self, device_class: str) -> Stock:
-        """Of the devices that belong to one node."""
+        """Counts the class's devices that belong to one node and have no taint, and those of them that are free."""
         view, size = self.view, self._cluster.nodes.size
-        taken = self.ledger.taken(view)
+        supply = self.ledger.supply(view)
         stock, clock = self._stocks.get((device_class, view)) or (Stock(np.zeros(size), np.zeros(size)), -1)
         if clock < self._clock:
             layout, table = self.inventory.layout(), self._matching(device_class, ())
             changed = table if clock < 0 else (each for each in self._since(clock) if each in table)
             for row in {row for each in changed if each.node for row in layout.rows[each]}:
-                local = [table[each] for each in layout.slices[row] if each.node and each in table]
-                usable = [one.id for devices, errors in local for one in devices if not (one.needs or one in errors)]
-                stock.total[row], stock.free[row] = len(usable), sum([each not in taken for each in usable])
+                usable = [
+                    one
+                    for each in layout.slices[row]
+                    if each.node and each in table
+                    for one in self._usable(each, table)
+                ]
+                free = [one for one in usable if one.id not in supply.in_use]
+                stock.total[row] = len(usable)
+                stock.free[row] = sum([not one.counters or supply.covers(one.counters) for one in free])
             self._stocks.keep((device_class, view), (stock, self._clock))
         return stock
+
+    def _usable(self, of: ResourceSlice, table: Mapping[ResourceSlice, Matches]) -> list[Device]:
+        (devices, errors), taints = table[of], self.inventory.taints(of)
+        return [one for one in devices if not (one.needs or one in errors or one in taints)]
+
+    def _new_fit(self, demand: Demand, view: View) -> Fit:
+        if self._kept_bytes > _KEPT_BYTES:
+            self.forget()
+        self._kept_bytes += sum(spec.size for spec in demand.specs)
+        return self._fits.keep((demand, view), Fit(self._cluster.nodes.size))
 
     def _note(self, device: DeviceID) -> None:
         if found := self.inventory.slice_of.get(device):
             self._clock += 1
-            self._changed.pop(found, None)
-            self._changed[found] = self._clock
+            for each in self.inventory.pools[found.pool].slices if self.inventory.drawn_by(device) else [found]:
+                self._changed.pop(each, None)
+                self._changed[each] = self._clock
 
     def _since(self, clock: int) -> list[ResourceSlice]:
         return list(takewhile(lambda each: self._changed[each] > clock, reversed(self._changed)))
 
     def _matching(self, device_class: str, selectors: tuple[str, ...]) -> Mapping[ResourceSlice, Matches]:
-        """Only the slices that have a match."""
+        """Applies the class's selectors and these to every slice. Returns only the slices that have a match."""
         table = self._matches.get((device_class, selectors))
         if table is None:
             inventory = self.inventory
@@ -172,25 +208,41 @@ class Fits:
             table = self._matches.keep((device_class, selectors), {each: one for each, one in found if one.devices})
         return table
 
-    def _slots(self, demand: Demand, slices: Collection[ResourceSlice], taken: Collection[DeviceID]) -> list[Slot]:
+    def _slots(self, demand: Demand, slices: Collection[ResourceSlice], supply: Supply) -> list[Slot]:
         return [
-            Slot(index, [self._candidates(option, slices, taken) for option in options])
+            Slot(index, [self._candidates(option, slices, supply) for option in options])
             for index, spec in enumerate(demand.specs)
             for options in spec.requests
         ]
 
-    def _candidates(self, option: Option, slices: Collection[ResourceSlice], taken: Collection[DeviceID]) -> Candidates:
+    def _candidates(self, option: Option, slices: Collection[ResourceSlice], supply: Supply) -> Candidates:
         table, pools = self._matching(option.device_class, option.selectors), self.inventory.pools
-        matches = [table[each] for each in slices if each in table and pools[each.pool].valid]
-        suitable = [device for each in matches for device in each.devices]
-        devices = [each for each in suitable if not each.needs and (option.admin or each.id not in taken)]
-        errors = {device: error for each in matches for device, error in each.errors.items()}
+        devices, errors, draws, suitable = list[Device](), dict[Device, str](), dict[Device, Draw](), 0
+        for each in slices:
+            if each not in table or pools[each.pool].fault:
+                continue
+            matches, taints = table[each], self.inventory.taints(each)
+            errors |= matches.errors
+            if each.plain and not taints and not option.capacity:
+                suitable += len(matches.devices)
+                devices += [one for one in matches.devices if option.admin or one.id not in supply.in_use]
+                continue
+            for device in matches.devices:
+                if (draw := consumption(option, device)) is not None and supply.covers(draw):
+                    suitable, draws[device] = suitable + 1, draw
+                    if _is_open(option, device, supply) and not option.untolerated(taints.get(device, ())):
+                        devices.append(device)
         if option.number is None and errors:
-            devices = list(errors)[:1]
-        elif option.number is None:
-            certain = all(pools[each.pool].complete and pools[each.pool].valid for each in slices)
-            devices = devices if certain and len(devices) == len(suitable) else []
-        return Candidates(option, devices, errors)
+            return Candidates(option, list(errors)[:1], errors, draws)
+        if option.number is None and (len(devices) < suitable or any(pools[each.pool].fault for each in slices)):
+            devices = []
+        return Candidates(option, devices, errors, draws)
+
+
+def _is_open(option: Option, device: Device, supply: Supply) -> bool:
+    """Whether other claims leave the device, and the counters that it needs, to this option."""
+    taken = device.id in supply.in_use.whole if device.shared else device.id in supply.in_use
+    return not device.needs and (option.admin or not taken) and supply.covers(supply.counters_for(device))
 
 
 def _options(demand: Demand) -> list[Option]:

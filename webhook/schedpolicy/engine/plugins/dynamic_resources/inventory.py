@@ -1,7 +1,7 @@
 """The devices of each pool's newest generation, where they can be reached, and which of them selectors pass."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -10,12 +10,25 @@ from cachetools import LRUCache
 
 from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.api.names import Json
+from schedpolicy.api.taints import Taint
 from schedpolicy.engine.cache.counters import adjust
 from schedpolicy.engine.cache.nodes import Memo, Nodes
-from schedpolicy.engine.objects.resource_slices import Device, DeviceClass, DeviceID, ResourceSlice
+from schedpolicy.engine.objects.resource_claims import Share, Use
+from schedpolicy.engine.objects.resource_slices import (
+    Device,
+    DeviceClass,
+    DeviceID,
+    Draw,
+    Meter,
+    PoolName,
+    ResourceSlice,
+    TaintRule,
+)
 from schedpolicy.engine.plugins.dynamic_resources.selectors import DeviceSelector, SelectorError
 
-MAX_SELECTORS = 256  # whose results are kept
+# The selectors that are kept, with their verdicts, take about this many bytes. A few are kept whatever they take.
+SELECTOR_BYTES, FEWEST_SELECTORS = 64 * 2**20, 16
+_BYTES_TO_COMPILE, _BYTES_PER_CHARACTER, _BYTES_PER_VERDICT = 64 * 2**10, 300, 70
 
 
 class Matches(NamedTuple):
@@ -26,9 +39,10 @@ class Matches(NamedTuple):
 
 
 class Pool(NamedTuple):
-    slices: tuple[ResourceSlice, ...]  # of its newest generation
-    complete: bool
-    valid: bool  # no two devices have one name
+    slices: tuple[ResourceSlice, ...]  # of its newest generation, each with one reach
+    fault: str  # why nothing is allocated from it, after "a pool that"
+    meters: Mapping[Meter, int]  # the whole of each counter, and of each capacity of a shared device
+    partitions: tuple[Device, ...]  # the devices that use counters
 
 
 class Layout(NamedTuple):
@@ -38,38 +52,60 @@ class Layout(NamedTuple):
     rows: dict[ResourceSlice, list[int]]
 
 
+class _Judged(NamedTuple):
+    selector: DeviceSelector
+    verdicts: WeakKeyDictionary[ResourceSlice, dict[Device, bool | str]]  # a text says why it fails
+    size: int
+
+
 class Inventory:
+    """Owns the slices, the classes and the taint rules, and knows nothing of claims.
+
+    Each class's number of devices is kept in the cluster's capacity, by which queues' shares are measured.
+    """
+
     def __init__(self, nodes: Nodes) -> None:
         self.classes: dict[str, DeviceClass] = {}
-        self.pools: dict[tuple[str, str], Pool] = {}
+        self.pools: dict[PoolName, Pool] = {}
         self.slice_of: dict[DeviceID, ResourceSlice] = {}
+        self.by_node: dict[str, dict[ResourceSlice, None]] = {}  # under "", the slices that name no node
         self._nodes = nodes
         self._slices: dict[str, ResourceSlice] = {}
-        self._published: dict[tuple[str, str], dict[str, ResourceSlice]] = {}  # by pool, of every generation
+        self._published: dict[PoolName, dict[str, ResourceSlice]] = {}  # by pool, of every generation
+        self._counters: dict[DeviceID, Draw] = {}  # of the devices that use any
+        self._rules: dict[str, TaintRule] = {}
+        self._taints: WeakKeyDictionary[ResourceSlice, dict[Device, list[Taint]]] = WeakKeyDictionary()
         self._layout: Memo[None, Layout] = nodes.memo(1)
-        self._selectors: LRUCache[
-            str, tuple[DeviceSelector, WeakKeyDictionary[ResourceSlice, dict[Device, bool | str]]]
-        ]
-        self._selectors = LRUCache(MAX_SELECTORS)
-        self._counts: dict[str, Counter[tuple[str, str]]] = {}  # by class: how many devices each pool has
+        self._selectors: LRUCache[str, _Judged] = LRUCache(SELECTOR_BYTES, getsizeof=lambda each: each.size)
+        self._counts: dict[str, Counter[PoolName]] = {}  # by class: how many devices each pool has
 
     def update_class(self, name: str, raw: Json | None) -> None:
         self.classes.pop(name, None)
         if raw is not None:
             self.classes[name] = DeviceClass.parse(raw)
         self._count(name, self.pools)
+        self._taints.clear()
 
-    def update_slice(self, name: str, raw: Json | None) -> None:
+    def update_rule(self, name: str, raw: Json | None) -> None:
+        self._rules.pop(name, None)
+        if raw is not None and (rule := TaintRule.parse(raw)).taint.repels:
+            self._rules[name] = rule
+        self._taints.clear()
+
+    def update_slice(self, name: str, raw: Json | None) -> set[str]:
+        """Returns the keys of `by_node` whose slices may have changed."""
         new = None if raw is None else ResourceSlice.parse(raw)
         if old := self._slices.pop(name, None):
             del self._published[old.pool][name]
         if new:
             self._slices[name] = self._published.setdefault(new.pool, {})[name] = new
+        changed = set[str]()
         for key in {each.pool for each in (old, new) if each}:
-            self._gather(key)
+            changed.update(self._gather(key))
             for device_class in self.classes:
                 self._count(device_class, [key])
         self._layout.clear()
+        return changed
 
     def layout(self) -> Layout:
         if found := self._layout.get(None):
@@ -87,23 +123,51 @@ class Inventory:
         return self._layout.keep(None, layout)
 
     def matching(self, of: ResourceSlice, expressions: tuple[str, ...]) -> Matches:
-        """A selector sees only the devices that passed those before it, and each of them once."""
+        """Applies selectors to a slice. Each sees only the devices that passed those before it, and each just once."""
         devices, errors = of.devices, dict[Device, str]()
         for expression in expressions:
-            if expression not in self._selectors:
-                self._selectors[expression] = DeviceSelector(expression), WeakKeyDictionary()
-            selector, by_slice = self._selectors[expression]
-            verdicts = by_slice.setdefault(of, {})
-            devices = tuple(_passing(selector, devices, verdicts, errors))
+            selector, by_slice, _ = self._selectors.get(expression) or self._compile(expression)
+            devices = tuple(_passing(selector, devices, by_slice.setdefault(of, {}), errors))
         return Matches(devices, errors)
 
-    def _count(self, device_class: str, pools: Iterable[tuple[str, str]]) -> None:
-        """Keeps the class's devices in the cluster's capacity, by which queues' shares are measured."""
+    def taints(self, of: ResourceSlice) -> Mapping[Device, list[Taint]]:
+        """The slice's tainted devices, each with its own taints and those of the rules."""
+        if of.plain and not self._rules:
+            return {}
+        if (found := self._taints.get(of)) is None:
+            found = self._taints[of] = {device: list(device.taints) for device in of.devices if device.taints}
+            for rule in self._rules.values():
+                for device in self._selected(rule, of):
+                    found.setdefault(device, []).append(rule.taint)
+        return found
+
+    def drawn_by(self, use: Use) -> Draw:
+        """The meters that a use draws on, in the pool as it is now published."""
+        if not isinstance(use, Share):
+            return self._counters.get(use, ())
+        return (*self._counters.get(use.device, ()), *use.consumed) if use.device in self.slice_of else ()
+
+    def _selected(self, rule: TaintRule, of: ResourceSlice) -> list[Device]:
+        if rule.driver not in (None, of.pool[0]) or rule.pool not in (None, of.pool[1]):
+            return []
+        if rule.device_class and rule.device_class not in self.classes:
+            return []
+        of_class = self.classes[rule.device_class].selectors if rule.device_class else ()
+        devices, errors = self.matching(of, (*of_class, *rule.selectors))
+        return [each for each in devices if each not in errors and rule.device in (None, each.id.name)]
+
+    def _compile(self, expression: str) -> _Judged:
+        size = _BYTES_TO_COMPILE + _BYTES_PER_CHARACTER * len(expression) + _BYTES_PER_VERDICT * len(self.slice_of)
+        judged = _Judged(DeviceSelector(expression), WeakKeyDictionary(), min(size, SELECTOR_BYTES // FEWEST_SELECTORS))
+        self._selectors[expression] = judged
+        return judged
+
+    def _count(self, device_class: str, pools: Iterable[PoolName]) -> None:
         counts, found = self._counts.setdefault(device_class, Counter()), self.classes.get(device_class)
         capacity, resource = self._nodes.capacity, CLASS_RESOURCE + device_class
         for key in pools:
-            slices = self.pools[key].slices if key in self.pools else ()
-            matches = [self.matching(each, found.selectors) for each in slices] if found else []
+            slices = self.pools[key].slices if found and key in self.pools else ()
+            matches = [self.matching(each, found.selectors) for each in slices if found]
             count = sum(len(each.devices) - len(each.errors) for each in matches)
             if change := count - counts[key]:
                 adjust(counts, key, change)
@@ -113,19 +177,47 @@ class Inventory:
             del self._counts[device_class]
             capacity.pop(resource, None)
 
-    def _gather(self, key: tuple[str, str]) -> None:
-        for each in self.pools.pop(key).slices if key in self.pools else ():
+    def _gather(self, key: PoolName) -> list[str]:
+        """Makes the pool anew from its slices. Returns the nodes of those that have come or gone."""
+        before = self.pools.pop(key).slices if key in self.pools else ()
+        for each in before:
+            del self.by_node[each.node][each]
+            if not self.by_node[each.node]:
+                del self.by_node[each.node]
             for device in each.devices:
                 self.slice_of.pop(device.id, None)
+                self._counters.pop(device.id, None)
         if not (published := self._published[key]):
             del self._published[key]
-            return
+            return [each.node for each in before]
         newest = max(each.generation for each in published.values())
-        slices = tuple(published[name] for name in sorted(published) if published[name].generation == newest)
-        homes = {device.id: each for each in slices for device in each.devices}
-        self.slice_of |= homes
-        valid = len(homes) == sum(len(each.devices) for each in slices)
-        self.pools[key] = Pool(slices, len(slices) == slices[0].pool_size, valid)
+        pool = self.pools[key] = _pool([each for _, each in sorted(published.items()) if each.generation == newest])
+        for each in pool.slices:
+            self.by_node.setdefault(each.node, {})[each] = None
+            self.slice_of |= dict.fromkeys([device.id for device in each.devices], each)
+        self._counters |= {device.id: device.counters for device in pool.partitions}
+        return [each.node for each in {*before} ^ {*pool.slices}]
+
+
+def _pool(slices: list[ResourceSlice]) -> Pool:
+    devices = [device for each in slices for device in each.devices]
+    counters = dict(counter for each in slices for counter in each.counters)
+    sets = [name for each in slices for name in {meter.holder for meter, _ in each.counters}]
+    partitions = tuple(device for device in devices if device.counters)
+    if len(slices) != slices[0].pool_size:
+        fault = "is not yet published in full"
+    elif len({device.id for device in devices}) < len(devices):
+        fault = "names a device twice"
+    elif len(set(sets)) < len(sets):
+        fault = "names a counter set twice"
+    elif any(meter not in counters for device in partitions for meter, _ in device.counters):
+        fault = "lacks a counter that one of its devices uses"
+    else:
+        fault = ""
+    capacities = {each.meter: each.total for device in devices for each in device.consumable}
+    return Pool(
+        tuple(part for each in slices for part in each.parts or [each]), fault, counters | capacities, partitions
+    )
 
 
 def _passing(

@@ -1,19 +1,19 @@
 """What is known of each claim, and from that, which devices are taken."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
-from schedpolicy.engine.cache.counters import adjust
 from schedpolicy.engine.cache.pods import ASSUMED, BOUND, IDLE, SUCCEEDED, TERMINATING
 from schedpolicy.engine.dirty import DirtySet
-from schedpolicy.engine.objects.resource_claims import FINALIZER, Allocation, Consumer, ResourceClaim
+from schedpolicy.engine.objects.resource_claims import FINALIZER, Allocation, ClaimSpec, Consumer, ResourceClaim, Use
 from schedpolicy.engine.objects.resource_slices import DeviceID
+from schedpolicy.engine.plugins.dynamic_resources.inventory import Inventory
+from schedpolicy.engine.plugins.dynamic_resources.usage import InUse, Supply, device_of
 from schedpolicy.engine.plugins.interface import Cluster, Patch, Pod
 
-NOTHING: frozenset[DeviceID] = frozenset()
+NOTHING: frozenset[Use] = frozenset()
 
 
 class View(IntEnum):
@@ -35,7 +35,7 @@ class Write:
 
     version: str  # while the claim is seen at this one, the outcome is open
     after_finalizer: bool  # the patch that adds the finalizer comes first, and makes one more such version
-    devices: frozenset[DeviceID]  # that it allocates
+    devices: frozenset[Use]  # that it allocates
     pods: set[Pod]
 
     @property
@@ -45,7 +45,7 @@ class Write:
 
 @dataclass(eq=False, slots=True)
 class Claim:
-    """It is kept while the object exists or a pod names it."""
+    """What is known of one ResourceClaim. It is kept while the object exists, or a pod names or holds it."""
 
     name: ClaimName
     seen: ResourceClaim | None = None
@@ -55,14 +55,23 @@ class Claim:
     write: Write | None = None
     undo: tuple[Patch, ...] = ()  # sent for the version that is seen, to give the claim back
     strands: bool = False  # its allocation keeps a pod from the nodes that it could use
-    counted: tuple[frozenset[DeviceID], frozenset[DeviceID]] = (NOTHING, NOTHING)  # by view
+    counted: tuple[frozenset[Use], frozenset[Use]] = (NOTHING, NOTHING)  # by view
+    # While a pod holds it for its extended resources: that pod, and the spec that it has or will be created with.
+    drafted_for: Pod | None = None
+    draft: ClaimSpec | None = None
+
+    @property
+    def spec(self) -> ClaimSpec:
+        spec = self.seen.spec if self.seen else self.draft
+        assert spec
+        return spec
 
     @property
     def allocation(self) -> Allocation | None:
         return (self.seen and self.seen.allocation) or self.promise
 
     @property
-    def written(self) -> frozenset[DeviceID]:
+    def written(self) -> frozenset[Use]:
         """The devices that the API server has, or may have, in its allocation."""
         if self.seen and self.seen.allocation:
             return self.seen.allocation.taken
@@ -75,28 +84,50 @@ class Claim:
 
 
 class Ledger:
-    def __init__(self, cluster: Cluster, changed: Callable[[DeviceID], None]) -> None:
-        """`changed` hears of each device that becomes taken or free in some view."""
+    """Owns the claims. A device is taken while the API server has it in an allocation, may have, or it is promised.
+
+    Changes only mark a claim as dirty. Every question first counts the dirty claims again.
+    """
+
+    def __init__(self, cluster: Cluster, inventory: Inventory, changed: Callable[[DeviceID], None]) -> None:
+        """`changed` hears of each device of which more or less is taken in some view."""
         self.claims: dict[ClaimName, Claim] = {}
         self.dirty: DirtySet[Claim] = DirtySet()  # to be counted again
-        self._cluster, self._changed = cluster, changed
-        self._taken: tuple[Counter[DeviceID], ...] = tuple(Counter() for _ in View)
-        self._written: Counter[DeviceID] = Counter()
-        self._written_by: dict[Claim, frozenset[DeviceID]] = {}
+        self.held: dict[Pod, list[Claim]] = {}  # the claims of which each pod is a holder
+        self._cluster, self._inventory, self._changed = cluster, inventory, changed
+        self._taken = tuple(InUse() for _ in View)
+        self._written = InUse()
+        self._written_by: dict[Claim, frozenset[Use]] = {}
 
     def named(self, name: ClaimName) -> Claim:
         return self.claims.get(name) or self.claims.setdefault(name, Claim(name))
 
-    def of(self, pod: Pod) -> Iterator[Claim]:
+    def listed_by(self, pod: Pod) -> Iterator[Claim]:
+        """The claims in the pod's `resourceClaims` that are known."""
         namespace = pod.info.namespace
         for each in pod.info.resource_claims:
             if claim := self.claims.get(ClaimName(namespace, each.claim)):
                 yield claim
 
+    def extended(self, pod: Pod) -> Claim | None:
+        """The claim for the pod's extended resources: the one that it holds, or else its own that its status names."""
+        if not pod.info.extended:
+            return None
+        if pod in self.held:
+            return next((claim for claim in self.held[pod] if claim.drafted_for is pod), None)
+        claim = self.claims.get(ClaimName(pod.info.namespace, pod.info.extended.claim))
+        return claim if claim and claim.seen and claim.seen.controller == pod.uid else None
+
+    def of(self, pod: Pod) -> list[Claim]:
+        """All the pod's claims that are known."""
+        claims, extended = list(self.listed_by(pod)), self.extended(pod)
+        return [*claims, extended] if extended and extended not in claims else claims
+
     def see(self, claim: Claim, new: ResourceClaim | None) -> None:
         old, write, claim.seen = claim.seen, claim.write, new
         if not (old and new and old.uid == new.uid):
-            claim.promise = claim.write = None
+            as_drafted = not old and new and claim.drafted_for and new.is_for(claim.drafted_for.uid, claim.draft)
+            claim.promise, claim.write = claim.promise if as_drafted else None, None
         elif write and write.version != new.version:
             if write.after_finalizer and FINALIZER in new.finalizers and not new.allocation:
                 write.version, write.after_finalizer = new.version, False
@@ -110,29 +141,38 @@ class Ledger:
 
     def hold(self, claim: Claim, pod: Pod, allocation: Allocation) -> None:
         claim.holders[pod], claim.promise = None, allocation
+        self.held.setdefault(pod, []).append(claim)
+        self.claims.setdefault(claim.name, claim)
         self.dirty.mark(claim)
 
-    def let_go(self, claim: Claim, pod: Pod) -> None:
-        claim.holders.pop(pod, None)
-        if not claim.holders:
-            claim.promise = None
-        if claim.write:
-            claim.write.pods.discard(pod)
-        self.dirty.mark(claim)
+    def let_go(self, pod: Pod) -> None:
+        for claim in self.held.pop(pod, ()):
+            claim.holders.pop(pod, None)
+            if not claim.holders:
+                claim.promise = None
+            if claim.drafted_for is pod:
+                claim.drafted_for = claim.draft = None
+            if claim.write:
+                claim.write.pods.discard(pod)
+            self.dirty.mark(claim)
 
-    def taken(self, view: View) -> Counter[DeviceID]:
-        """With the number of claims that have each, which is above 1 only where room is kept for a pending pod."""
+    def supply(self, view: View) -> Supply:
         self.refresh()
-        return self._taken[view]
+        return Supply(self._inventory, self._taken[view])
 
     def written_elsewhere(self, claim: Claim) -> DeviceID | None:
-        """A device of its allocation that the API server has, or may have, in another claim's."""
+        """Finds a device of its allocation for which the claims that are written, or may be, leave no room."""
         self.refresh()
-        own, devices = claim.written, claim.allocation.taken if claim.allocation else NOTHING
-        return min((each for each in devices if self._written.get(each, 0) > (each in own)), default=None)
+        uses = claim.allocation.taken if claim.allocation else NOTHING
+        _recount(self._written, claim.written, claim.written | uses)
+        found = Supply(self._inventory, self._written).overused(uses)
+        _recount(self._written, claim.written | uses, claim.written)
+        return found
 
     def refresh(self) -> None:
-        for claim in self.dirty.drain() if self.dirty else ():
+        if not self.dirty:
+            return
+        for claim in self.dirty.drain():
             written = claim.written
             _recount(self._written, self._written_by.pop(claim, NOTHING), written)
             if written:
@@ -140,11 +180,11 @@ class Ledger:
             now = written | claim.promise.taken if claim.promise else written
             counted = now, NOTHING if now and self._is_leaving(claim) else now
             for taken, old, new in zip(self._taken, claim.counted, counted, strict=False):
-                for device in _recount(taken, old, new):
-                    self._changed(device)
+                for use in _recount(taken, old, new):
+                    self._changed(device_of(use))
             claim.counted = counted
-            if not (claim.seen or claim.users or claim.holders):
-                self.claims.pop(claim.name, None)
+            if not (claim.seen or claim.users or claim.holders) and self.claims.get(claim.name) is claim:
+                del self.claims[claim.name]
 
     def _is_leaving(self, claim: Claim) -> bool:
         """Whether its devices will be free without another eviction."""
@@ -166,8 +206,8 @@ def _is_going(pod: Pod) -> bool:
     return pod.stage is SUCCEEDED or (pod.stage is IDLE and pod.info.ours)
 
 
-def _recount(counter: Counter[DeviceID], old: frozenset[DeviceID], new: frozenset[DeviceID]) -> frozenset[DeviceID]:
+def _recount(in_use: InUse, old: frozenset[Use], new: frozenset[Use]) -> frozenset[Use]:
     differing = old ^ new
-    for device in differing:
-        adjust(counter, device, 1 if device in new else -1)
+    for use in differing:
+        in_use.count(use, 1 if use in new else -1)
     return differing

@@ -1,31 +1,27 @@
 """A pod goes where its claims' devices can be reached, and a claim that has none gets them there."""
 
-import math
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cache, partial
-
-import numpy as np
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 
 from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import quote
-from schedpolicy.engine.cache.pods import ASSUMED, BOUND, PENDING
-from schedpolicy.engine.events import departure
-from schedpolicy.engine.kinds import DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_SLICE, Unavailable
-from schedpolicy.engine.objects.resource_claims import FINALIZER, MAX_CONSUMERS, MAX_DEVICES, PodClaim, ResourceClaim
-from schedpolicy.engine.objects.resource_slices import Device, DeviceID
+from schedpolicy.engine.cache.pods import ASSUMED, PENDING
+from schedpolicy.engine.kinds import DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_SLICE
+from schedpolicy.engine.objects.resource_claims import FINALIZER, PodClaim, ResourceClaim
 from schedpolicy.engine.plugins.dynamic_resources.charges import Charges
-from schedpolicy.engine.plugins.dynamic_resources.fits import Demand, Fit, Fits, Verdict
-from schedpolicy.engine.plugins.dynamic_resources.ledger import Claim, ClaimName, View
-from schedpolicy.engine.plugins.dynamic_resources.search import MAX_REQUESTS, Choice
-from schedpolicy.engine.plugins.dynamic_resources.writes import allocation_of, giving_back, reserving
+from schedpolicy.engine.plugins.dynamic_resources.checks import KINDS, Checks
+from schedpolicy.engine.plugins.dynamic_resources.extended import ServedResources, announcing, creating
+from schedpolicy.engine.plugins.dynamic_resources.fits import Fits
+from schedpolicy.engine.plugins.dynamic_resources.holding import Holding
+from schedpolicy.engine.plugins.dynamic_resources.ledger import Claim, ClaimName
+from schedpolicy.engine.plugins.dynamic_resources.usage import device_of
+from schedpolicy.engine.plugins.dynamic_resources.writes import giving_back, reserving
 from schedpolicy.engine.plugins.interface import (
     Change,
     Check,
     Cluster,
     Kind,
-    Mask,
     Node,
     Numbers,
     Patch,
@@ -35,33 +31,49 @@ from schedpolicy.engine.plugins.interface import (
     Resolution,
 )
 
-_CURES = (Change.DEVICES, Change.NODE)
-
 
 class DynamicResources(Plugin):
+    """Takes a pod with devices through the steps of scheduling.
+
+    1. `resolve_pod` adds its devices to its request, and tells pods whose claims differ apart.
+    2. `filter` finds the nodes on which all its claims can be allocated together.
+    3. `reserve` promises it devices, which no other claim is then given.
+    4. `pre_permit` creates the claim for its extended resources, if it needs one.
+    5. `permit` checks the promise against all that is written, and `pre_bind` writes it.
+
+    Whatever led to a placement, no device, counter or capacity is written into claims twice.
+    """
+
     name = "DynamicResources"
-    watches = (DEVICE_CLASS, RESOURCE_SLICE, RESOURCE_CLAIM)
+    watches = KINDS
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self._fits, self._charges = Fits(cluster), Charges(cluster)
+        self._fits = Fits(cluster)
         self._inventory, self._ledger = self._fits.inventory, self._fits.ledger
+        self._charges, self._served = Charges(cluster), ServedResources(cluster, self._inventory)
+        self._checks = Checks(cluster, self._fits, self._charges, self._served)
+        self._holding = Holding(self._fits, self._checks, self._charges, self._served)
         self._used: dict[Pod, list[Claim]] = {}
-        self._held: dict[Pod, list[Claim]] = {}
-        self._kept: set[Pod] = set()  # those that hold devices without a `reserve`
+        self._announced: dict[
+            Pod, str
+        ] = {}  # the claim that was last sent for a pod's status, which may not show it yet
+        self.shared_reach = self._checks.shared_reach
 
     # Following the cluster
 
     def observe(self, kind: Kind, namespace: str, name: str, obj: Json | None) -> None:
         if kind is RESOURCE_CLAIM:
             seen = None if obj is None else ResourceClaim.parse(obj)
-            self._see(self._ledger.named(ClaimName(namespace, name)), seen)
+            self._see(ClaimName(namespace, name), seen)
             return
         if kind is RESOURCE_SLICE:
-            self._inventory.update_slice(name, obj)
-        else:
+            self._served.slices_changed(self._inventory.update_slice(name, obj))
+        elif kind is DEVICE_CLASS:
             self._inventory.update_class(name, obj)
-            self._note_extended_resources()
+            self._served.classes_changed()
+        else:
+            self._inventory.update_rule(name, obj)
         nodes = self.cluster.nodes
         for each in {name, *self._inventory.classes}:
             if nodes.capacity.get(resource := CLASS_RESOURCE + each):
@@ -71,16 +83,9 @@ class DynamicResources(Plugin):
         self._fits.forget()
         self.cluster.events.fire(Change.DEVICES)
 
-    def _note_extended_resources(self) -> None:
-        devices, classes = self.cluster.nodes.devices, sorted(self._inventory.classes.items())
-        provided = {each.extended_resource: name for name, each in classes if each.extended_resource}
-        if provided != devices.provided:
-            devices.provided = provided
-            self.cluster.events.fire_all()  # the pods that lack one now have another cause
-
-    def _see(self, claim: Claim, seen: ResourceClaim | None) -> None:
+    def _see(self, name: ClaimName, seen: ResourceClaim | None) -> None:
         self._ledger.refresh()
-        before = claim.counted
+        before = (claim := self._ledger.named(name)).counted
         self._ledger.see(claim, seen)
         self._ledger.refresh()
         if any(old - new for old, new in zip(before, claim.counted, strict=True)):
@@ -90,18 +95,26 @@ class DynamicResources(Plugin):
             self.cluster.unresolved.publish(pod)
 
     def resolve_pod(self, pod: Pod) -> Resolution | None:
+        info, served = pod.info, self.cluster.nodes.devices.serves(pod.info)
         self._ledger.dirty.mark_all(self._ledger.of(pod))
-        if not pod.info.ours or not (pod.info.resource_claims or pod in self._used):
+        if not info.ours:
             return None
-        names = [ClaimName(pod.info.namespace, each.claim) for each in pod.info.resource_claims if each.claim]
-        self._use(pod, claims := [self._ledger.named(name) for name in names])
-        charge = {CLASS_RESOURCE + name: count for name, count in self._charges.of(pod, claims).items()}
-        shape = tuple(self._shape(pod, each) for each in pod.info.resource_claims) if pod.stage is PENDING else None
-        return Resolution(shape, tuple(sorted(charge.items())))
+        if served:
+            self._served.note_requests(pod)
+        extended = info.extended if served else None
+        names = [each.claim for each in info.resource_claims] + ([extended.claim] if extended else [])
+        self._use(pod, [self._ledger.named(ClaimName(info.namespace, name)) for name in dict.fromkeys(names) if name])
+        if not (info.resource_claims or extended):
+            return None
+        shape = [self._shape(pod, each) for each in info.resource_claims if pod.stage is PENDING]
+        if extended and pod.stage is PENDING:
+            shape.append(pod.uid if extended.claim or pod in self._announced else extended.requests)
+        return Resolution(tuple(shape) or None, self._charges.of(pod, self._ledger.listed_by(pod)))
 
     def forget_pod(self, pod: Pod) -> None:
         self._ledger.dirty.mark_all(self._ledger.of(pod))
-        self._let_go(pod)
+        self._holding.forget(pod)
+        self._announced.pop(pod, None)
         self._use(pod, [])
         self._ledger.refresh()
 
@@ -109,256 +122,94 @@ class DynamicResources(Plugin):
         before = self._used.pop(pod, [])
         if claims:
             self._used[pod] = claims
-        for claim in before if before != claims else ():
-            del claim.users[pod]
-            self._ledger.dirty.mark(claim)
+        if before != claims:
+            for claim in before:
+                del claim.users[pod]
+                self._ledger.dirty.mark(claim)
         for claim in claims:
             claim.users[pod] = None
         for claim in {*before, *claims}:
             self._charges.reconsider(claim, pod)
 
     def _shape(self, pod: Pod, entry: PodClaim) -> Hashable:
-        """Claims that each serve one pod, and were never written to, are alike if they ask for the same."""
+        """Gives equal values for claims that ask for the same, each serve one pod, and were never written to."""
         claim = self._ledger.claims.get(ClaimName(pod.info.namespace, entry.claim))
-        if not (claim and claim.seen) or self._fault(pod, entry):
-            return entry, self._fault(pod, entry)
+        fault = self._checks.claim_fault(pod, entry)
+        if not (claim and claim.seen) or fault:
+            return entry, fault
         if len(claim.users) > 1 or claim.seen.allocation or FINALIZER in claim.seen.finalizers:
             return entry, pod.uid in claim.seen.consumers
         return entry.name, claim.seen.spec
 
     def add_pod(self, pod: Pod, node: Node) -> None:
-        if pod.info.resource_claims:
+        if pod.info.resource_claims or pod.info.extended:
             self._ledger.dirty.mark_all(self._ledger.of(pod))
-            if pod.stage is PENDING and pod not in self._held:
-                self._keep_devices(pod, node)
+            if pod.stage is PENDING and pod not in self._ledger.held and self.applies(pod):
+                self._holding.keep(pod, node)
 
     def remove_pod(self, pod: Pod, node: Node) -> None:
-        if pod.info.resource_claims:
+        if pod.info.resource_claims or pod.info.extended:
             self._ledger.dirty.mark_all(self._ledger.of(pod))
-            if pod in self._kept and pod.node is not node:
-                self._let_go(pod)
+            if pod in self._holding.unreserved and pod.node is not node:
+                self._holding.let_go(pod)
 
     # Finding a node
 
     def applies(self, pod: Pod) -> bool:
-        return pod.info.constraints.has_resource_claims
+        info = pod.info
+        return info.constraints.has_resource_claims or bool(info.extended and self.cluster.nodes.devices.serves(info))
 
     def pre_filter(self, pod: Pod) -> None:
-        for kind in self.watches if pod.info.resource_claims else ():
-            if cause := self.cluster.unavailable.get(kind.name):
-                lacking = f"this cluster does not serve {kind.api_version}, which came with Kubernetes 1.34"
-                why = lacking if cause is Unavailable.NOT_INSTALLED else f"{cause}: {kind.name}"
-                raise Refusal(f"the pod has resourceClaims, but {why}", kind)
-        for entry in pod.info.resource_claims:
-            if fault := self._fault(pod, entry):
-                raise Refusal(fault, ClaimName(pod.info.namespace, entry.claim))
-        if fault := self._demand_fault(pod):
-            raise Refusal(fault, *_CURES, *(claim.name for claim in self._ledger.of(pod)))
-
-    def _fault(self, pod: Pod, entry: PodClaim) -> str:
-        """What is wrong with the claim as an object."""
-        if not entry.claim:
-            return f"no ResourceClaim has been made yet from the ResourceClaimTemplate {quote(entry.template)}"
-        claim = self._ledger.claims.get(ClaimName(pod.info.namespace, entry.claim))
-        if not (claim and (seen := claim.seen)):
-            fault = "does not exist"
-        elif seen.deleted:
-            fault = "is being deleted"
-        elif entry.template and seen.controller != pod.uid:
-            fault = "was not created for this pod"
-        elif claim.unsettled:
-            fault = "is being given back, to be allocated anew"
-        elif needs := seen.allocation.needs if seen.allocation else seen.spec.needs:
-            fault = f"needs {needs}, which this scheduler does not support"
-        else:
-            return ""
-        return f"ResourceClaim {quote(entry.claim)} {fault}"
-
-    def _demand_fault(self, pod: Pod) -> str:
-        """What is wrong with what the claims ask for."""
-        requests = 0
-        for entry, claim in zip(pod.info.resource_claims, self._ledger.of(pod), strict=True):
-            assert claim.seen
-            name, spec, consumers = f"claim {quote(entry.name)}", claim.seen.spec, claim.seen.consumers
-            if len(claim.holders) + len(consumers) >= MAX_CONSUMERS:
-                uids = {*consumers, *(each.uid for each in claim.holders), pod.uid}
-                if len(uids) > MAX_CONSUMERS:
-                    return f"{name} is reserved for {MAX_CONSUMERS} pods, which is the most that Kubernetes allows"
-            if claim.allocation:
-                continue
-            requests += len(spec.requests)
-            for option in (option for options in spec.requests for option in options):
-                if option.device_class not in self._inventory.classes:
-                    return f"the DeviceClass {quote(option.device_class)} of {name} does not exist"
-            if sum(min(option.number or 1 for option in options) for options in spec.requests) > MAX_DEVICES:
-                return f"{name} asks for more than {MAX_DEVICES} devices, which is the most that Kubernetes allows"
-        return f"the pod's claims have more than {MAX_REQUESTS} requests" if requests > MAX_REQUESTS else ""
+        if pod.info.extended:
+            self._served.note_requests(pod)  # for a pod that is only asked about, and so was never resolved
+        self._checks.refuse(pod)
 
     def filter(self, pod: Pod) -> Iterator[Check]:
-        names, claims = [], []
-        for entry, claim in zip(pod.info.resource_claims, self._ledger.of(pod), strict=True):
-            if claim.allocation:
-                yield from self._confine(quote(entry.name), claim)
-            else:
-                names.append(quote(entry.name))
-                claims.append(claim)
-        if claims:
-            yield from self._serve(pod, names, claims)
-
-    def _confine(self, name: str, claim: Claim) -> Iterator[Check]:
-        cures = (*_CURES, claim.name)
-        yield Check(self._reach(claim), f"out of reach of the devices of claim {name}", cures)
-        if claim.promise and not claim.written:  # a nominee's may be its victims' still
-            taken = self._ledger.taken(self._fits.view)
-            if any(taken[device] > 1 for device in claim.promise.taken):
-                yield Check(
-                    ~self.cluster.nodes.present, f"waiting for the devices that are kept for claim {name}", cures
-                )
-
-    def _serve(self, pod: Pod, names: list[str], claims: list[Claim]) -> Iterator[Check]:
-        demand, which = self._demand(pod, claims), f"claim {', '.join(names)}"
-        fit = self._fits.fit(demand, self._fits.view)
-        cures: tuple[Hashable, ...] = (*_CURES, *(claim.name for claim in claims if len(claim.users) > 1))
-        if fit.errors:
-            self._refuse_failed_selector(pod, fit, names)
-        fits = fit.verdicts == Verdict.FITS.value
-        yield Check(fits | self._could_fit(Demand(demand.specs)), f"without suitable devices for {which}", cures)
-        if demand.limits:
-            cause = f"whose devices for {which} would pass the max of its queue"
-            cures += tuple(map(departure, pod.queue.path))
-            yield Check(fits | self._could_fit(demand), cause, cures)
-        past_bound = fit.verdicts == Verdict.PAST_BOUND.value
-        blocker = self._blocker(demand)
-        yield Check(~past_bound, f"on which the search for devices for {which} passed its bound", cures, blocker)
-        yield Check(fits | past_bound, f"with too few free devices for {which}", cures, blocker)
-
-    def _could_fit(self, demand: Demand) -> Mask:
-        return np.not_equal(self._fits.fit(demand, View.EMPTY).verdicts, Verdict.LACKING.value)
-
-    def _refuse_failed_selector(self, pod: Pod, fit: Fit, names: list[str]) -> None:
-        """Unless it fails only on nodes that the pod could not use anyway."""
-        nodes, rules = self.cluster.nodes, pod.info.constraints.node
-        repelling = [value for values in nodes.untolerated(rules).values() for value in values]
-        usable = nodes.selected_by(rules) & ~nodes.taints().among(repelling) & ~nodes.cordoned
-        for row, error in fit.errors.items():
-            if usable[row]:
-                raise Refusal(f"claim {names[error.claim]}: {error}", *_CURES)
-
-    def _blocker(self, demand: Demand) -> Callable[[Pod], int]:
-        @cache
-        def wanted(node: Node) -> tuple[set[DeviceID], int]:
-            least = sum(spec.least.total() for spec in demand.specs)
-            return self._fits.suitable(demand, node.row), least
-
-        def in_the_way(other: Pod) -> int:
-            """How many of the devices that are lacking it has."""
-            if not (other.info.resource_claims and other.node):
-                return 0
-            (suitable, least), taken = wanted(other.node), self._ledger.taken(View.LATER)
-            lacking = max(least - sum(each not in taken for each in suitable), 1)
-            return min(sum(len(suitable & claim.counted[View.LATER]) for claim in self._ledger.of(other)), lacking)
-
-        return in_the_way
+        return self._checks.filter(pod)
 
     def post_filter(self, pod: Pod, checks: Sequence[Check]) -> str | None:
         if not checks:
             return None
-        claims = list(self._ledger.of(pod))
-        for claim in claims:
+        for claim in self._ledger.of(pod):
             if claim.seen and claim.seen.allocation and not claim.seen.consumers and not claim.holders:
-                claim.strands = bool((self.cluster.nodes.present & ~self._reach(claim)).any())
-        causes = self._fits.passed_over(self._demand(pod, [claim for claim in claims if not claim.allocation]))
-        return ". ".join(f"Suitable devices {cause}" for cause in sorted(causes)) or None
+                claim.strands = bool((self.cluster.nodes.present & ~self._checks.reach(claim)).any())
+        return self._checks.passed_over(pod) or None
 
     def score(self, pod: Pod) -> Numbers | None:
-        """Prefers the nodes where `firstAvailable` falls back least."""
-        claims = [claim for claim in self._ledger.of(pod) if not claim.allocation]
-        if not any(claim.seen and claim.seen.spec.varies for claim in claims):
-            return None
-        return -self._fits.fit(self._demand(pod, claims), self._fits.view).fallbacks
-
-    def _demand(self, pod: Pod, claims: list[Claim]) -> Demand:
-        return Demand(tuple(claim.seen.spec for claim in claims if claim.seen), self._charges.limits(pod, claims))
-
-    def _reach(self, claim: Claim) -> Mask:
-        nodes, terms = self.cluster.nodes, claim.allocation.terms if claim.allocation else None
-        return nodes.remembered(("devices", terms), lambda: nodes.matching(terms))
-
-    # Holding devices
+        return self._checks.scores(pod)
 
     def reserve(self, pod: Pod, node: Node) -> None:
-        self.pre_filter(pod)
-        if claims := self._hold_allocated(pod):
-            choices = self._fits.choose(self._demand(pod, claims), node.row, self._ledger.taken(self._fits.view))
-            if choices is None:
-                self._let_go(pod)
-                raise Refusal(f"node {node.name} no longer has devices for the pod's claims", *_CURES)
-            self._hold(pod, claims, choices)
+        self._holding.reserve(pod, node)
 
     def unreserve(self, pod: Pod, node: Node) -> None:
-        self._let_go(pod)
+        self._holding.let_go(pod)
         if not any(each.shape for each in pod.info.resolutions):  # it counts as placed
             self.cluster.unresolved.publish(pod)
 
-    def _keep_devices(self, pod: Pod, node: Node) -> None:
-        """For a pending pod whose room is kept beside pods that have yet to go: the devices that are free soonest."""
-        try:
-            self.pre_filter(pod)
-        except Refusal:
-            return
-        claims = self._hold_allocated(pod)
-        self._kept.add(pod)
-        now, later = self._ledger.taken(View.NOW), self._ledger.taken(View.LATER)
-        ends: dict[DeviceID, float] = {}
-        for other in node.pods:
-            for device in (device for claim in self._ledger.of(other) for device in claim.counted[View.LATER]):
-                ends[device] = max(ends.get(device, 0), min(other.end, 1e18) if other.stage is BOUND else math.inf)
-
-        def free_from(device: Device) -> float:
-            return ends.get(device.id, math.inf) if device.id in later else float(device.id in now)
-
-        demand = Demand(self._demand(pod, claims).specs)
-        choices = self._fits.choose(demand, node.row, later, free_from)
-        if choices := choices or self._fits.choose(demand, node.row, (), free_from):
-            self._hold(pod, claims, choices)
-
-    def _hold_allocated(self, pod: Pod) -> list[Claim]:
-        """Returns the other claims."""
-        self._let_go(pod)
-        self._held[pod] = claims = list(self._ledger.of(pod))
-        for claim in claims:
-            if claim.allocation:
-                self._ledger.hold(claim, pod, claim.allocation)
-        return [claim for claim in claims if not claim.allocation]
-
-    def _hold(self, pod: Pod, claims: list[Claim], choices: list[Choice]) -> None:
-        given = Counter[str]()
-        for index, claim in enumerate(claims):
-            assert claim.seen
-            allocation = allocation_of(
-                claim.seen.spec, [each for each in choices if each.claim == index], self._inventory
-            )
-            self._ledger.hold(claim, pod, allocation)
-            given += claim.seen.spec.classes_of(allocation.results)
-        self._charges.note(pod, given)
-
-    def _let_go(self, pod: Pod) -> None:
-        self._kept.discard(pod)
-        self._charges.withdraw(pod)
-        for claim in self._held.pop(pod, ()):
-            self._ledger.let_go(claim, pod)
-
     # Binding
 
+    def pre_permit(self, pod: Pod, node: Node) -> Iterator[Patch]:
+        if not pod.info.extended:
+            return
+        draft, shown = self._holding.drafts.get(pod), pod.info.extended.claim
+        name = draft.name.name if draft else ""
+        if not shown == self._announced.get(pod, shown) == name:
+            self._announced[pod] = name
+            yield announcing(pod, draft)
+        if draft and not self._ledger.named(draft.name).seen:
+            yield creating(pod, draft)
+
     def permit(self, pod: Pod, node: Node) -> bool:
-        """One write to a claim at a time, since each must name the version that the last one made."""
+        """Lets a pod go on once no other write to its claims is open, since each must name the last one's version."""
         if any(each.shape for each in pod.info.resolutions):  # it still counts as pending
             self.cluster.unresolved.publish(pod)
+        if self._awaits_its_claim(pod):
+            return False
         self._verify(pod, node)
-        return not any(claim.write and (claim.write.devices or claim.write.wanted) for claim in self._ledger.of(pod))
+        return not any(claim.write and (claim.write.devices or claim.write.wanted) for claim in self._held(pod))
 
     def pre_bind(self, pod: Pod, node: Node) -> Iterator[Patch]:
-        for claim in self._ledger.of(pod):
+        for claim in self._held(pod):
             if not self._is_reserved(claim, pod):
                 together = [
                     each for each in claim.holders if each.stage is ASSUMED and pod.gang and each.gang is pod.gang
@@ -368,10 +219,10 @@ class DynamicResources(Plugin):
 
     def prepared(self, pod: Pod, node: Node) -> bool:
         self._verify(pod, node)
-        for claim in self._ledger.of(pod):
+        for claim in self._held(pod):
             if not self._is_reserved(claim, pod):
                 raise Refusal(f"ResourceClaim {quote(claim.name.name)} is no longer reserved for the pod")
-        return True
+        return not self._awaits_its_claim(pod)
 
     def undo_pre_bind(self, pod: Pod, node: Node) -> Iterator[Patch]:
         for claim in self._ledger.of(pod):
@@ -381,7 +232,7 @@ class DynamicResources(Plugin):
         return self.on_unschedulable(pod)
 
     def on_unschedulable(self, pod: Pod) -> Iterator[Patch]:
-        for claim in list(self._ledger.of(pod)):
+        for claim in self._ledger.of(pod):
             if not claim.undo:
                 members = (each for each in claim.users if pod.gang and each.gang is pod.gang and each.stage is PENDING)
                 claim.undo = giving_back(claim, {pod.uid, *(each.uid for each in members)})
@@ -391,15 +242,31 @@ class DynamicResources(Plugin):
                     self.cluster.unresolved.publish(user)
             yield from claim.undo
 
+    def _held(self, pod: Pod) -> list[Claim]:
+        return self._ledger.held.get(pod, [])
+
+    def _awaits_its_claim(self, pod: Pod) -> bool:
+        """Whether the watches have yet to show what `pre_permit` wrote."""
+        if not pod.info.extended:
+            return False
+        if not (draft := self._holding.drafts.get(pod)):
+            return bool(pod.info.extended.claim)
+        claim = self._ledger.named(draft.name)
+        return bool(claim.promise) and (not claim.seen or pod.info.extended.claim != draft.name.name)
+
     @staticmethod
     def _is_reserved(claim: Claim, pod: Pod) -> bool:
         return bool((claim.write and pod in claim.write.pods) or (claim.seen and pod.uid in claim.seen.consumers))
 
     def _verify(self, pod: Pod, node: Node) -> None:
-        """Whatever led to the placement, no device is written into two claims."""
-        for entry in pod.info.resource_claims:
-            claim = self._ledger.claims.get(ClaimName(pod.info.namespace, entry.claim))
-            name = f"ResourceClaim {quote(entry.claim)}"
+        """Raises `Refusal` unless each claim can be written as it is promised."""
+        names = [ClaimName(pod.info.namespace, entry.claim) for entry in pod.info.resource_claims]
+        if draft := self._holding.drafts.get(pod):
+            names.append(draft.name)
+        elif pod.info.extended and self._served.draft(pod, node):
+            raise Refusal(f"node {node.name} no longer offers the pod's extended resources itself")
+        for key in names:
+            claim, name = self._ledger.claims.get(key), f"ResourceClaim {quote(key.name)}"
             if not (claim and claim.seen and claim.allocation and pod in claim.holders) or claim.seen.deleted:
                 raise Refusal(f"{name} has been deleted")
             terms = claim.allocation.terms
@@ -408,5 +275,6 @@ class DynamicResources(Plugin):
             if claim.write or not claim.seen.allocation:
                 if (claim.write is None or claim.write.devices) and (device := self._ledger.written_elsewhere(claim)):
                     raise Refusal(f"device {device}, which was chosen for {name}, has been given to another claim")
-                if not claim.written and not claim.allocation.taken <= self._inventory.slice_of.keys():
+                gone = (device_of(use) not in self._inventory.slice_of for use in claim.allocation.taken)
+                if not claim.written and any(gone):
                     raise Refusal(f"a device that was chosen for {name} is gone")

@@ -1,26 +1,25 @@
 """The patches for a claim. Each names the version that it is meant for, so that none overwrites what was not seen."""
 
+import uuid
 from collections.abc import Collection, Sequence
 
 import orjson
 
 from schedpolicy.api.names import Json
 from schedpolicy.engine.kinds import RESOURCE_CLAIM
-from schedpolicy.engine.objects.resource_claims import FINALIZER, Allocation, ClaimSpec, Consumer, is_meant
+from schedpolicy.engine.objects.requests import quantity
+from schedpolicy.engine.objects.resource_claims import FINALIZER, Allocation, Consumer, Option, is_meant
+from schedpolicy.engine.objects.resource_slices import Device
 from schedpolicy.engine.plugins.dynamic_resources.inventory import Inventory
 from schedpolicy.engine.plugins.dynamic_resources.ledger import NOTHING, Claim, Write
 from schedpolicy.engine.plugins.dynamic_resources.search import Choice
+from schedpolicy.engine.plugins.dynamic_resources.usage import consumption
 from schedpolicy.engine.plugins.interface import Patch, Pod
 
 
-def allocation_of(spec: ClaimSpec, choices: Sequence[Choice], inventory: Inventory) -> Allocation:
-    """With the configuration of the chosen options' classes, and then the claim's own."""
-    results = [
-        {"request": option.name, "driver": device.id.driver, "pool": device.id.pool, "device": device.id.name}
-        | ({"adminAccess": True} if option.admin else {})
-        for _, option, devices in choices
-        for device in devices
-    ]
+def allocation_of(claim: Claim, choices: Sequence[Choice], inventory: Inventory) -> Allocation:
+    """Builds the claim's allocation, with the configuration of the chosen options' classes, and then its own."""
+    results = [_result(claim, option, device) for _, option, devices in choices for device in devices]
     requests: dict[str, list[str]] = {}
     for choice in choices:
         requests.setdefault(choice.option.device_class, []).append(choice.option.name)
@@ -31,7 +30,7 @@ def allocation_of(spec: ClaimSpec, choices: Sequence[Choice], inventory: Invento
     ]
     config += [
         {"source": "FromClaim", **each}
-        for each in spec.config
+        for each in claim.spec.config
         if not each.get("requests") or any(is_meant(choice.option.name, each["requests"]) for choice in choices)
     ]
     raw: Json = {"devices": {"results": results} | ({"config": config} if config else {})}
@@ -43,6 +42,29 @@ def allocation_of(spec: ClaimSpec, choices: Sequence[Choice], inventory: Invento
         for field, requirements in each.selector.items():
             term[field] = [*term.get(field, ()), *(one for one in requirements if one not in term.get(field, ()))]
     return Allocation.parse(raw | ({"nodeSelector": {"nodeSelectorTerms": [term]}} if term else {}))
+
+
+def _result(claim: Claim, option: Option, device: Device) -> Json:
+    result: Json = {
+        "request": option.name,
+        "driver": device.id.driver,
+        "pool": device.id.pool,
+        "device": device.id.name,
+    }
+    if option.admin:
+        result["adminAccess"] = True
+    if option.tolerations:  # the controller that evicts for a taint reads only this copy
+        result["tolerations"] = [each.json() for each in option.tolerations]
+    if device.shared:
+        result["shareID"] = str(uuid.uuid5(uuid.NAMESPACE_URL, "/".join((*claim.name, option.name, *device.id))))
+        amounts = dict(consumption(option, device) or ())
+        if consumed := {each.written: _quantity(amounts[each.meter]) for each in device.consumable}:
+            result["consumedCapacity"] = consumed
+    return result
+
+
+def _quantity(thousandths: int) -> str:
+    return f"{thousandths}m" if thousandths % 1000 else quantity("memory", thousandths // 1000)
 
 
 def reserving(claim: Claim, pods: Sequence[Pod]) -> list[Patch]:
