@@ -94,13 +94,15 @@ class Rig:
         return lambda: self.denies(namespace, name)
 
     def metrics(self, process):
-        """Each sample's value, by its name and its labels' values."""
-        status, text = call(process.port, "GET", "/metrics", headers=self.client.headers())
-        assert status == 200, text
-        samples = (s for family in text_string_to_metric_families(text.decode()) for s in family.samples)
-        return {
-            (sample.name, *(value for _, value in sorted(sample.labels.items()))): sample.value for sample in samples
-        }
+        return metrics_of(self.client, process)
+
+
+def metrics_of(client, process):
+    """Each sample's value, by its name and its labels' values."""
+    status, text = call(process.port, "GET", "/metrics", headers=client.headers())
+    assert status == 200, text
+    samples = (s for family in text_string_to_metric_families(text.decode()) for s in family.samples)
+    return {(sample.name, *(value for _, value in sorted(sample.labels.items()))): sample.value for sample in samples}
 
 
 @contextmanager

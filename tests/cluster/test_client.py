@@ -4,7 +4,9 @@ import time
 
 import pytest
 
+from schedpolicy.api.errors import UserError
 from schedpolicy.kube.client import ApiError, Client
+from schedpolicy.kube.event_writer import Event, ObjectRef, Recorder
 from schedpolicy.kube.handlers import ByKey, ObjectKey, Objects
 from schedpolicy.kube.leader_election import Lease
 from schedpolicy.kube.paths import path
@@ -100,3 +102,21 @@ def test_one_of_two_holds_a_lease_and_hands_it_over(plane):
     leader.release()
     eventually(lambda: standby.held)
     standby.release()
+
+
+def test_flags_impersonate_as_kubectls_do(plane):
+    url = path("SelfSubjectReview", api_version="authentication.k8s.io/v1")
+    user = Client.connect(str(plane.kubeconfig), None, "ana", ["a", "b"]).create(url, {})["status"]["userInfo"]
+    assert user == {"username": "ana", "groups": ["a", "b", "system:authenticated"]}
+    with pytest.raises(UserError, match="--as-group needs --as"):
+        Client.connect(str(plane.kubeconfig), None, None, ["a"])
+
+
+def test_a_users_text_stays_text_in_an_event_and_repeats_are_counted(plane):
+    kube, recorder, text = Cluster(plane), Recorder(plane.client, "test"), "a\nb\x1b[2J\u202e\ud800é"
+    event = Event(ObjectRef("example.com/v1", text, kube.namespace, text, "1"), "Test", text)
+    for count in (1, 2):
+        recorder.record(event, "budget")
+        [stored] = eventually(lambda count=count: [each for each in kube.events("Test") if each["count"] == count])
+    shown = {stored["message"], stored["involvedObject"]["kind"], stored["involvedObject"]["name"]}
+    assert shown == {r"a\nb\x1b[2J\u202e\ud800é"}

@@ -85,7 +85,7 @@ def test_fields_that_nobody_reads_do_not_matter(release, bystander):
     deep = manifest("bound", nodeName="small")
     store_it(tenant, deep | {"metadata": deep["metadata"] | {"managedFields": extremes.deep_fields(1100)}})
     tenant.add_pod("second", nodeSelector={"pool": "small"})
-    assert "Insufficient cpu" in tenant.waits("second", "Unschedulable")
+    assert "1 with insufficient cpu" in tenant.waits("second", "Unschedulable")
 
 
 def test_a_claim_with_unreadable_parameters_costs_only_its_pod(release, bystander):

@@ -41,3 +41,23 @@ def test_past_the_limit_only_new_things_are_dropped():
 def test_only_a_failure_that_may_pass_is_tried_again(monkeypatch, status, tried):
     monkeypatch.setattr(write_queue, "RETRY_SECONDS", 0)
     assert drained(WriteLimits(1), [("a", 1), ("b", 2)], [status]) == tried
+
+
+def test_a_write_that_raises_costs_only_itself(caplog):
+    written = []
+
+    async def write(item):
+        written.append(1 / item)
+
+    async def main():
+        writes = WriteQueue("test", WriteLimits(writers=1), write, lambda: False)
+        for item in (1, 0, 2):
+            writes.add(item, item)
+        running = asyncio.create_task(writes.run())
+        while len(writes) and not running.done():
+            await asyncio.sleep(0)
+        running.cancel()
+
+    asyncio.run(main())
+    assert written == [1, 0.5]
+    assert "ZeroDivisionError" in caplog.text

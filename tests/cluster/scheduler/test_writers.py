@@ -105,8 +105,7 @@ def test_a_queues_status_loses_what_the_engine_no_longer_reports(stage):
     both, one = {"cpu": "1", "memory": "1Gi"}, {"cpu": "2"}
     kept = {"for": "pod team/web", "expectedStart": "2030-01-01T00:00:00Z"}
     for usage, borrowed, reservation in ((both, both, kept), (one, one, {"for": "pod team/db"}), (one, None, None)):
-        status = QueueStatus(0, usage, 1)
-        status.borrowed, status.reservation = borrowed, reservation
+        status = QueueStatus(0, usage, 1, borrowed, reservation)
         stored = StoredQueues()
         stored.update(QUEUE, stage.get(QUEUE, "team"))
 
