@@ -8,10 +8,20 @@ from schedpolicy.api.names import QUEUE_LABEL
 from schedpolicy.kube.client import ApiError
 from schedpolicy.kube.paths import path
 from schedpolicy.sandbox.release import COMPONENTS, NAMESPACE
+from tests.cluster.rig import review
 from tests.e2e.user import CRDS, TENANT, pod
 
 # A resource that only this test's pods ask for, so that the nodes' sizes do not matter.
 SLOT = "e2e.invalid/slot"
+# Runs in a pod: sends a review to a host and a port, and prints the answer.
+POST = """
+import http.client, ssl, sys
+host, port, body = sys.argv[1:]
+connection = http.client.HTTPSConnection(host, int(port), timeout=120, context=ssl._create_unverified_context())
+connection.request("POST", "/validate", body, {"Content-Type": "application/json"})
+response = connection.getresponse()
+print(response.status, response.read().decode())
+"""
 
 
 def test_install(user):
@@ -51,6 +61,17 @@ def test_a_conflict_and_its_event(user):
     with pytest.raises(ApiError, match="policy conflict"):
         user.create(pod("torn", {"queue": "own"}))
     assert "NamespaceSchedulingPolicy/own-queue" in user.event("PolicyConflict", "torn")["message"]
+
+
+def test_a_review_from_a_tenants_pod_is_refused(user):
+    """The API server's own reviews, which every other step needs, come from no pod."""
+    service = user.client.get(path("Service", NAMESPACE, "schedpolicy-webhook"))["spec"]
+    address = [service["clusterIP"], str(service["ports"][0]["port"]), review(TENANT).decode()]
+    user.wait("the pod's address", lambda: user.running("plain")["status"].get("podIP"))
+    answer = user.run("kubectl", "exec", f"--namespace={TENANT}", "plain", "--", "python", "-c", POST, *address)
+    assert answer.startswith("403 ")
+    assert f"came from the pod {TENANT}/plain" in answer
+    assert user.probe() == "e2e-low"
 
 
 def test_a_preemption(user):

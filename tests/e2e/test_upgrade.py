@@ -2,7 +2,7 @@
 
 import pytest
 
-from schedpolicy.api.names import CLUSTER_POLICY, QUEUE, TEAM_POLICY
+from schedpolicy.api.names import CLUSTER_POLICY, DEFAULTED_ANNOTATION, QUEUE, TEAM_POLICY
 from schedpolicy.kube.client import ApiError
 from schedpolicy.kube.paths import path
 from schedpolicy.sandbox.release import NAMESPACE
@@ -41,6 +41,8 @@ def test_the_upgrade_refuses_no_pod_and_keeps_what_is_stored(user):
         user.wait("the old pods' end", lambda: images() == {f"{REPOSITORY}:current"})
     assert set(outcomes) == {"e2e-low"}
     assert stored(user) == before
+    record = user.client.get(path("Pod", TENANT, "before"))["metadata"]["annotations"][DEFAULTED_ANNOTATION]
+    assert record == user.create(pod("after"), dryRun="All")["metadata"]["annotations"][DEFAULTED_ANNOTATION]
 
 
 def test_the_stored_policies_and_queue_still_work(user):

@@ -73,17 +73,20 @@ class DefaultsWriter:
             return
         known, self._known = self._known, False  # after a failed write, nothing is known
         objects = self._objects(wanted) if wanted else {}
+        began = time.monotonic()
         # The binding is written last and removed first.
         changes = [self._put(kind, objects.get(kind)) for kind in ((POLICY, BINDING) if wanted else (BINDING, POLICY))]
+        # An API server compiles the policy to validate it, and takes as long again to load it.
+        loaded = time.monotonic() + NATIVE_DELAY_SECONDS + (time.monotonic() - began)
         if any(changes):
-            self.in_force = time.monotonic() + NATIVE_DELAY_SECONDS
+            self.in_force = loaded
         if known:
             defaults = wanted.defaults if wanted else NativeDefaults({})
             outdated = self._written is not None and defaults.outdates(self._written.defaults, namespaces)
         else:
             outdated = "replaced" in changes
         if outdated:
-            self.outdated_until = time.monotonic() + NATIVE_DELAY_SECONDS
+            self.outdated_until = loaded
         self._known, self._written = True, wanted
 
     def _put(self, kind: str, wanted: Json | None) -> str:

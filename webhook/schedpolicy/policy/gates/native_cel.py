@@ -30,7 +30,7 @@ from schedpolicy.policy.variables import Namespace
 T = TypeVar("T", bound=Hashable)
 
 MAX_EXPRESSION = 90_000  # characters of data; the API server takes 100,000 with the program
-MAX_TABLES = 400_000  # characters of all rows, which the API server compiles again after each change
+MAX_TABLES = 250_000  # characters of all rows; each change costs the API server about 0.4 s of CPU for 100,000
 
 _PLAIN = (
     "!has(object.spec.affinity)",
