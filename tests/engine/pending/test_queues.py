@@ -145,7 +145,9 @@ def test_the_order_equals_a_plain_descent(seed):
             rng.choice(["fifo", "fair"]),
             rng.choice([0, 3]),
         )
-    world = World(*(queue(name, *spec[:4], guaranteed={"cpu": str(spec[4])}) for name, spec in specs.items()))
+    world = World(
+        *(queue(name, *spec[:4], guaranteed={"cpu": str(spec[4])}, sharing="priority") for name, spec in specs.items())
+    )
     homes, waiting, placed = {f"app{index}": rng.choice([*specs]) for index in range(5)}, [], []
     for index in range(60):
         owner = rng.choice([*homes])

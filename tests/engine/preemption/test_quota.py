@@ -152,7 +152,10 @@ def test_a_reclaim_shortens_a_grace_period(terminating):
 def test_a_queue_below_its_guarantee_goes_first_whatever_its_priority():
     world = pool(a=0, b=1).pod("high", 1, queue="a", priority=9).pods("low", 2, 1, queue="b")
     world.pod("outside", 1, priority=5).run().node("n", 2)
-    assert "pool has priority 9 and namespace main 5; in pool, b is below its guarantee" in world.engine.precedence()
+    assert (
+        "pool has priority 9 and namespace main 5; in pool, b has a pod that its guarantee covers"
+        in world.engine.precedence()
+    )
     assert (set(world.placed()), world.evicted()) == ({"low-0", "high"}, [])
 
 
@@ -165,6 +168,7 @@ def test_a_nominee_keeps_its_room_from_a_higher_borrower():
 
 def test_the_message_says_when_quota_would_help():
     world = World(node("n", 2), queue("a", guaranteed={"cpu": "1"}), queue("b", guaranteed={"cpu": "1"}))
+    world.queue("root", sharing="priority")
     world.pods("a", 2, 1, queue="a", priority=9).run().pod("b", 1, queue="b").pod("large", 2, queue="b")
     assert world.why("b").endswith('With sharing: quota on queue "root", it would take back the guarantee of "b"')
     assert "quota" not in world.why("large")

@@ -30,8 +30,7 @@ class PriorityBand(NamedTuple):
 
 def band_of(pod: Pod) -> PriorityBand:
     """The pod's band. An implicit queue has no offset, fence or guarantee, so all of them share their bands."""
-    queue = pod.queue
-    return PriorityBand(queue if queue.name else queue.path[-1], pod.info.priority, pod.cover, pod.info.shield)
+    return PriorityBand(pod.queue.ranks_as, pod.info.priority, pod.cover, pod.info.shield)
 
 
 class VictimView(NamedTuple):

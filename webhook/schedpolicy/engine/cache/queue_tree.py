@@ -1,7 +1,7 @@
 """The queues as a tree, with the pods counted in it."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from schedpolicy.api.names import ROOT_QUEUE, Json
@@ -10,7 +10,7 @@ from schedpolicy.api.syntax import quote
 from schedpolicy.engine.cache.counters import enrol
 from schedpolicy.engine.cache.pods import LEAVING, LINGERING, RESERVED, SAVED, Pod
 from schedpolicy.engine.cache.queues import Application, Queue, QueueKey
-from schedpolicy.engine.cache.quota import guarantees
+from schedpolicy.engine.cache.quota import guarantees, topmost_queues
 from schedpolicy.engine.dirty import DirtySet, Feed
 from schedpolicy.engine.objects.queue_spec import PLAIN, QueueSpec
 from schedpolicy.engine.objects.requests import Usage, quantity, total_of
@@ -50,6 +50,8 @@ class Queues:
 
     def __init__(self) -> None:
         self.root = Queue("", ROOT_QUEUE)
+        self._unqueued = Queue("", "")  # what every implicit queue ranks as
+        self._unqueued.attach(self.root, None)
         self.unsettled = True  # a SchedulingQueue has changed since `settle`
         self.reshaped: Feed[Queue] = Feed()  # it has pods, and it or an ancestor has changed
         self.charged: Feed[Queue] = Feed()  # its own usage has changed
@@ -57,6 +59,8 @@ class Queues:
         self.aged_apps: Feed[Application] = Feed()  # its oldest pod is now another
         self.uncounted: DirtySet[QueueKey] = DirtySet()  # for the UsageHistory: what it uses or borrows has changed
         self.stored_statuses: dict[str, Json] = {}  # of each SchedulingQueue, as a leader last wrote it
+        self.has_half_life = False  # some queue orders its children by their past
+        self.past_borrowing: Callable[[Queue, float], float] = lambda queue, now: 0.0  # the UsageHistory answers
         self.aliases: dict[str, str] = {}
         self._queues = {("", ROOT_QUEUE): self.root}
         self._apps: dict[tuple[str, str, str], Application] = {}
@@ -121,6 +125,7 @@ class Queues:
         }
         tree = QueueTree({name: spec and spec.parent for name, spec in self._specs.items()})
         specs = {name: spec.mirrored(self.aliases) for name, spec in self.valid_specs().items()}
+        self.has_half_life = any(spec.half_life for spec in specs.values())
         for name in self._specs:
             self._queue("", name)
         self.uncounted.mark_all(self._queues if self._specs else ())
@@ -130,15 +135,17 @@ class Queues:
             self._drop_if_unused(queue)
         self.root.spec = specs.get(ROOT_QUEUE) or PLAIN._replace(fair=True)
         self.root.missing = self._fault(ROOT_QUEUE)
-        self.root.attach(None)
+        tops = {name: self._queues["", top] for name, top in topmost_queues(tree, specs).items()}
+        self.root.attach(None, tops.get(ROOT_QUEUE))
+        self._unqueued.attach(self.root, self.root if self.root.spec.quota else None)
         for queue in self._queues.values():
             if queue.name not in tree.parents and queue is not self.root:
-                self._attach(queue, self.root, "")
+                self._attach_undeclared(queue)
         for name, parent in tree.parents.items():
             fault = self._fault(tree.orphans[name]) if name in tree.orphans else ""
             if name in tree.cycles:
                 fault = f"queue {quote(name)} is its own ancestor"
-            self._attach(self._queues["", name], self._queues["", parent], fault)
+            self._attach(self._queues["", name], self._queues["", parent], tops.get(name), fault)
         for queue in self._queues.values():
             for ancestor in queue.path:
                 ancestor.usage.include(queue.own)
@@ -227,7 +234,7 @@ class Queues:
         queue = self._queues.get((namespace, name))
         if queue is None:
             queue = self._queues[namespace, name] = Queue(namespace, name)
-            self._attach(queue, self.root, "")
+            self._attach_undeclared(queue)
         return queue
 
     def _drop_if_unused(self, queue: Queue) -> None:
@@ -239,8 +246,13 @@ class Queues:
             return "" if self._specs[name] else f"queue {quote(name)} is not valid (see its Events)"
         return "" if name in ("", ROOT_QUEUE) else f"queue {quote(name)} does not exist"
 
-    def _attach(self, queue: Queue, parent: Queue, fault: str) -> None:
-        queue.attach(parent)
+    def _attach_undeclared(self, queue: Queue) -> None:
+        """Puts a namespace's queue, or one that does not exist, under root. It shares by quota only if root says so."""
+        self._attach(queue, self.root, self._unqueued.quota, "")
+        queue.ranks_as, queue.guarantee = queue if queue.name else self._unqueued, {}
+
+    def _attach(self, queue: Queue, parent: Queue, top: Queue | None, fault: str) -> None:
+        queue.attach(parent, top)
         queue.missing = self._fault(queue.name) or fault or parent.missing
 
 

@@ -16,7 +16,7 @@ class Queue:
 
     __slots__ = (
         "auto_gangs", "guarantee", "key", "lingering", "min_runtime", "missing", "name", "namespace", "nominated",
-        "own", "path", "pending", "pods", "quota", "reserving", "saved", "spec", "usage",
+        "own", "path", "patience", "pending", "pods", "quota", "ranks_as", "reserving", "saved", "spec", "usage",
     )  # fmt: skip
 
     def __init__(self, namespace: str, name: str) -> None:
@@ -31,17 +31,21 @@ class Queue:
         # Of the lingering pods, those of a reservation and the nominees, each with the queues below it.
         self.lingering, self.saved, self.nominated = Usage(), Usage(), Usage()
         self.guarantee: Amounts = {}  # under quota, where its children's add up
+        self.ranks_as = self  # in preemption, where one queue stands in for all the implicit ones
+        self.quota: Queue | None = None  # if it shares by quota: the topmost of the queues that it shares with
         # Inherited:
-        self.quota: Queue | None = None  # the topmost queue that shares by quota, at or above it
+        self.patience = math.inf  # the reserveAfter that holds for it
         self.reserving: Queue | None = None  # the nearest that sets reserveAfter
         self.min_runtime = 0.0
         self.auto_gangs = False
 
-    def attach(self, parent: "Queue | None") -> None:
+    def attach(self, parent: "Queue | None", top: "Queue | None") -> None:
         spec = self.spec
         self.path = (self, *parent.path) if parent else (self,)
-        self.quota = (parent and parent.quota) or (self if spec.quota else None)
+        self.quota = top
         self.reserving = self if spec.reserve_after is not None else parent and parent.reserving
+        inherited = parent.patience if parent else math.inf
+        self.patience = inherited if spec.reserve_after is None else spec.reserve_after
         self.min_runtime = parent.min_runtime if parent and spec.min_runtime is None else spec.min_runtime or 0.0
         self.auto_gangs = parent.auto_gangs if parent and spec.auto_gangs is None else bool(spec.auto_gangs)
 
@@ -58,9 +62,11 @@ class Queue:
 
     def dominant_part(self, amounts: Mapping[str, float], capacity: Mapping[str, int]) -> float:
         """The largest part of any resource. Devices that no node lists are measured against their guarantees."""
-        guarantee = self.quota.guarantee if self.quota else {}
-        wholes = {name: capacity.get(name) or guarantee.get(name) or 1 for name in amounts if name != PODS}
-        return max((amounts[name] / whole for name, whole in wholes.items()), default=0.0)
+        guarantee, largest = self.quota.guarantee if self.quota else {}, 0.0
+        for name, amount in amounts.items():
+            if name != PODS or name in guarantee:
+                largest = max(largest, amount / (capacity.get(name) or guarantee.get(name) or 1))
+        return largest
 
     def shows(self, priority: int) -> int:
         """What a priority inside the queue is worth among the queue's siblings."""
@@ -101,7 +107,7 @@ def seen_through(queues: Iterable[Queue], priority: int) -> int:
 class Cover(NamedTuple):
     """How a pod's unit stands under quota. A unit is a pod with its hold, or a gang's minimum."""
 
-    by: Queue | None  # the lowest queue whose guarantee covers it; those above that one do too
+    by: Queue | None  # the lowest queue whose guarantee covers it; those above that one do too, but for the topmost
     priority: int
     under_quota: bool = True  # it requests something that a guarantee lists
 

@@ -65,6 +65,7 @@ class UsageHistory:
         self._reported: dict[QueueKey, Totals] = {}
         self._reported_at = -math.inf
         self._counting = False
+        cluster.queues.past_borrowing = self._borrowed_share
 
     def next_deadline(self) -> float | None:
         return AT_ONCE if self._queues.uncounted else None
@@ -81,10 +82,10 @@ class UsageHistory:
                 self._count_the_gap(now)
         self._counting = True
 
-    def borrowed_share(self, queue: Queue, now: float) -> float:
+    def _borrowed_share(self, queue: Queue, now: float) -> float:
         """What the queue has borrowed over time, decayed: in hours of the whole of its dominant resource."""
-        account = self._accounts.get(queue.key)
-        hours = account.at(now).borrowed if account else {}
+        account = self._accounts.get(queue.key) or self._stored(queue.name, queue.path[1].spec.half_life, now)
+        hours = account.at(now).borrowed
         return queue.dominant_part(
             {name: each * _unit(name) for name, each in hours.items()}, self._cluster.nodes.capacity
         )
@@ -111,11 +112,14 @@ class UsageHistory:
             self._reported.pop(key, None)
             return
         if (account := self._accounts.get(key)) is None:
-            account = self._accounts[key] = _Account(_read(self._queues.stored_statuses.get(name, {}), now))
-            account.half_life, self._reported_at = half_life, -math.inf
+            account = self._accounts[key] = self._stored(name, half_life, now)
+            self._reported_at = -math.inf
         account.totals, account.half_life = account.at(now), half_life
         account.using = self._rates(queue.running().items()) if queue else {}
         account.borrowing = self._rates(self._cluster.quota.excess(queue).items()) if queue and half_life else {}
+
+    def _stored(self, name: str, half_life: float, now: float) -> _Account:
+        return _Account(_read(self._queues.stored_statuses.get(name, {}), now), half_life=half_life)
 
     def _count_the_gap(self, now: float) -> None:
         """Adds what the pods that still run have used since the last leader wrote their queues' status."""

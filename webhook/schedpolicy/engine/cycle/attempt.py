@@ -2,9 +2,10 @@
 
 1. Choose the members to try, and check them against every max.
 2. Try free room.
-3. Try room that is kept for others who must give way (`displacement.py`).
-4. Try to make room by preemption (`nomination.py`).
-5. Work out what the pods wait for, and try to reserve room for them (`saving.py`).
+3. If the pods have waited for `reserveAfter`, keep their place in the cover (`saving.py`).
+4. Try room that is kept for others who must give way (`displacement.py`).
+5. Try to make room by preemption (`nomination.py`).
+6. Work out what the pods wait for, and try to reserve room for them (`saving.py`).
 """
 
 import math
@@ -12,10 +13,10 @@ import math
 from schedpolicy.engine.cache.pods import Pod
 from schedpolicy.engine.cache.queue_tree import Overrun
 from schedpolicy.engine.cycle import waits
-from schedpolicy.engine.cycle.displacement import Displacement
+from schedpolicy.engine.cycle.displacement import Displacement, yields_last
 from schedpolicy.engine.cycle.messages import outcomes
 from schedpolicy.engine.cycle.nomination import Preemption
-from schedpolicy.engine.cycle.saving import save_up
+from schedpolicy.engine.cycle.saving import keep_place, save_up
 from schedpolicy.engine.cycle.state import SchedulerState
 from schedpolicy.engine.cycle.workbench import Asking, Failed, Nominated, Outcome, Placed, Saved, Workbench, real_first
 from schedpolicy.engine.framework.trial import Trial
@@ -43,12 +44,17 @@ class Attempt:
             return Failed(waits.over_max(found, outcomes.over_max(found, overrun), overrun))
         self._cluster.quota.refresh()
         self._cluster.victim_index.refresh()
+        stuck = keep_place(bench, choices[0]) if queue.reserving and queue.quota else None
         found.preemptors = [self._preemptor(pod_set) for pod_set in choices]
         if outcome := self._in_others_room(may_preempt):
             return outcome
         wait = waits.failure(found, outcomes.failure(found))
-        saved = save_up(bench, choices[0], queue.reserving, wait) if queue.reserving else None
-        return saved or Failed(wait, found.distinction())
+        if stuck:
+            waits.add_failed_reservation(found, wait, stuck)
+        elif queue.reserving and (saved := save_up(bench, choices[0], found.preemptors[0], wait)):
+            return saved
+        # A pod in line has a cover of its own, which the rest of its class does not share.
+        return Failed(wait, bench.pods[0].uid if found.preemptors[0].place else found.distinction())
 
     def commit(self) -> None:
         self._bench.commit()
@@ -70,15 +76,18 @@ class Attempt:
             return Preemptor(real_first(pod_set.members), self._cluster.quota, self._bench.now)
 
     def _in_others_room(self, may_preempt: bool) -> Outcome | None:
-        """Steps 3 and 4."""
-        bench = self._bench
+        """Runs steps 4 and 5. A covered unit runs them first without the room that is saved for other units in line."""
+        bench, quota = self._bench, self._cluster.quota
         tries = list(zip(bench.found.choices, bench.found.preemptors, strict=True))
-        for pod_set, preemptor in tries:
-            if outcome := self._in_kept_room(pod_set, preemptor):
-                return outcome
-        if may_preempt:
+        twice = any(
+            yields_last(each, preemptor, quota) for each in bench.others_reservations() for _, preemptor in tries
+        )
+        for last_resort in (False, True) if twice else (True,):
             for pod_set, preemptor in tries:
-                if outcome := Preemption(bench, pod_set, preemptor).run():
+                if outcome := self._in_kept_room(pod_set, preemptor, last_resort):
+                    return outcome
+            for pod_set, preemptor in tries:
+                if may_preempt and (outcome := Preemption(bench, pod_set, preemptor, last_resort).run()):
                     return outcome
         return None
 
@@ -95,11 +104,10 @@ class Attempt:
             bench.found.note(len(placed), fit_errors)
         return None
 
-    def _in_kept_room(self, pod_set: PodSet, preemptor: Preemptor) -> Outcome | None:
+    def _in_kept_room(self, pod_set: PodSet, preemptor: Preemptor, last_resort: bool) -> Outcome | None:
         """Tries the room of those who give way to the preemptor, and of the reservations that it can backfill."""
-        bench, reservations = self._bench, self._bench.others_reservations()
-        displacement = Displacement(bench.placer).of(preemptor, bench.pods, reservations)
-        for each in reservations:
+        bench, displacement = self._bench, self._bench.displacement(preemptor, last_resort)
+        for each in bench.others_reservations():
             if preemptor.end <= each.start < math.inf and each not in displacement.reservations:
                 if bench.reservations.is_current(each):
                     displacement.reservations.append(each)

@@ -4,10 +4,21 @@ from collections.abc import Sequence
 
 from schedpolicy.engine.cache.bands import band_of
 from schedpolicy.engine.cache.pods import Pod
+from schedpolicy.engine.cache.quota import Quota
 from schedpolicy.engine.framework.trial import Spot
 from schedpolicy.engine.pending.reservations import Reservation
 from schedpolicy.engine.placement.placer import Placer
-from schedpolicy.engine.preemption.laws import Preemptor, keeps_guarantee
+from schedpolicy.engine.preemption.laws import Ground, Preemptor, keeps_guarantee
+
+
+def yields_last(reservation: Reservation, preemptor: Preemptor, quota: Quota) -> bool:
+    """Whether the room is saved for a unit in line, and so goes to this covered preemptor only if nothing else will."""
+    first = reservation.pods[0]
+    return (
+        quota.place_of(first) is not None
+        and preemptor.shares_quota(first.queue)
+        and preemptor.is_safe_from(first.queue)
+    )
 
 
 class Displacement:
@@ -28,7 +39,9 @@ class Displacement:
     def __bool__(self) -> bool:
         return bool(self.nominees or self.reservations or self._juniors)
 
-    def of(self, preemptor: Preemptor, pods: list[Pod], reservations: Sequence[Reservation]) -> "Displacement":
+    def of(
+        self, preemptor: Preemptor, pods: list[Pod], reservations: Sequence[Reservation], last_resort: bool
+    ) -> "Displacement":
         """Adds all that must give way to the preemptor's priority or guarantee, or to the room that it has already."""
         nominated = self._trial.cluster.nominated
         outranked = (others for band, others in nominated.items() if preemptor.outranks(band))
@@ -37,7 +50,12 @@ class Displacement:
         ]
         self._keep_max = [pod for pod in self.nominees if not preemptor.shares_quota(pod.queue)]
         self.nominees += [pod for pod in self._trial.cluster.foreign_nominees if pod.info.priority < preemptor.priority]
-        self.reservations = [each for each in reservations if self._could_evict(preemptor, each.pods)]
+        quota = self._trial.cluster.quota
+        self.reservations = [
+            each
+            for each in reservations
+            if (last_resort if yields_last(each, preemptor, quota) else self._could_evict(preemptor, each.pods))
+        ]
         if since := min((pod.since for pod in pods if pod.nominated), default=0.0):
             # These were planned around its room, but may overlap with pods that have yet to end.
             self._juniors = [pod for each in reservations if each not in self.reservations for pod in each.pods]
@@ -73,4 +91,5 @@ class Displacement:
         cover = self._trial.cluster.quota.would_cover(pods)
         bands = {band_of(pod)._replace(cover=cover) for pod in pods}
         guarded = (queue for band in bands for queue in preemptor.protecting(band.queue))
-        return all(map(preemptor.ground, bands)) and all(keeps_guarantee(queue, {}) for queue in guarded)
+        prevails = all(preemptor.ground(band) > Ground.SWAP for band in bands)
+        return prevails and all(keeps_guarantee(queue, {}) for queue in guarded)

@@ -18,25 +18,30 @@ from schedpolicy.engine.placement.placer import PodSet
 from schedpolicy.engine.preemption.evaluator import Evaluator, Plan
 from schedpolicy.engine.preemption.laws import Preemptor, protected_until
 from schedpolicy.engine.preemption.means import Victims, choose_means, reclaimable_lingering
-from schedpolicy.engine.preemption.victims import Leeway, VictimSelector
+from schedpolicy.engine.preemption.victims import LEEWAYS, PAST_BUDGETS, Leeway, VictimSelector
 
 
 class Preemption:
     """The search for one set of members. It leaves the trial with the nomination made, or else as it was."""
 
-    def __init__(self, bench: Workbench, pod_set: PodSet, preemptor: Preemptor) -> None:
+    def __init__(self, bench: Workbench, pod_set: PodSet, preemptor: Preemptor, last_resort: bool) -> None:
+        """As a `last_resort`, it may take the room that is saved for a unit in line, and then covered pods."""
+        self._last_resort = last_resort
         self._bench, self._cluster, self._pod_set, self._preemptor = bench, bench.cluster, pod_set, preemptor
 
     def run(self) -> Nominated | Asking | None:
         if not self._is_worth_a_trial():
             return None
-        needed, own_lingering = {Leeway.NONE}, self._own_lingering()
-        for leeway in Leeway if self._preemptor.is_covered else [Leeway.NONE]:
-            if leeway in needed:
+        needed, own_lingering = Leeway.NONE, self._own_lingering()
+        allowed = ~Leeway.NONE if self._last_resort else ~Leeway.COVER
+        for leeway in LEEWAYS if self._preemptor.is_covered else [Leeway.NONE]:
+            if leeway in needed & allowed:
                 selector = self._selector(self._preemptor, leeway)
                 if outcome := self._nominate(selector, own_lingering):
                     return outcome
                 needed |= selector.needed_leeway
+                if selector.is_early:  # a better plan is moments away
+                    allowed &= PAST_BUDGETS
         if len(self._pod_set.members) > 1 or not self._cluster.lingering:
             return None
         # A single pod with no other plan waits for any lingering pod, but then evicts nobody.
@@ -67,7 +72,7 @@ class Preemption:
         """Runs steps 1, 2, 4 and 5 with one selector."""
         bench, pod_set, preemptor = self._bench, self._pod_set, self._preemptor
         with bench.trying(pod_set):
-            displacement = Displacement(bench.placer).of(preemptor, bench.pods, bench.others_reservations())
+            displacement = bench.displacement(preemptor, self._last_resort)
             displacement.lift()
             if not preemptor.under_quota and self._cluster.queues.overrun(pod_set.members):
                 return None
@@ -93,7 +98,8 @@ class Preemption:
         fixed = preemptor.taking_back or preemptor.under_quota
         spares = [] if fixed else [pod for pod in pod_set.spares if _could_stand_in(pod, pod_set)]
         with self._cluster.looking_ahead():
-            if not (plan := evaluator.plan(pod_set._replace(spares=spares))):
+            plan = evaluator.plan(pod_set._replace(spares=spares))
+            if not plan or not selector.approves(plan.groups):
                 return None
             hurried = [pod for pod in reclaimable if not pod.shortened and evaluator.relies_on(plan, pod)]
         return plan, choose_means(plan.victims, hurried, preemptor, selector.leeway, self._cluster.quota)

@@ -16,6 +16,7 @@ from schedpolicy.engine.pending.reservations import Reservation
 from schedpolicy.engine.placement.holds import Hold
 from schedpolicy.engine.placement.placer import Placer, PodSet
 from schedpolicy.engine.preemption.evaluator import Plan
+from schedpolicy.engine.preemption.laws import Preemptor
 from schedpolicy.engine.preemption.means import Victims
 
 
@@ -111,6 +112,10 @@ class Workbench:
     def others_reservations(self) -> list[Reservation]:
         own = self.reservations.held_by(self.pods)
         return [each for each in self.reservations.by_queue.values() if each is not own]
+
+    def displacement(self, preemptor: Preemptor, last_resort: bool) -> Displacement:
+        """All whose kept room gives way to the preemptor."""
+        return Displacement(self.placer).of(preemptor, self.pods, self.others_reservations(), last_resort)
 
     def commit(self) -> None:
         self.holds.adopt(self._new_holds, [*self.trial.commit(), *self.placer.taken])

@@ -20,7 +20,7 @@ class QueueSpec(NamedTuple):
     guaranteed: Amounts
     max: Amounts
     weight: int = 1
-    quota: bool = False
+    quota: bool | None = None  # None to inherit
     min_runtime: float | None = None  # None to inherit
     reserve_after: float | None = None
     auto_gangs: bool | None = None  # None to inherit
@@ -49,7 +49,7 @@ class QueueSpec(NamedTuple):
             guaranteed if any(guaranteed.values()) else {},
             amounts(resources.get("max")),
             int(spec.get("weight", 1)),
-            spec.get("sharing") == "quota",
+            spec["sharing"] == "quota" if "sharing" in spec else None,
             _span(spec.get("minRuntime")),
             _span(spec.get("reserveAfter")),
             spec["gangs"] == "auto" if "gangs" in spec else None,

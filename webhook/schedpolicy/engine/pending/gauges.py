@@ -11,6 +11,7 @@ from schedpolicy.engine.cache.counters import Codes
 from schedpolicy.engine.cache.nodes import Numbers
 from schedpolicy.engine.cache.pods import Pod
 from schedpolicy.engine.cache.queues import Queue, seen_through
+from schedpolicy.engine.cache.units import is_device, judged_request
 from schedpolicy.engine.dirty import DirtySet
 from schedpolicy.engine.events import recheck
 from schedpolicy.engine.objects.requests import Amounts
@@ -78,9 +79,12 @@ class Headroom:
 
     queue: Queue
     priority: int  # as the queue sees it
+    devices: bool  # the unit is judged by its devices alone
+    beside_all: bool  # and the queue would go on covering all that it does
 
     def level(self, cluster: Cluster) -> Mapping[str, float]:
-        return cluster.quota.headroom(self.queue, self.priority)
+        room = cluster.quota.headroom(self.queue, self.priority, self.beside_all)
+        return {name: amount for name, amount in room.items() if is_device(name) == self.devices}
 
 
 def standing_gauges(members: Sequence[Pod]) -> list[Gauge]:
@@ -88,8 +92,10 @@ def standing_gauges(members: Sequence[Pod]) -> list[Gauge]:
     path, top = members[0].queue.path, members[0].queue.quota
     priority = min(pod.info.priority for pod in members)
     gauges: list[Gauge] = [UnusedGuarantee(queue) for queue in path if queue.spec.guaranteed]
-    for depth, queue in enumerate(path[: path.index(top)] if top else ()):
-        gauges.append(Headroom(queue, seen_through(path[:depth], priority)))
+    if top and (request := judged_request(members, top)):
+        for depth, queue in enumerate(path[: path.index(top)]):
+            seen, devices = seen_through(path[:depth], priority), is_device(request[0][0])
+            gauges += [Headroom(queue, seen, devices, beside_all) for beside_all in (False, True) if queue.guarantee]
     return gauges
 
 

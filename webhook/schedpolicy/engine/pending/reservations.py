@@ -5,13 +5,14 @@ there is theirs, and the filters need to know nothing of reservations.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from schedpolicy.api.times import format_timestamp
 from schedpolicy.engine.cache.cluster import Cluster
 from schedpolicy.engine.cache.pods import SAVED, Pod
 from schedpolicy.engine.cache.queues import Queue
+from schedpolicy.engine.cache.units import Unit
 from schedpolicy.engine.dirty import AT_ONCE
 from schedpolicy.engine.events import BACKFILL, Topic
 from schedpolicy.engine.objects.requests import dominant_share, total_of
@@ -41,6 +42,11 @@ class Reservation:
         return {"for": self.holder, **known}
 
 
+def _shape(unit: Unit) -> Hashable:
+    info = unit.pods[0].info
+    return unit.queue, info.priority, info.preempts, info.shape
+
+
 def _titles(pod: Pod) -> list[str]:
     """What a status calls the pod, and then its gang if it has one."""
     return [f"pod {pod.ref}", *([f"gang {pod.info.namespace}/{pod.gang.name}"] if pod.gang else [])]
@@ -51,6 +57,11 @@ def vacated(queue: Queue) -> Topic:
     return "vacated", queue
 
 
+def turn(unit: Unit) -> Topic:
+    """The unit has left its line, or has begun or ceased to fit there."""
+    return "turn", unit.pods[0]
+
+
 class Reservations:
     """Owns the reservations, of which a queue has one at most. Each ends as soon as one of its pods is not SAVED."""
 
@@ -58,6 +69,9 @@ class Reservations:
         self.by_queue: dict[Queue, Reservation] = {}
         self._cluster, self._pending = cluster, pending
         self._recovered = False
+        self._in_line: dict[Hashable, Unit] = {}  # the first single pod of each shape
+        self._shapes: dict[Unit, Hashable] = {}
+        cluster.quota.on_line_change = self._announce
         self._paused: dict[Queue, float] = {}  # until then, after a lapse
         self._moved, self._reshaped = cluster.saved_moved.subscribe(), cluster.queues.reshaped.subscribe()
 
@@ -67,11 +81,33 @@ class Reservations:
         return found if found and found.pods[0] in pods else None
 
     def opens_at(self, pods: Sequence[Pod], queue: Queue) -> float:
-        """When these pods may have the queue's reservation; infinity while others have it."""
+        """When the queue's reservation is open to these pods, or infinity while others have it."""
         if queue in self.by_queue:
             return 0.0 if self.held_by(pods) else math.inf
-        waited = max(pod.info.created for pod in pods) + (queue.spec.reserve_after or 0.0)
-        return max(waited, self._paused.get(queue, 0.0))
+        return self._paused.get(queue, 0.0)
+
+    def note_line(self, unit: Unit) -> None:
+        """Notes that the unit is in line, as the first of its shape."""
+        if len(unit.pods) == 1:
+            self._in_line[_shape(unit)], self._shapes[unit] = unit, _shape(unit)
+
+    def twin_in_line(self, unit: Unit) -> Unit | None:
+        """Another single pod in line, which would fit and fail as this one does."""
+        twin = self._in_line.get(_shape(unit)) if len(unit.pods) == 1 else None
+        return twin if twin and twin.pods != unit.pods else None
+
+    def _announce(self, unit: Unit) -> None:
+        """Wakes those to whom a change in a line matters."""
+        cluster = self._cluster
+        if cluster.quota.place_of(unit.pods[0]) is not unit:
+            shape = self._shapes.pop(unit, None)
+            if self._in_line.get(shape) is unit:
+                del self._in_line[shape]
+        cluster.events.fire(turn(unit))
+        cluster.queues.charged.publish(unit.queue)
+        cluster.queues.uncounted.mark(unit.queue.key)
+        for queue in unit.queue.path:
+            cluster.usage_changed.publish(queue)
 
     def planned(self, queue: Queue, pods: list[Pod], start: float, in_the_way: int, now: float) -> Reservation:
         """What the queue's reservation would be with this plan."""

@@ -2,6 +2,9 @@
 
 The siblings in a queue are its child queues and its classes of pods. A class stands for the best pod of its best
 application, so marking a class unschedulable takes any number of applications out of the order at once.
+
+Under quota, a class whose next unit would be covered goes before all that would borrow, so that nobody is placed only
+to be evicted. That changes with every placement, so a class's key is checked again when it comes to the front.
 """
 
 from collections.abc import Hashable, Iterable
@@ -11,6 +14,7 @@ from typing import Any, NamedTuple
 from schedpolicy.engine.cache.cluster import Cluster
 from schedpolicy.engine.cache.pods import Gang, Pod
 from schedpolicy.engine.cache.queues import Application, Queue
+from schedpolicy.engine.cache.units import unit_pods
 from schedpolicy.engine.dirty import DirtySet, Feed
 from schedpolicy.engine.heap import Heap
 from schedpolicy.engine.objects.requests import dominant_share
@@ -23,20 +27,33 @@ _SHARED_CLASSES = 8  # of one application; when its share changes, it moves in e
 class SiblingKey(NamedTuple):
     """Siblings go in the order of these fields."""
 
-    has_its_guarantee: bool  # it is not a queue with a share under 1 in a parent that shares by quota
+    cover: int  # under quota, the negated depth of the queue that would cover its next unit, or 0 if none would
     priority: int  # negated
     ordinary: bool  # its next pod would not make a partly bound gang whole
-    share_or_age: float  # in a fair parent its share, up to 1; in a fifo one, its age
-    dominant_share: float  # in a fair parent, its dominant share
+    share_or_age: float  # in a fifo parent its age; in a fair one its share, or from 1 up if it would borrow
+    dominant_share: float  # in a fair parent: of what it borrows under quota, and otherwise of what it uses
     names: tuple[str, str, str]
     pod: tuple[float, str]  # its next pod's creation time and name
+    # These decide nothing between siblings, and are only passed up.
     age: float  # of the application that it would serve next
+    unit: "_NextUnit"
 
 
+class _NextUnit(NamedTuple):
+    """How the next unit of a class would stand under quota."""
+
+    depth: int = 0  # of the queue that would cover it, counting root as 1
+    under_quota: bool = False
+
+
+_NO_QUOTA = _NextUnit()
 AppKey = tuple[float, float, tuple[str, str, str]]  # `share_or_age`, `dominant_share` and `names`
+Sibling = EquivalenceClass | Queue | Bundle
 
 
 class Order:
+    """Owns the classes of pending pods. After `refresh`, each class that is ready has a path of heaps up to root."""
+
     def __init__(self, cluster: Cluster) -> None:
         self.class_of: dict[Pod, EquivalenceClass] = {}
         self.moved: Feed[EquivalenceClass] = Feed()  # it is unschedulable, and its key may have changed
@@ -45,8 +62,11 @@ class Order:
         self._classes: dict[Hashable, EquivalenceClass] = {}
         self._shared: dict[Application, list[EquivalenceClass]] = {}
         self._bundles: dict[Application, dict[Bundle, None]] = {}  # those that are ready
-        self._ready: dict[Queue | Bundle, Heap[EquivalenceClass | Queue | Bundle]] = {}  # what has a pod to try
-        self._highest: dict[Queue, Heap[Hashable]] = {}  # the same by priority alone, where quota overrides that
+        self._ready: dict[Queue | Bundle, Heap[Sibling]] = {}  # what has a pod to try
+        self._highest: dict[Queue, Heap[Sibling]] = {}  # the same by priority before cover, in queues under quota
+        self._quota, self._loosened = cluster.quota, cluster.quota.loosened.subscribe()
+        self._next_units: dict[EquivalenceClass, tuple[_NextUnit, object]] = {}  # with what it was worked out from
+        self._keyed_at = 0.0  # when the keys that go by past use were last made
         self._urgent: dict[EquivalenceClass, None] = {}
         self._stale: DirtySet[EquivalenceClass] = DirtySet()
         self._reshaped, self._resized = cluster.queues.reshaped.subscribe(), cluster.nodes.resized.subscribe()
@@ -82,6 +102,8 @@ class Order:
         group.size -= 1
         group.lanes[app].discard(pod)
         self._stale.mark(group)
+        if pod.queue.reserving and self._quota.place_of(pod):
+            self._quota.note(pod)
         if not group.lanes[app]:
             del group.lanes[app]
             group.apps.discard(app)
@@ -108,11 +130,11 @@ class Order:
         """The class to try next. Call `refresh` first."""
         if self._urgent:
             return next(iter(self._urgent))
-        item: EquivalenceClass | Queue | Bundle = self._queues.root
+        item: Sibling = self._queues.root
         if item not in self._ready:
             return None
         while not isinstance(item, EquivalenceClass):
-            item = self._ready[item].first()[1]
+            item = (self._contest_in(item) if self._highest else self._ready[item]).first()[1]
         return item
 
     def explain(self) -> str:
@@ -122,9 +144,12 @@ class Order:
         queue, contests = self._queues.root, []
         while True:
             (key, item), rival = self._ready[queue].first(), self._ready[queue].second()
+            if (siblings := self._contest_in(queue)) is not self._ready[queue]:  # cover played no part
+                ((_, key), item), rival = siblings.first(), siblings.second()
+                rival = rival and (rival[0][1]._replace(cover=0, priority=rival[0][0]), rival[1])
             rivals = [(rival[0], _title(rival[1]))] if rival else []
             if isinstance(item, EquivalenceClass) and (other := item.apps.second()):
-                rivals.append((SiblingKey(*key[:3], *other[0], *key[-2:]), other[1].key[1]))
+                rivals.append((SiblingKey(*key[:3], *other[0], *key[-3:]), other[1].key[1]))
             if rivals and (contest := _contest(queue, (key, _title(item)), min(rivals))):
                 contests.append(contest)
             if not isinstance(item, Queue):
@@ -143,6 +168,52 @@ class Order:
         return {queue: sorted(apps.values(), key=turn) for queue, apps in waiting.items()}
 
     def refresh(self) -> None:
+        """Brings the keys up to date, and makes sure that the first class is covered as its key says."""
+        if self._next_units:
+            self._quota.refresh()
+            self._reconsider_cover()
+        elif self._loosened:
+            self._loosened.clear()
+        if self._queues.has_half_life and self._quota.now >= self._keyed_at + 1:
+            self._keyed_at = self._quota.now
+            self._stale_queues.mark_all(queue for queue in self._ready if isinstance(queue, Queue))
+        self._rekey()
+        while self._next_units and (group := self.first()) in self._next_units:
+            keyed = self._next_units[group][0]
+            if keyed == self._next_unit(group):
+                break
+            self._stale.mark(group)
+            self._rekey()
+
+    def _reconsider_cover(self) -> None:
+        """Marks the classes that a lower queue than before may now cover."""
+        if loosened := set(self._loosened.drain()):
+            for group, (unit, _) in self._next_units.items():
+                path = group.queue.path
+                if unit.under_quota and not loosened.isdisjoint(path[: len(path) - unit.depth]):
+                    self._stale.mark(group)
+
+    def _next_unit(self, group: EquivalenceClass) -> _NextUnit:
+        self._quota.refresh()
+        basis, known = (self._quota.version, self._quota.now, group.head, group.size), self._next_units.get(group)
+        if known and known[1] == basis:
+            return known[0]
+        unit = self._quota.would_be(unit_pods(group.head))
+        found = (
+            _NextUnit(len(unit.covered_by.path) if unit.covered_by else 0, bool(unit.request)) if unit else _NO_QUOTA
+        )
+        self._next_units[group] = found, basis
+        return found
+
+    def _contest_in(self, parent: Queue | Bundle) -> Heap[Sibling]:
+        """The heap that decides. A queue that shares no quota with its siblings goes by priority against them."""
+        if isinstance(parent, Queue) and parent.quota:
+            highest = self._highest[parent].first()[1]
+            if isinstance(highest, Queue) and highest.quota is not parent.quota:
+                return self._highest[parent]
+        return self._ready[parent]
+
+    def _rekey(self) -> None:
         if self._reshaped:
             self._reshape(self._reshaped.drain())
         if self._resized and self._resized.drain():  # every dominant share has changed
@@ -155,7 +226,13 @@ class Order:
         bundles = self._move_apps() if self._aged or self._charged else {}
         for group in self._stale.drain():
             ready = group.size and (group.offered or not group.entry)
-            self._set(group.bundle or group.queue, group, self.key_of(group) if ready else None)
+            key = self.key_of(group) if ready else None
+            if key and group.queue.quota and group.queue.quota.guarantee:
+                unit = self._next_unit(group)
+                key = key._replace(cover=-unit.depth, unit=unit)
+            elif self._next_units:
+                self._next_units.pop(group, None)
+            self._set(group.bundle or group.queue, group, key)
             if group.entry:
                 self.moved.publish(group)
             self._stale_queues.mark(group.queue)
@@ -172,6 +249,7 @@ class Order:
             self._ready.clear()
             self._highest.clear()
             self._bundles.clear()
+            self._next_units.clear()
             self._stale.mark_all(self._classes.values())
             self._aged.mark_all(self._shared)
         else:  # their usage may now count toward other queues
@@ -195,10 +273,9 @@ class Order:
         ready = self._bundles.setdefault(app, {})
         if bundle in self._ready:
             head = self._ready[bundle].first()[0]
-            key, ready[bundle] = (
-                SiblingKey(True, head.priority, head.ordinary, *self.app_key(app, queue.spec.fair), head.pod, app.age),
-                None,
-            )
+            share_or_age, dominant, names = self.app_key(app, queue.spec.fair)
+            key = head._replace(share_or_age=share_or_age, dominant_share=dominant, names=names, age=app.age)
+            ready[bundle] = None
         else:
             ready.pop(bundle, None)
             if not ready:
@@ -212,29 +289,52 @@ class Order:
         return app.age, 0.0, app.key
 
     def key_of(self, group: EquivalenceClass) -> SiblingKey:
-        app_key, app = group.apps.first()
+        """The class's key, apart from its cover."""
+        (first, second, names), app = group.apps.first()
         pod_key, pod = group.lanes[app].first()
-        first, second, names = app_key
-        return SiblingKey(
-            True, -group.priority, pod.gang not in self._partly_bound, first, second, names, pod_key, app.age
-        )
+        ordinary = pod.gang not in self._partly_bound
+        return SiblingKey(0, -group.priority, ordinary, first, second, names, pod_key, app.age, _NO_QUOTA)
 
     def _queue_key(self, queue: Queue, parent: Queue) -> SiblingKey:
-        """A queue is as old as the application that it would serve next."""
+        """A queue's key among its siblings. It follows from that of the class that the queue would serve next."""
         head = self._ready[queue].first()[0]
-        age, names = head.age, (queue.namespace, queue.name, "")
-        priority = -queue.shows(-self._highest[queue].first()[0] if queue.quota else -head.priority)
-        share = min(queue.share(under_quota=parent.quota is not None), 1.0)
-        served = not parent.quota or share == 1
-        if not parent.spec.fair:
-            return SiblingKey(served, priority, head.ordinary, age, 0.0, names, (0.0, ""), age)
-        dominant = dominant_share(queue.usage.staying().items(), self._nodes.capacity) / queue.spec.weight
-        return SiblingKey(served, priority, head.ordinary, share, dominant, names, (0.0, ""), age)
+        priority, cover, unit = head.priority, 0, _NO_QUOTA
+        if queue.quota:
+            highest, outsider = self._highest[queue].first()[0]
+            head = outsider if self._contest_in(queue) is self._highest[queue] else head
+            if parent.quota is queue.quota:
+                priority, unit, cover = head.priority, head.unit, -min(head.unit.depth, len(queue.path))
+            else:  # its pods that only borrow may outrank the covered ones that go before them
+                priority = highest
+        first, second = self._fair_shares(queue, parent, unit) if parent.spec.fair else (head.age, 0.0)
+        names = queue.namespace, queue.name, ""
+        return SiblingKey(
+            cover, -queue.shows(-priority), head.ordinary, first, second, names, (0.0, ""), head.age, unit
+        )
 
-    def _set(self, parent: Queue | Bundle, item: EquivalenceClass | Queue | Bundle, key: SiblingKey | None) -> None:
+    def _fair_shares(self, queue: Queue, parent: Queue, unit: _NextUnit) -> tuple[float, float]:
+        """The queue's `share_or_age` and `dominant_share` in a fair parent."""
+        capacity, weight = self._nodes.capacity, queue.spec.weight
+        borrows = unit.under_quota and unit.depth < len(queue.path)
+        if borrows:
+            share, dominant = 1.0, queue.dominant_part(self._quota.borrowed(queue), capacity)
+        else:
+            share = min(queue.share(under_quota=parent.quota is not None), 1.0)
+            dominant = dominant_share(queue.usage.staying().items(), capacity)
+        if parent.spec.half_life and share == 1 and (borrows or not (queue.quota and queue.quota.guarantee)):
+            share += self._queues.past_borrowing(queue, self._quota.now) / weight
+        return share, dominant / weight
+
+    def _priority_of(self, item: Sibling, key: SiblingKey) -> int:
+        """The highest priority among all that the sibling has ready, negated."""
+        if isinstance(item, Queue) and item.quota:
+            return -item.shows(-self._highest[item].first()[0][0])
+        return key.priority
+
+    def _set(self, parent: Queue | Bundle, item: Sibling, key: SiblingKey | None) -> None:
         _file(self._ready, parent, item, key)
         if isinstance(parent, Queue) and parent.quota:
-            _file(self._highest, parent, item, key and key.priority)
+            _file(self._highest, parent, item, key and (self._priority_of(item, key), key))
 
 
 def _file(heaps: dict[Any, Heap[Any]], parent: Queue | Bundle, item: Hashable, key: object) -> None:
@@ -249,7 +349,7 @@ def _file(heaps: dict[Any, Heap[Any]], parent: Queue | Bundle, item: Hashable, k
             del heaps[parent]
 
 
-def _title(sibling: EquivalenceClass | Queue | Bundle) -> str:
+def _title(sibling: Sibling) -> str:
     if isinstance(sibling, Queue):
         return sibling.name or f"namespace {sibling.namespace}"
     return (sibling.app if isinstance(sibling, Bundle) else sibling.head.app).key[1]
@@ -259,12 +359,14 @@ def _contest(queue: Queue, winner: tuple[SiblingKey, str], loser: tuple[SiblingK
     (ours, name), (theirs, other) = winner, loser
     if ours.names == theirs.names:  # the same application
         return None
-    if ours.has_its_guarantee != theirs.has_its_guarantee:
-        why = f"is below its guarantee and {other} is not"
+    if ours.cover != theirs.cover:
+        why = f"has a pod that its guarantee covers and {other} has not"
     elif ours.priority != theirs.priority:
         why = f"has priority {-ours.priority} and {other} {-theirs.priority}"
     elif ours.ordinary != theirs.ordinary:
         why = f"has a partly bound gang to make whole and {other} has not"
+    elif queue.spec.fair and 1 <= ours.share_or_age < theirs.share_or_age:
+        why = f"has borrowed less over time than {other}"
     elif ours.share_or_age != theirs.share_or_age:
         why = (
             f"has a share of {ours.share_or_age:.2g}, less than {other}"
@@ -272,7 +374,8 @@ def _contest(queue: Queue, winner: tuple[SiblingKey, str], loser: tuple[SiblingK
             else f"is older than {other}"
         )
     elif ours.dominant_share != theirs.dominant_share:
-        why = f"uses {ours.dominant_share:.0%} of the cluster and {other} {theirs.dominant_share:.0%}"
+        verb = "borrows" if ours.unit.under_quota and ours.share_or_age >= 1 else "uses"
+        why = f"{verb} {ours.dominant_share:.0%} of the cluster and {other} {theirs.dominant_share:.0%}"
     else:
         why = f"ties with {other} and is first by name"
     return f"in {_title(queue)}, {name} {why}"

@@ -4,6 +4,7 @@ This repeats the order of `sort.py` in NumPy, since otherwise each pod's end wou
 """
 
 from collections.abc import Iterable
+from itertools import takewhile
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from schedpolicy.engine.cache.cluster import Cluster
 from schedpolicy.engine.cache.counters import Codes
 from schedpolicy.engine.cache.nodes import Numbers
 from schedpolicy.engine.cache.queues import Application, Queue
+from schedpolicy.engine.cache.units import unit_pods
 from schedpolicy.engine.pending.entries import EquivalenceClass
 from schedpolicy.engine.pending.sort import Order
 from schedpolicy.engine.pending.table import Ranking, Table
@@ -24,6 +26,8 @@ class WaitingOrder:
         self._order = order
         self._queues: Codes[Queue] = Codes()
         self._apps: Codes[tuple[Application, bool]] = Codes()  # with whether its queue is fair
+        self._quota = cluster.quota
+        self._sorts: Codes[tuple[Queue, int, tuple[str, ...]]] = Codes()  # a queue, a priority and what is requested
         self._app_ranking, self._pod_ranking = Ranking(), Ranking()
         self._moved, self._moved_apps = order.moved.subscribe(), order.moved_apps.subscribe()
         self._resized = cluster.nodes.resized.subscribe()
@@ -31,11 +35,23 @@ class WaitingOrder:
     def add(self, group: EquivalenceClass) -> int:
         """Takes in a class that has begun to wait, and returns its row."""
         self._moved.mark(group)
-        return self.table.add(group, {"queue": self._queues.acquire(group.queue)})
+        facts: dict[object, int] = {"queue": self._queues.acquire(group.queue)}
+        if (top := group.queue.quota) and top.guarantee:
+            self._quota.refresh()
+            unit = self._quota.would_be(unit_pods(group.head))
+            if unit and unit.request:
+                facts["sort"] = self._sorts.acquire((unit.queue, unit.priority, tuple(dict(unit.request))))
+                facts |= {("request", index): min(amount, 2**62) for index, (_, amount) in enumerate(unit.request)}
+                # The cover of a unit in line is not that of a newcomer. It is woken whenever that changes.
+                if unit.covered_by and self._quota.place_of(group.head):
+                    facts["depth"] = len(unit.covered_by.path)
+        return self.table.add(group, facts)
 
     def remove(self, group: EquivalenceClass) -> None:
         row = self.table.rows[group]
         self._queues.release(int(self.table["queue"][row]))
+        if sort := int(self.table["sort"][row]):
+            self._sorts.release(sort)
         self._leave_app(row)
         self._pod_ranking.discard(row)
         self.table.remove(group)
@@ -63,7 +79,8 @@ class WaitingOrder:
             apps = self._app_ranking.places.take(self.table["app"].take(rows)).astype(np.int64)
             turns = apps << 32 | self._pod_ranking.places.take(rows)
             queues, keep = self.table["queue"].take(rows), np.arange(len(rows))
-            for column in (self.table["priority"].take(rows), turns):
+            covers = [-self._depths(rows)] if self._sorts.codes else []
+            for column in (*covers, self.table["priority"].take(rows), turns):
                 least, among, values = np.full(self._queues.width, 2**62), queues.take(keep), column.take(keep)
                 np.minimum.at(least, among, values)
                 keep = keep[values == least.take(among)]
@@ -72,6 +89,20 @@ class WaitingOrder:
 
     def classes(self, rows: Iterable[int]) -> list[EquivalenceClass]:
         return [self.table.items[row] for row in rows]
+
+    def _depths(self, rows: Numbers) -> Numbers:
+        """For each row, the depth of the lowest queue that would cover its next unit, or 0."""
+        self._quota.refresh()
+        depths, sorts = self.table["depth"].take(rows), self.table["sort"].take(rows)
+        for code in np.unique(sorts[sorts > 0]).tolist():
+            (own, priority, names), among = self._sorts.values[code], np.flatnonzero(sorts == code)
+            for queue in takewhile(lambda queue: queue.quota is not queue, own.path):
+                room = self._quota.headroom(queue, priority)
+                if all(most := [min(room.get(name, 0), 2**62) for name in names]):
+                    fits = [self.table["request", index].take(rows[among]) <= n for index, n in enumerate(most)]
+                    depths[among] = np.maximum(depths[among], np.all(fits, axis=0) * len(queue.path))
+                priority = queue.shows(priority)
+        return depths
 
     def _leave_app(self, row: int) -> None:
         if (code := int(self.table["app"][row])) and self._apps.release(code):

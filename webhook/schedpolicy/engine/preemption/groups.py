@@ -22,11 +22,14 @@ class VictimGroup:
     queues: tuple[Queue, ...]  # those whose guarantee protects a victim
     gang: Gang | None
     age: float = 0.0  # between groups that are otherwise as cheap, the lowest goes first
+    size: float = 0.0  # as a multiple of what the preemptor needs, where that is limited
+    cover: Hashable = None  # its queue and its cover, where the plan must keep up what queues cover
 
     @property
     def conditions(self) -> Hashable:
         """What `VictimSource.allows` goes by. It is empty if the group may go whatever else is evicted."""
-        return (self.budgets, self.queues, self.gang) if self.budgets or self.queues or self.gang else ()
+        found = self.budgets, self.queues, self.gang, self.size, self.cover
+        return found if any(found) else ()
 
     def freed_on(self, node: Node) -> Amounts:
         if len(self.pods) == 1:
@@ -79,6 +82,8 @@ def merged(groups: Sequence[VictimGroup]) -> VictimGroup:
         tuple({queue: None for group in groups for queue in group.queues}),
         groups[0].gang,
         min(group.age for group in groups),
+        sum(group.size for group in groups),
+        groups[0].cover,
     )
 
 

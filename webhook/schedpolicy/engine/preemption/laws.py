@@ -1,7 +1,7 @@
-"""The laws of preemption: who may evict whom.
+"""The laws of preemption: who may evict whom. docs/sharing.md and docs/preemption.md state them for users.
 
-Which laws apply depends on the lowest queue that the preemptor and the victim have in common: those of priority, or if
-it shares by quota, those of cover.
+If the preemptor and the victim share by quota with each other, the laws of cover apply, and otherwise those of
+priority. `Preemptor._ground` has both. It judges whole bands, and `victims.py` adds what depends on the single pod.
 """
 
 import math
@@ -9,12 +9,14 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from copy import copy
 from enum import IntEnum
+from typing import NamedTuple
 
-from schedpolicy.engine.cache.bands import PriorityBand, band_of, view_of
+from schedpolicy.engine.cache.bands import PriorityBand, VictimView, band_of, view_of
 from schedpolicy.engine.cache.disruption_budgets import Budget
 from schedpolicy.engine.cache.pods import Gang, Pod, roles_of
 from schedpolicy.engine.cache.queues import Cover, Queue, below_common, common_queue, seen_through
 from schedpolicy.engine.cache.quota import Quota
+from schedpolicy.engine.cache.units import judged_request
 from schedpolicy.engine.objects.pod_info import CRITICAL
 from schedpolicy.engine.objects.requests import Amounts, total_of
 
@@ -49,6 +51,13 @@ def is_covered_at(cover: Cover | None, queue: Queue) -> bool:
     return cover is not None and cover.by is not None and queue in cover.by.path
 
 
+def is_borrowing(band: PriorityBand, home: Queue) -> bool:
+    """Whether these pods use room that a covered unit of this queue would have a right to."""
+    victim = view_of(band, common_queue(home, band.queue))
+    covered = victim.covered_below or (victim.covered_by is not None and home in victim.covered_by.path)
+    return victim.tree is home.quota and victim.under_quota and not covered and victim.shield != CRITICAL
+
+
 def protected_until(pod: Pod) -> float:
     """When the minRuntime of a bound pod ends."""
     return pod.bound_at + pod.queue.min_runtime if pod.queue.min_runtime else 0.0
@@ -75,9 +84,20 @@ class Ground(IntEnum):
     """On what ground a preemptor prevails over some pods."""
 
     NONE = 0
-    GUARANTEE = 1  # under the laws of priority, at equal priority
-    PRIORITY = 2
-    RECLAIM = 3
+    SWAP = 1  # a reclaim of covered pods, as a last resort, and only if borrowers of their queue take the cover over
+    GUARANTEE = 2  # under the laws of priority, at equal priority
+    TURN = 3  # it has kept its place in line, and these pods of its own queue are not covered beside it
+    PRIORITY = 4
+    RECLAIM = 5
+
+
+class Rights(NamedTuple):
+    """What a preemptor owes to the queues' usage."""
+
+    taking_back: frozenset[Queue]  # the queues for which `takes_back_guarantee` holds
+    cover: Cover | None
+    adds_to_cover: bool  # the queue that covers it could go on covering all that it does now
+    turn: Queue | None  # its home, if it is in line there and covered
 
 
 class Preemptor:
@@ -98,7 +118,11 @@ class Preemptor:
         self.app_ids = {id(pod.app) for pod in members}
         self.end = now + max(pod.info.lifetime for pod in members)  # if it were placed now
         self.guaranteed = {queue: None for each in self.bands for queue in each.queue.path if queue.spec.guaranteed}
-        self.taking_back, self.cover = self._standing()
+        top = members[0].queue.quota
+        self.need = judged_request(members, top) if top else ()
+        self.place = quota.place_of(members[0])  # its unit, if that is in line
+        self.rights = self._rights()
+        self.taking_back, self.cover = self.rights.taking_back, self.rights.cover
         self._grounds: dict[PriorityBand, Ground] = {}
 
     @property
@@ -108,7 +132,7 @@ class Preemptor:
     @property
     def powers(self) -> Hashable:
         """A value that is equal for preemptors that prevail over the same bands."""
-        return self.may_preempt, *self.bands, self.taking_back, self.cover
+        return self.may_preempt, *self.bands, self.rights
 
     @property
     def is_covered(self) -> bool:
@@ -116,7 +140,7 @@ class Preemptor:
 
     def is_outdated(self) -> bool:
         """Whether a change in some queue's usage has changed whom it may evict."""
-        return self._standing() != (self.taking_back, self.cover)
+        return self._rights() != self.rights
 
     def without_preemption(self) -> "Preemptor":
         """The same pods, when they may evict nobody."""
@@ -138,10 +162,10 @@ class Preemptor:
     def may_evict(self, victim: PriorityBand) -> bool:
         if not self.may_preempt or not (ground := self.ground(victim)):
             return False
-        return not victim.shield or (ground is Ground.RECLAIM and victim.shield != CRITICAL)
+        return not victim.shield or (ground in (Ground.RECLAIM, Ground.SWAP) and victim.shield != CRITICAL)
 
     def may_reclaim(self, victim: PriorityBand) -> bool:
-        return self.may_evict(victim) and self.ground(victim) is Ground.RECLAIM
+        return self.may_evict(victim) and self.ground(victim) in (Ground.RECLAIM, Ground.SWAP)
 
     def is_safe_from(self, other: Queue) -> bool:
         """Whether its cover protects it from the pods of that queue."""
@@ -152,8 +176,12 @@ class Preemptor:
 
     def last_resort(self) -> Queue | None:
         """The queue that covers it, if that has enough guarantee left: evicting there would only set off a reclaim."""
-        by = self.cover and self.cover.by
-        return by if by and self._quota.fits_beside_all(self._members, by) else None
+        return self.cover.by if self.cover and self.rights.adds_to_cover else None
+
+    def is_ahead_of(self, pod: Pod) -> bool:
+        """Whether its place in line comes before the unit of this placed pod."""
+        unit, place, home = self._quota.placed_unit(pod), self.place, self.rights.turn
+        return bool(unit and place and home and place.rank(home) < unit.rank(home))
 
     def is_own(self, pod: Pod) -> bool:
         return id(pod.app) in self.app_ids or self.shares_gang(pod)
@@ -163,31 +191,48 @@ class Preemptor:
 
     def protecting(self, victim: Queue) -> list[Queue]:
         """The victim's queues whose guarantee holds against this preemptor, by the laws of priority."""
-        by_priority = (own.queue for own in self.bands if not common_queue(own.queue, victim).quota)
+        by_priority = (own.queue for own in self.bands if victim.quota is None or own.queue.quota is not victim.quota)
         outside = (queue for own in by_priority for queue in below_common(victim, own))
         return [queue for queue in dict.fromkeys(outside) if queue.spec.guaranteed]
 
-    def _standing(self) -> tuple[frozenset[Queue], Cover | None]:
+    def _rights(self) -> Rights:
         members = self._members
         taking_back = frozenset(
             queue
             for queue in self.guaranteed
             if takes_back_guarantee(queue, total_of(pod.info.request for pod in members if queue in pod.queue.path))
         )
-        return taking_back, self._quota.would_cover(members)
+        if (unit := self._quota.would_be(members)) is None:
+            return Rights(taking_back, None, False, None)
+        by = unit.covered_by
+        covered = self._quota.ledger(by).covered if by else {}
+        adds = by is not None and all(covered.get(name, 0) + n <= by.guarantee.get(name, 0) for name, n in self.need)
+        turn = by if self.place and by is self.place.home else None
+        return Rights(taking_back, Cover(by, unit.priority, bool(unit.request)), adds, turn)
 
     def _ground(self, own: PriorityBand, band: PriorityBand) -> Ground:
         common, below = common_queue(own.queue, band.queue), below_common(own.queue, band.queue)
         victim, priority = view_of(band, common), seen_through(below, own.priority)
-        if victim.covered_below:
+        if victim.tree is not None and victim.tree is own.queue.quota:
+            return self._ground_by_cover(victim, priority, common)
+        if victim.covered_below or victim.covered_by:
             return Ground.NONE
-        if common.quota:
-            if victim.under_quota and is_covered_below(self.cover, common):
-                return Ground.RECLAIM
-            # Unless each queue that covers the victim covers the preemptor too, evictions can go in circles.
-            as_well = victim.covered_by is None or is_covered_at(self.cover, victim.covered_by)
-            return Ground.PRIORITY if priority > victim.unit_priority and as_well else Ground.NONE
         if priority > victim.priority:
             return Ground.PRIORITY
         takes_back = priority == victim.priority and not self.taking_back.isdisjoint(below)
         return Ground.GUARANTEE if takes_back else Ground.NONE
+
+    def _ground_by_cover(self, victim: VictimView, priority: int, common: Queue) -> Ground:
+        reclaims = victim.under_quota and is_covered_below(self.cover, common)
+        if victim.covered_below:
+            return Ground.SWAP if reclaims and self.rights.adds_to_cover else Ground.NONE
+        if reclaims:
+            return Ground.RECLAIM
+        # Unless each queue that covers the victim covers the preemptor too, evictions can go in circles.
+        if victim.covered_by and not is_covered_at(self.cover, victim.covered_by):
+            return Ground.NONE
+        if priority > victim.unit_priority:
+            return Ground.PRIORITY
+        home = self.rights.turn
+        overtaken = home in common.path and victim.covered_by is not home and priority == victim.unit_priority
+        return Ground.TURN if overtaken and victim.under_quota else Ground.NONE
