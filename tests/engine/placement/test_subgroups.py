@@ -142,6 +142,17 @@ def test_a_slice_of_a_job_set_is_one_job():
     assert {used(world, "x0"), used(world, "x1")} == {"a", "c"}
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_hold_and_the_pods_that_take_it_over_stay_in_the_drivers_rack(restart):
+    groups = {"yunikorn.apache.org/task-groups": '[{"name": "e", "minMember": 2, "minResource": {"cpu": "1"}}]'}
+    app = {"labels": {"spark-app-selector": "etl"}}
+    world = racks(a1=1, a2=2, b1=9).pod("job-driver", 1, annotations=OWN | groups, **app).run()
+    world = (world.restart() if restart else world).run()
+    assert not world.pod("filler", 1, nodeSelector={"rack": "a"}).where("filler")
+    world.pods("job", 2, 1, annotations={"yunikorn.apache.org/task-group-name": "e"}, **app)
+    assert (used(world), world.count("job")) == ("a", 3)
+
+
 def exclusive_pod(job, index, rack=None):
     """As JobSet's webhook leaves it."""
     labels = job_set("x")["labels"] | {"job-key": job, "batch.kubernetes.io/job-completion-index": str(index)}

@@ -87,3 +87,14 @@ class Division:
         cause = f"outside {where}, since it must stay in one" if where else "in no free"
         # Once the pod that decided the domain has gone, another domain may do.
         return Check(inside, f"{cause} {self._keys[0]}", tuple(pod for pod, _ in anchors.values()))
+
+
+def beside(framework: Framework, owner: Pod) -> list[Check]:
+    """The filter, if any, that keeps the room of a pod's hold in the domains that this placed pod requires."""
+    grouping = owner.info.grouping
+    topologies = [grouping.topology, *(each.topology for each in grouping.subgroups)]
+    levels = [level for each in topologies for level in levels_of(each, [owner])[0] if level.anchor]
+    if not levels:
+        return []
+    division = Division(framework, levels)
+    return [division.check(int(division.codes.max()))]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from schedpolicy.engine.cache.cluster import Cluster
+from schedpolicy.engine.cache.nodes import Mask
 from schedpolicy.engine.cache.pods import (
     ASSUMED,
     BOUND,
@@ -26,12 +27,13 @@ from schedpolicy.engine.cache.queues import Application
 from schedpolicy.engine.dirty import AT_ONCE, DirtySet, earliest
 from schedpolicy.engine.events import Change
 from schedpolicy.engine.framework.registry import PluginError
-from schedpolicy.engine.framework.runtime import Framework
+from schedpolicy.engine.framework.runtime import Framework, passing
 from schedpolicy.engine.heap import Timers
 from schedpolicy.engine.objects.pod_groups import DEFAULT_TIMEOUT, Grouping, TaskGroup
 from schedpolicy.engine.objects.pod_info import PodInfo
 from schedpolicy.engine.objects.volumes import NO_VOLUMES
 from schedpolicy.engine.placement.bulk import MANY, share_out
+from schedpolicy.engine.placement.divisions import beside
 from schedpolicy.engine.placement.hold_policies import HOLD_KINDS, HoldPolicies
 from schedpolicy.engine.plugins.interface import Refusal
 
@@ -253,18 +255,23 @@ class Holds:
         allowed = (queue.room(name) / amount for queue in first.queue.path for name, amount in first.info.request)
         with suppress(PluginError, Refusal):
             if within := placeholders[: int(max(min(len(placeholders), *allowed), 0))]:
-                for alike, node in share_out(self._framework, within, self._framework.filter(first)[0]):
+                for alike, node in share_out(self._framework, within, self._nodes_for(first)):
                     self._cluster.move_alike(alike, node)
                     self._cluster.announce(alike[0], None, RESERVED)
 
     def _place(self, placeholder: Pod) -> bool:
         try:
-            node = self._framework.best(placeholder, self._framework.filter(placeholder)[0])
+            node = self._framework.best(placeholder, self._nodes_for(placeholder))
         except (PluginError, Refusal):
             return False
         if node and not self._cluster.queues.overrun([placeholder]):
             self._cluster.relocate(placeholder, node, RESERVED)
         return placeholder.node is not None
+
+    def _nodes_for(self, placeholder: Pod) -> Mask:
+        return passing(
+            self._framework.filter(placeholder)[0], beside(self._framework, placeholder.owner or placeholder)
+        )
 
     def _end(self, hold: Hold) -> None:
         del self.by_app[hold.owner.app]

@@ -13,6 +13,7 @@ from schedpolicy.engine.framework.runtime import passing
 from schedpolicy.engine.framework.trial import Spot, Trial
 from schedpolicy.engine.objects.requests import Request, dominant_share
 from schedpolicy.engine.placement.bulk import MANY, share_out
+from schedpolicy.engine.placement.divisions import beside
 from schedpolicy.engine.placement.domains import DomainSearch, Scope, subgroups_of
 from schedpolicy.engine.placement.holds import Hold, Holds
 from schedpolicy.engine.plugins.interface import Check, Refusal
@@ -172,8 +173,10 @@ class Placer:
             if pod.info.problem:
                 raise Refusal(pod.info.problem)
             mask, checks = self.trial.framework.filter(pod)
-            if self.scope:
-                confining = self.scope.checks_for(pod)
+            if self.scope or self._taken:
+                confining = self.scope.checks_for(pod) if self.scope else []
+                if pod in self._taken and (owner := self._taken[pod][0].owner):
+                    confining += beside(self.trial.framework, owner)
                 mask, checks = passing(mask, confining), confining + checks
             if self.barred:
                 checks.append(Check(~self.trial.cluster.nodes.mask_of(self.barred), "kept for others"))
