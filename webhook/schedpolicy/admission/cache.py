@@ -51,7 +51,7 @@ class Cache:
         ]
 
     def bound(self, name: str) -> tuple[Policy, ...]:
-        """The policies that bind a namespace at this moment. Raises ApiError."""
+        """Returns the policies that bind a namespace at this moment. Raises ApiError."""
         namespace = self.namespace(name)
         self.expire()
         return self.index.bound(namespace)
@@ -86,7 +86,7 @@ class Cache:
         return _fetch(lambda: self._client.find(path("Node", None, name), FETCH_SECONDS))
 
     def team_policy_sizes(self, namespace: str) -> dict[str, int]:
-        """The bytes of each one's spec, by name."""
+        """Returns the bytes of the spec of each of a namespace's own policies, by name."""
         return dict(self._team_sizes.get(namespace, ()))
 
     def _take(self, kind: str, key: ObjectKey, found: Json | None) -> None:

@@ -116,7 +116,7 @@ class ByAddress:
         peer.checked, peer.interval, peer.look_up = time.monotonic(), later or FIRST_RECHECK_SECONDS, None
 
     def _refusal(self, address: IPv4Address | IPv6Address) -> str:
-        """Raises ApiError."""
+        """Looks the address up, and returns why it is refused, or nothing. Raises ApiError."""
         cure = "set the chart's webhook.refuseTenantPods to false"
         # Pods can be looked up only by their first address, and the API server calls in the family of the Services.
         if self._service_family not in (None, address.version) and not address.is_loopback:

@@ -36,6 +36,8 @@ class _Work:
 
 
 class CpuLimit:
+    """Owns each namespace's costly review. A namespace has at most one, and its others wait for that."""
+
     def __init__(self) -> None:
         self._costly: dict[str, tuple[_Work, Event]] = {}  # each namespace's costly review, and its end
         # All greenlets share the thread's CPU clock, so only the review that last reached a checkpoint is timed.
@@ -44,7 +46,7 @@ class CpuLimit:
         self._look_again = 0.0  # the earliest wall-clock time at which the slice can be used up; cheaper to read
 
     def run(self, namespace: str, function: Callable[..., T], *args: object) -> T:
-        """Other greenlets may run at any of the function's checkpoints. Raises TooCostly.
+        """Calls the function, and lets other greenlets run at its checkpoints. Raises TooCostly.
 
         With an empty `namespace`, as for a cluster-scoped object, it gives way but is never queued or ended.
         """

@@ -18,13 +18,15 @@ class Stale(Exception):
 
 
 class Freshness:
+    """Decides from the reflectors whether a review may be answered, and whether the replica should leave."""
+
     def __init__(self, client: Client, reflectors: Sequence[Reflector]) -> None:
         self._client, self._reflectors = client, reflectors
         self._answering_since: float | None = None
         self._refused = False
 
     def ensure(self) -> None:
-        """Called before each verdict for an API server, which is evidently not away. Raises Stale."""
+        """Waits for broken watches before a verdict for an API server, which is evidently not away. Raises Stale."""
         broken = [reflector for reflector in self._reflectors if not reflector.connected.is_set()]
         if not broken:
             return
@@ -37,7 +39,7 @@ class Freshness:
                 raise Stale(f"its watch of {reflector.kind} objects is broken, so it may not know today's policies")
 
     def stuck(self) -> list[str]:
-        """Called every second: the kinds whose watch has been silent for a while, though the API server was there."""
+        """Returns the kinds whose watch has long been silent, though the API server was there. Call it every second."""
         silent = [reflector.kind for reflector in self._reflectors if reflector.silence > SILENCE_SECONDS]
         self._refused = self._refused and not all(reflector.connected.is_set() for reflector in self._reflectors)
         if silent and self._answers():

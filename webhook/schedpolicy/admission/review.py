@@ -24,6 +24,8 @@ class Malformed(Exception):
 
 
 class Request(NamedTuple):
+    """What the handlers need of an AdmissionReview's request."""
+
     uid: str
     kind: str
     operation: str
@@ -62,7 +64,7 @@ class Request(NamedTuple):
 
 
 def uid_in(head: bytes) -> str | None:
-    """The uid of a review that cannot be read whole. The API server writes it before anything that a user wrote."""
+    """Finds the uid of a review that cannot be read whole. The API server writes it before anything of a user's."""
     found = _UID.search(head, 0, 512)
     return found[1].decode() if found else None
 

@@ -31,6 +31,8 @@ FINISH_SECONDS = 10
 
 
 class Server(BaseApplication):  # type: ignore[misc]
+    """Owns the listening socket and gunicorn's arbiter, which starts the workers and replaces a dead one."""
+
     def __init__(self, client: Client, settings: Settings) -> None:
         self.client, self.settings = client, settings
         self._listener = listen(settings.address)
@@ -66,6 +68,8 @@ class Server(BaseApplication):  # type: ignore[misc]
 
 
 class Worker(GeventWorker):  # type: ignore[misc]
+    """Serves one `Webhook`: not before its cache is full, and after SIGTERM for as long as the drain lasts."""
+
     alive: bool
     busy = 0
 

@@ -87,7 +87,7 @@ class Webhook:
             self._lease.informer.start()
 
     def awaited(self) -> list[str]:
-        """What must still arrive before the first request can be answered."""
+        """Lists what must still arrive before the first request can be answered."""
         kinds = [reflector.kind for reflector in self._cache.reflectors if not reflector.synced.is_set()]
         secret = f"a certificate in the Secret {self._settings.namespace}/{self._settings.secret}"
         return kinds + ([] if self.certificate.expires else [secret])

@@ -15,6 +15,8 @@ MAX_CONCURRENT_REVIEWS = 2
 
 
 class Access:
+    """Authorizes bearers of tokens through the API server, and remembers each answer for a short while."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._known: TTLCache[tuple[bytes, str], HTTPStatus] = TTLCache(256, CACHE_SECONDS)
@@ -22,7 +24,7 @@ class Access:
         self._reviews = threading.Semaphore(MAX_CONCURRENT_REVIEWS)
 
     def check(self, authorization: str, url: str) -> HTTPStatus:
-        """OK if the bearer of this Authorization header may `get` the non-resource URL, or else how to refuse."""
+        """Returns OK if the bearer of this Authorization header may `get` the non-resource URL, or how to refuse."""
         scheme, _, token = authorization.strip().partition(" ")
         if scheme.lower() != "bearer":
             return HTTPStatus.UNAUTHORIZED

@@ -75,7 +75,7 @@ class Api:
         await self._session.close()
 
     async def find(self, path: str) -> Json | None:
-        """The object, or None if it does not exist."""
+        """Gets an object, or returns None if it does not exist."""
         try:
             return await self.request("GET", path)
         except ApiError as error:

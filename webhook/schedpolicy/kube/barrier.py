@@ -21,6 +21,8 @@ IDLE_SECONDS = CATCH_UP_SECONDS / 2
 
 
 class Barrier:
+    """Holds the moment up to which a proof is wanted, and the one up to which the last proof reached."""
+
     def __init__(self, cursor: Cursor) -> None:
         self.passed = self._wanted = -math.inf  # monotonic times
         self._cursor = cursor

@@ -144,7 +144,7 @@ class Client:
         return self.request("GET", path, timeout=timeout)
 
     def find(self, path: str, timeout: float = TIMEOUT_SECONDS) -> Json | None:
-        """The object, or None if it does not exist."""
+        """Gets an object, or returns None if it does not exist."""
         try:
             return self.get(path, timeout)
         except ApiError as error:
@@ -173,7 +173,7 @@ class Client:
     def encoded_pages(
         self, path: str, limit: int | None = None, timeout: float = TIMEOUT_SECONDS, **query: Any
     ) -> Iterator[Page]:
-        """The pages of one consistent list. `timeout` is for each."""
+        """Yields the pages of one consistent list. `timeout` is for each."""
         query["limit"] = limit or PAGE_SIZE
         while True:
             yield (page := self._fetch(Page.decode, "GET", path, None, {}, timeout, query))
@@ -196,7 +196,7 @@ class Client:
         on_open: Callable[[Callable[[], None]], object] = lambda close: None,
         **query: Any,
     ) -> Iterator[list[Json]]:
-        """The events after `version`, in the batches in which they arrive, for `seconds`. Longer `silence` fails.
+        """Yields the events after `version`, in batches as they arrive, for `seconds`. It fails on longer `silence`.
 
         The first batch is empty, and tells that the watch is open. `on_open` is given a function with which another
         thread can make the watch fail at once.
@@ -220,7 +220,7 @@ class Client:
         timeout: float,
         query: Json,
     ) -> T:
-        """A request that is throttled is sent again when the API server says, if that is within `timeout`."""
+        """Sends a request. One that is throttled is sent again when the API server says, if that is in time."""
         while True:
             deadline = time.monotonic() + timeout
             try:

@@ -17,7 +17,7 @@ REREAD_SECONDS = 10
 
 
 class Credentials:
-    """Safe to share between threads. The client certificate and the cluster's authority go into `tls`."""
+    """Owns a user's token, and keeps the client certificate and the authority in `tls` current, for any thread."""
 
     def __init__(self, user: Json, cluster: Json, tls: ssl.SSLContext) -> None:
         self._user, self._cluster, self._tls = user, cluster, tls
@@ -29,7 +29,7 @@ class Credentials:
         self.headers()
 
     def headers(self) -> dict[str, str]:
-        """Raises UserError if they have expired, and cannot be renewed."""
+        """Returns the Authorization header, renewed if need be. Raises UserError if it cannot be renewed."""
         with self._lock:
             if time.time() >= self._reread_at:
                 self._reread_at = time.time() + REREAD_SECONDS
@@ -43,7 +43,7 @@ class Credentials:
         return {"Authorization": self._authorization} if self._authorization else {}
 
     def refused(self) -> None:
-        """The API server answered 401, so they are fetched again for the next request."""
+        """Has the credentials fetched again for the next request, as the API server has answered 401."""
         self._until = -math.inf
 
     def _load_pems(self) -> None:
@@ -61,7 +61,7 @@ class Credentials:
         self._pems = authority, certificate, key
 
     def _fetch(self) -> tuple[str, float]:
-        """The Authorization header, and until when it is good."""
+        """Returns the Authorization header, and until when it is good."""
         user = self._user
         if "tokenFile" in user:
             return self._read(Path(user["tokenFile"])), time.time() + REREAD_SECONDS
@@ -76,7 +76,7 @@ class Credentials:
         return "", math.inf
 
     def _read(self, file: Path) -> str:
-        """While the file is being replaced, the last token stays."""
+        """Reads a token file. While it is being replaced, the last token stays."""
         with suppress(OSError):
             if token := file.read_text().strip():
                 return f"Bearer {token}"
@@ -130,7 +130,7 @@ class _Provider:
 
 
 def has(entry: Json, field: str) -> bool:
-    """As a file, or as data."""
+    """Whether a kubeconfig's entry has this field, as a file or as data."""
     return field in entry or f"{field}-data" in entry
 
 

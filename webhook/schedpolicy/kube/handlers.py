@@ -50,7 +50,7 @@ class ByKey:
         return key
 
     def broken(self, error: Exception) -> None:
-        """A handler's owner asks the reflector whether it is `connected`."""
+        """Does nothing: a handler's owner asks the reflector whether it is `connected`."""
 
     def current(self, proven: float) -> None:
         for key, found in list(self._failed.items()):

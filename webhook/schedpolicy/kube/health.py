@@ -18,7 +18,7 @@ from schedpolicy.tls.serving import server_context
 
 
 def routes(client: Client, unready: Callable[[], str], registry: CollectorRegistry = REGISTRY) -> Blueprint:
-    """`unready` returns why the process should get no traffic, or nothing."""
+    """Makes /healthz, /readyz and /metrics. `unready` returns why the process should get no traffic, or nothing."""
     blueprint, access = Blueprint("monitoring", __name__), Access(client)
 
     @blueprint.get("/healthz")
@@ -62,7 +62,7 @@ def serve(address: tuple[str, int], client: Client, unready: Callable[[], str]) 
 
 
 def listen(address: tuple[str, int]) -> socket.socket:
-    """An empty host is every address, of both families where the machine has them."""
+    """Opens a listening socket. An empty host is every address, of both families where the machine has them."""
     both = not address[0] and socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if both or ":" in address[0] else socket.AF_INET
     try:

@@ -73,7 +73,7 @@ def _usual_files() -> list[Path]:
 
 
 def _merge(files: list[Path]) -> tuple[str, dict[tuple[str, str], Json]]:
-    """The current context, and the entries by kind and name. The first file that has one wins, with all of it."""
+    """Returns the current context, and the entries by kind and name. The first file with one wins, with all of it."""
     current = ""
     merged: dict[tuple[str, str], Json] = {}
     for file in files:

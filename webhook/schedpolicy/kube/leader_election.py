@@ -18,7 +18,9 @@ log = logging.getLogger(__name__)
 
 
 class Lease:
-    """A leader counts itself out after two thirds of `seconds` without a renewal; a standby waits for all of them.
+    """Owns the thread that claims and renews a Lease. At most one replica finds it `held` at any time.
+
+    A leader counts itself out after two thirds of `seconds` without a renewal; a standby waits for all of them.
 
     Each measures on its own monotonic clock, so clocks need not agree, and a leader that was paused notices at once.
     """
@@ -39,7 +41,7 @@ class Lease:
 
     @property
     def held(self) -> bool:
-        """Ask before each write. `changed` is called, from the lease's thread, a little after this changes."""
+        """Whether this replica may write now. `changed` is called, from the Lease's thread, soon after it changes."""
         return time.monotonic() < self._valid_until
 
     def start(self) -> "Lease":

@@ -29,7 +29,7 @@ API_VERSIONS.update(dict.fromkeys((*RESOURCES, SUMMARY), API_VERSION))
 
 
 def path(kind: str, namespace: str | None = None, *parts: str, api_version: str = "") -> str:
-    """The URL path of a collection, or with `parts` that of an object or its subresource.
+    """Returns the URL path of a collection, or with `parts` that of an object or its subresource.
 
     A kind that is not in `API_VERSIONS` needs `api_version`.
     """

@@ -23,6 +23,8 @@ PROBE_SECONDS = 2
 
 
 class Spares:
+    """Owns the spare watches. Every event reaches the sink once and in order, whichever watch brings it."""
+
     def __init__(self, client: Client, cursor: Cursor, connected: threading.Event) -> None:
         """`connected` is the reflector's. It is set while a spare stands in, and cleared when that one ends."""
         self.standing_in = False

@@ -22,7 +22,7 @@ def checkpoint() -> None:
 
 
 def paced(items: Collection[T]) -> Iterable[T]:
-    """The items, with a checkpoint after every few. For loops whose steps are too cheap to have one each."""
+    """Yields the items, with a checkpoint after every few, for loops whose steps are too cheap to have one each."""
     return items if len(items) <= _BATCH else _paced(items)
 
 

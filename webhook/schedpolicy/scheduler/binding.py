@@ -8,13 +8,15 @@ from schedpolicy.engine.decisions import Bind
 from schedpolicy.kube.async_client import Api, backoff, retried
 from schedpolicy.kube.client import ApiError
 from schedpolicy.scheduler.extenders import ExtenderError, Extenders
-from schedpolicy.scheduler.pod_status import Pod, PodWriter
+from schedpolicy.scheduler.pod_status import PodWriter, UnboundPod
 
 CONNECTIONS = 32
 ATTEMPTS = 4
 
 
 class Binder:
+    """Sends Bindings over a bounded number of connections, and settles each whose outcome is in doubt."""
+
     def __init__(self, api: Api, pods: PodWriter, extenders: Extenders, on_sent: Callable[[], object]) -> None:
         """`on_sent` is called when a request ends, so that `requests` has fallen."""
         self.requests = 0  # the Bindings that are being sent, or wait for a connection
@@ -25,14 +27,14 @@ class Binder:
     def saturated(self) -> bool:
         return self.requests >= CONNECTIONS
 
-    async def bind(self, pod: Pod, decision: Bind) -> str | None:
+    async def bind(self, pod: UnboundPod, decision: Bind) -> str | None:
         """Returns why the pod is not on the node, or None if it is."""
         failure = await (self._delegate if decision.extender else self._create_binding)(pod, decision)
         if failure is None or pod.node == decision.node:
             return None
         return f"the pod was bound to {pod.node} by someone else" if pod.node else failure
 
-    async def _create_binding(self, pod: Pod, decision: Bind) -> str | None:
+    async def _create_binding(self, pod: UnboundPod, decision: Bind) -> str | None:
         version_in_doubt = 0  # the latest version of the pod for which a Binding may yet land
         for attempt in range(ATTEMPTS):
             try:
@@ -54,7 +56,7 @@ class Binder:
         await self._pods.fence(pod, version_in_doubt, str(failure))
         return str(failure)
 
-    async def _send(self, pod: Pod, decision: Bind) -> None:
+    async def _send(self, pod: UnboundPod, decision: Bind) -> None:
         self.requests += 1
         try:
             async with self._connections:
@@ -73,7 +75,7 @@ class Binder:
             self.requests -= 1
             self._on_sent()
 
-    async def _delegate(self, pod: Pod, decision: Bind) -> str | None:
+    async def _delegate(self, pod: UnboundPod, decision: Bind) -> str | None:
         try:
             await self._extenders.bind(decision)
         except ExtenderError as error:

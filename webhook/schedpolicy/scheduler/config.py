@@ -99,7 +99,7 @@ _SCHEMA = record(
 
 
 def read_endpoints(file: str) -> list[Endpoint]:
-    """In the order in which they are called: ignorable ones last. Raises UserError."""
+    """Reads the extenders, in the order in which they are called: ignorable ones last. Raises UserError."""
     found = [manifest for manifest in read_manifests([file]) if manifest.kind == KIND]
     if len(found) != 1:
         raise UserError(f"{file}: needs exactly one object of the kind {KIND}, and has {len(found)}")

@@ -93,7 +93,7 @@ class Evictor:
         await self._api.delete(_url(victim, options), options)
 
     async def _gone(self, victim: PodRef, plan: Evict) -> bool:
-        """Whether it has left, or will as soon as the plan wants."""
+        """Whether the victim has left, or will as soon as the plan wants."""
         try:
             found = await self._api.find(path("Pod", victim.namespace, victim.name))
         except ApiError:
@@ -105,5 +105,5 @@ class Evictor:
 
 
 def _url(victim: PodRef, options: Json, *subresource: str) -> str:
-    """A patch reads `dryRun` only from the URL, and a deletion only from its options."""
+    """Returns a victim's URL. A patch reads `dryRun` only from there, and a deletion only from its options."""
     return path("Pod", victim.namespace, victim.name, *subresource) + ("?dryRun=All" if options["dryRun"] else "")

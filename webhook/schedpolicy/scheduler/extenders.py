@@ -41,7 +41,7 @@ class ExtenderError(Exception):
 
 
 class ExtenderObjects:
-    """The whole pods and nodes that extenders are sent. Kept as JSON text, they are small and are encoded once."""
+    """Keeps the whole pods and nodes that extenders are sent, as JSON text, which is small and is encoded once."""
 
     def __init__(self, endpoints: Sequence[Endpoint], scheduler_name: str) -> None:
         self.pods: dict[str, Any] = {}  # by uid
@@ -76,6 +76,8 @@ class ExtenderObjects:
 
 
 class Extenders:
+    """Owns one term's connections to the extenders. No call leaves once the Lease is lost."""
+
     def __init__(
         self, api: Api, endpoints: Sequence[Endpoint], objects: ExtenderObjects, leading: Callable[[], bool]
     ) -> None:
@@ -87,7 +89,7 @@ class Extenders:
         await self._session.close()
 
     async def ask(self, ask: Ask) -> object:
-        """The parsed answer. Raises ExtenderError."""
+        """Asks an extender, and returns its parsed answer. Raises ExtenderError."""
         endpoint, connections = self._endpoints[ask.extender]
         async with connections:
             try:
@@ -102,7 +104,7 @@ class Extenders:
             return await self._post(endpoint, ask.verb, ask.url, body)
 
     async def bind(self, decision: Bind) -> None:
-        """Raises ExtenderError."""
+        """Has an extender bind the pod. Raises ExtenderError."""
         assert decision.extender
         endpoint, connections = self._endpoints[decision.extender]
         pod, url = decision.pod, decision.extender.url(decision.extender.bind_verb)

@@ -41,7 +41,7 @@ class View(Protocol):
     def delete(self, kind: str, found: Json, /) -> None: ...
 
     def retain(self, kind: str, uids: set[str], /) -> None:
-        """A list is complete: no other object of the kind exists."""
+        """Forgets every object of the kind but these, as a list is complete."""
 
 
 class Follower:
@@ -104,7 +104,7 @@ class Follower:
             await self.wake.wait()
 
     def unready(self) -> str:
-        """Why the views may be out of date, or nothing. Any thread may ask."""
+        """Returns why the views may be out of date, or nothing. Any thread may ask."""
         stale = sorted(self.watches.stale.copy())
         return f"waiting for a list of {', '.join(stale)}" if stale else ""
 

@@ -31,7 +31,7 @@ from schedpolicy.scheduler.eviction import Evictor
 from schedpolicy.scheduler.extenders import Endpoint, ExtenderError, Extenders
 from schedpolicy.scheduler.follower import Follower
 from schedpolicy.scheduler.patches import apply_patches
-from schedpolicy.scheduler.pod_status import Condition, Pod, PodWriter
+from schedpolicy.scheduler.pod_status import Condition, PodWriter, UnboundPod
 from schedpolicy.scheduler.queue_status import SYNC_SECONDS, QueueStatusWriter
 from schedpolicy.scheduler.reports import ConditionWriter, SchedulerEvents
 from schedpolicy.scheduler.write_queue import WriteQueue
@@ -183,15 +183,15 @@ class LeaderSession:
             case _:
                 assert_never(decision)
 
-    def _pod(self, ref: PodRef) -> Pod:
-        return self.follower.pods.by_uid.get(ref.uid) or Pod(ref, time.monotonic(), gone=True)
+    def _pod(self, ref: PodRef) -> UnboundPod:
+        return self.follower.pods.by_uid.get(ref.uid) or UnboundPod(ref, time.monotonic(), gone=True)
 
     def _start(self, work: Coroutine[None, None, None], among: set[asyncio.Task[None]]) -> None:
         task = self._tasks.create_task(work)
         among.add(task)
         task.add_done_callback(among.discard)
 
-    async def _bind(self, pod: Pod, decision: Bind) -> None:
+    async def _bind(self, pod: UnboundPod, decision: Bind) -> None:
         error = await self._binder.bind(pod, decision)
         if error is None:
             metrics.BOUND.inc()
@@ -206,7 +206,7 @@ class LeaderSession:
         self._engine.finished(decision, time.time(), error)
         self._wake.set()
 
-    async def _nominate(self, pod: Pod) -> None:
+    async def _nominate(self, pod: UnboundPod) -> None:
         try:
             async with self._connections:
                 await retried(lambda: self._pods.write_status(pod))

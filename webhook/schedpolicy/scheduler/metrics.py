@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from schedpolicy.api.names import Json
 from schedpolicy.api.quantity import milli
 from schedpolicy.engine.decisions import Reason
-from schedpolicy.scheduler.pod_status import Pod
+from schedpolicy.scheduler.pod_status import UnboundPod
 from schedpolicy.scheduler.stored_queues import StoredQueue
 
 _PREFIX = "schedpolicy_scheduler"
@@ -55,7 +55,7 @@ def queue_label(queue: str) -> str:
 class Snapshot(NamedTuple):
     """A leader's state."""
 
-    pods: Iterable[Pod]
+    pods: Iterable[UnboundPod]
     queues: Mapping[str, StoredQueue]
     waiting_writes: Mapping[str, int]
 
@@ -107,7 +107,7 @@ def _queue_families(queues: Mapping[str, StoredQueue]) -> Iterator[Metric]:
     yield hours
 
 
-def _reason(pod: Pod) -> str:
+def _reason(pod: UnboundPod) -> str:
     condition = None if pod.binding else pod.wanted_condition or pod.condition
     return str(condition.reason) if condition and condition.reason in _REASONS else ""
 

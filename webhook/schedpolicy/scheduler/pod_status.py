@@ -32,7 +32,9 @@ class Condition(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Pod:
+class UnboundPod:
+    """An unbound pod's newest known state, beside the status that the scheduler wants it to have."""
+
     ref: PodRef
     first_seen: float
     version: int = 0
@@ -67,7 +69,7 @@ class Pod:
                     self.condition = Condition(condition.get("reason", ""), condition.get("message", ""))
 
     def status_patch(self) -> Json:
-        """What differs from the wanted status."""
+        """Returns the patch that would give the pod its wanted status."""
         patch: Json = {}
         if self.wanted_condition not in (None, self.condition):
             patch["conditions"] = [self.condition_json(self.wanted_condition)]
@@ -84,7 +86,7 @@ class UnboundPods:
     """This scheduler's pods that have no node yet."""
 
     def __init__(self, scheduler_name: str) -> None:
-        self.by_uid: dict[str, Pod] = {}
+        self.by_uid: dict[str, UnboundPod] = {}
         self.on_delete: Callable[[str], None] = lambda uid: None
         self._scheduler_name = scheduler_name
 
@@ -95,7 +97,9 @@ class UnboundPods:
         if (pod := self.by_uid.get(meta["uid"])) is None:
             if spec.get("nodeName") or spec.get("schedulerName") != self._scheduler_name:
                 return
-            pod = self.by_uid[meta["uid"]] = Pod(PodRef(meta["namespace"], meta["name"], meta["uid"]), time.monotonic())
+            pod = self.by_uid[meta["uid"]] = UnboundPod(
+                PodRef(meta["namespace"], meta["name"], meta["uid"]), time.monotonic()
+            )
         pod.observe(found)
         if spec.get("nodeName"):
             del self.by_uid[meta["uid"]]
@@ -116,14 +120,16 @@ class UnboundPods:
 
 
 class PodWriter:
+    """Writes to pods' status, always against the version that was last seen."""
+
     def __init__(self, api: Api, on_condition: Callable[[PodRef, Condition], None]) -> None:
         """`on_condition` is called for each condition that is written."""
         self._api, self._on_condition = api, on_condition
 
-    async def refresh(self, pod: Pod) -> None:
+    async def refresh(self, pod: UnboundPod) -> None:
         pod.observe(await self._api.find(pod.url()))
 
-    async def write_status(self, pod: Pod) -> None:
+    async def write_status(self, pod: UnboundPod) -> None:
         """Writes what is wanted by now, if anything. Raises ApiError."""
         for conflicts in itertools.count(1):
             if not pod.waiting or pod.binding or not (patch := pod.status_patch()):
@@ -139,7 +145,7 @@ class PodWriter:
         if condition and "conditions" in patch:
             self._on_condition(pod.ref, condition)
 
-    async def fence(self, pod: Pod, version: int, message: str) -> None:
+    async def fence(self, pod: UnboundPod, version: int, message: str) -> None:
         """Returns once a Binding for `version` has either landed or never can, because the pod has changed since."""
         for failures in itertools.count():
             if not pod.waiting or pod.version > version:
@@ -155,6 +161,6 @@ class PodWriter:
                 log.warning("cannot tell whether a pod is bound", extra={"pod": str(pod.ref), "error": str(error)})
                 await asyncio.sleep(error.retry_after)
 
-    async def _patch(self, pod: Pod, status: Json) -> None:
+    async def _patch(self, pod: UnboundPod, status: Json) -> None:
         body = {"metadata": {"resourceVersion": str(pod.version)}, "status": status}
         pod.observe(await self._api.patch(pod.url("status"), body, STRATEGIC))

@@ -84,7 +84,7 @@ class _Process:
         log.info("stopped")
 
     async def _follow(self) -> bool:
-        """One engine's life: it stands by, and leads for one term. Returns whether all that it decided is finished.
+        """Runs one engine, which stands by and then leads for a term. Returns whether all it decided is finished.
 
         A former leader's engine counts on writes that may never have landed, so it is not used again.
         """

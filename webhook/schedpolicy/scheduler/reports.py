@@ -14,7 +14,7 @@ from schedpolicy.kube.async_client import Api
 from schedpolicy.kube.client import ApiError
 from schedpolicy.kube.event_writer import Event, ObjectRef
 from schedpolicy.kube.paths import path
-from schedpolicy.scheduler.pod_status import Condition, Pod, PodWriter
+from schedpolicy.scheduler.pod_status import Condition, PodWriter, UnboundPod
 from schedpolicy.scheduler.write_queue import WriteLimits, WriteQueue
 
 MAX_EVENTS = 20_000
@@ -34,7 +34,7 @@ class SchedulerEvents:
         self._renewals = WriteQueue("renewals", WriteLimits(writers=1, between_writes=0.02), self._renew, busy)
         self.write_queues: tuple[WriteQueue[Any], ...] = self._routine, self._rare, self._renewals
 
-    async def keep_alive(self, pods: Mapping[str, Pod]) -> None:
+    async def keep_alive(self, pods: Mapping[str, UnboundPod]) -> None:
         """Keeps the `FailedScheduling` Events of these pods from expiring. Runs until it is cancelled."""
         await asyncio.sleep(FIRST_RENEWAL_SECONDS)
         while True:
@@ -63,7 +63,7 @@ class SchedulerEvents:
         about = ObjectRef(kind.api_version, kind.kind, found.namespace or "", found.name, found.uid)
         _add(self._rare, Event(about, "Invalid", found.message, topic="Invalid"))
 
-    async def _renew(self, pod: Pod) -> None:
+    async def _renew(self, pod: UnboundPod) -> None:
         if pod.waiting and pod.condition:
             await self._write(_failure(pod.ref, pod.condition))
 
@@ -101,12 +101,12 @@ class ConditionWriter:
         )
         self.write_queues = self._new, self._reworded
 
-    def want(self, pod: Pod, condition: Condition) -> None:
+    def want(self, pod: UnboundPod, condition: Condition) -> None:
         pod.wanted_condition = condition
         same_reason = pod.condition and pod.condition.reason == condition.reason
         (self._reworded if same_reason else self._new).add(pod.ref.uid, pod)
 
-    def retry(self, pod: Pod) -> None:
+    def retry(self, pod: UnboundPod) -> None:
         self._new.add(pod.ref.uid, pod)
 
     def forget(self, uid: str) -> None:

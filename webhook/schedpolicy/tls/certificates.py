@@ -76,7 +76,7 @@ def new_authority(now: datetime, lifetime: timedelta) -> Identity:
 
 
 def issue(authority: Identity, hosts: list[str], now: datetime, lifetime: timedelta) -> Identity:
-    """A certificate for these DNS names and addresses. It does not outlive its authority."""
+    """Issues a certificate for these DNS names and addresses. It does not outlive its authority."""
     key = ec.generate_private_key(ec.SECP256R1())
     builder = _builder(_name(hosts[0][:64]), key, now, min(now + lifetime, authority.certificate.not_valid_after_utc))
     for extension in (
@@ -89,7 +89,7 @@ def issue(authority: Identity, hosts: list[str], now: datetime, lifetime: timede
 
 
 def throwaway(hosts: list[str]) -> tuple[Identity, Identity]:
-    """An authority and a certificate from it, which outlast the process that holds them."""
+    """Makes an authority and a certificate from it, which outlast the process that holds them."""
     now, lifetime = datetime.now(UTC), timedelta(days=3650)
     authority = new_authority(now, lifetime)
     return authority, issue(authority, hosts, now, lifetime)

@@ -33,7 +33,10 @@ class Plan:
 def next_secret(
     data: Mapping[str, bytes], published: Mapping[Certificate, datetime], plan: Plan, now: datetime
 ) -> dict[str, bytes]:
-    """`published`: the authorities that every webhook configuration trusts, and since when."""
+    """Works out what the Secret should hold next.
+
+    `published` has the authorities that every webhook configuration trusts, and since when.
+    """
     known = certificates.read(data.get("ca.crt", b""))
     authority = Identity.read(data.get("ca.crt", b""), data.get("ca.key", b""))
     if authority is None or _due(authority.certificate, plan.ca_lifetime, now):
@@ -77,5 +80,5 @@ def _may_sign(
     plan: Plan,
     now: datetime,
 ) -> bool:
-    """Trust comes first, unless no other authority is left whose certificates could be working."""
+    """Whether an authority may sign yet. It must be trusted first, unless no other's certificates could be working."""
     return not older or (authority in published and now >= published[authority] + plan.propagation)

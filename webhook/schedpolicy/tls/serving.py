@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def server_context(chain: bytes, key: bytes, client_ca_file: str | None = None) -> ssl.SSLContext:
-    """Raises ssl.SSLError. A client certificate is optional, as probes have none: routes that need one ask."""
+    """Makes a server's context, or raises ssl.SSLError. A client certificate is optional, as probes have none."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     with tempfile.NamedTemporaryFile() as file:  # the ssl module reads keys only from files
@@ -41,7 +41,7 @@ class ServingCertificate:
         self._seen: tuple[bytes, bytes] | None = None
 
     def wrap_socket(self, connection: socket.socket, **_: object) -> ssl.SSLSocket:
-        """The handshake is left to the caller, who can put a time limit on it."""
+        """Wraps a connection, and leaves the handshake to the caller, who can put a time limit on it."""
         return self._context.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
 
     def put(self, key: tuple[str, str], found: Json) -> None:
