@@ -6,7 +6,6 @@ import logging
 import math
 import time
 from collections.abc import Callable, Coroutine, Sequence
-from contextlib import suppress
 from typing import Any, assert_never
 
 from schedpolicy.api.names import Json
@@ -231,10 +230,15 @@ class LeaderSession:
 
     async def _find_workload(self, victim: PodRef) -> None:
         """Notes the victim's workload while its pod can still be read. The eviction goes on without it."""
-        with suppress(ApiError, TimeoutError):
+        try:
             async with asyncio.timeout(WORKLOAD_SECONDS), self._connections:
                 found = await self._api.find(path("Pod", victim.namespace, victim.name))
             self._workloads[victim] = workload_of(found["metadata"]) if found else None
+        except LeadershipLost:
+            raise
+        except Exception as error:
+            unexpected = not isinstance(error, ApiError | TimeoutError)
+            log.warning("cannot find a victim's workload", extra={"pod": str(victim)}, exc_info=unexpected)
 
     def _evicted(self, victim: PodRef, plan: Evict) -> None:
         log.info("evicted", extra={"pod": str(victim), "cause": plan.message_for(victim)})

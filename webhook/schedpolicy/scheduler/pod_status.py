@@ -17,6 +17,7 @@ from schedpolicy.api.times import format_timestamp
 from schedpolicy.engine.decisions import PodRef, Reason
 from schedpolicy.kube.async_client import Api, backoff
 from schedpolicy.kube.client import STRATEGIC, ApiError
+from schedpolicy.kube.event_writer import one_line
 from schedpolicy.kube.paths import path
 
 log = logging.getLogger(__name__)
@@ -151,7 +152,7 @@ class PodWriter:
             if not pod.waiting or pod.version > version:
                 return
             await asyncio.sleep(backoff(failures))
-            condition = pod.condition_json(Condition(Reason.ERROR, message))
+            condition = pod.condition_json(Condition(Reason.ERROR, one_line(message)))
             condition["lastProbeTime"] = format_timestamp(time.time())
             try:
                 await self.refresh(pod)
