@@ -90,7 +90,7 @@ class Chaos(World):
         super().__init__(plugins=plugins)
         self.lingering = True
         self.add(*(random_node(rng, f"n{index}") for index in range(rng.randint(2, 5))))
-        self.add(*(self.random_queue(name) for name in "abc"))
+        self.add(*(self.random_queue(name) for name in "abc"), queue("root", sharing="priority"))
         self.add(budget("web", {"app": "web"}, maxUnavailable=1))
 
     def random_queue(self, name):

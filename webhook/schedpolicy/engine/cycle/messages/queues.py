@@ -10,7 +10,7 @@ from schedpolicy.engine.cycle.messages.nodes import where
 from schedpolicy.engine.pending.reservations import Reservation
 from schedpolicy.engine.placement.placer import FitError
 from schedpolicy.engine.preemption.evaluator import Plan
-from schedpolicy.engine.preemption.hindsight import quota_advice, spared
+from schedpolicy.engine.preemption.hindsight import guarantee_remarks, quota_advice, spared
 from schedpolicy.engine.preemption.laws import protected_until
 from schedpolicy.engine.preemption.victims import min_runtime_of
 
@@ -24,6 +24,7 @@ def when_free(protected: Pod | None) -> str:
 
 def why_no_preemption(found: Findings) -> Iterator[str]:
     """Names what protects the victims, or says that evicting them would not help."""
+    yield from guarantee_remarks(found.preemptors[0])
     hindrances = sorted(set(found.obstacles().values()))[:3]
     hindrances = hindrances or list(spared(found.framework, found.choices[0].members, found.preemptors[0]))
     if hindrances:
