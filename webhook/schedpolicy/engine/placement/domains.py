@@ -1,6 +1,6 @@
 """Chooses the racks or zones in which to try a gang, and their order.
 
-Pods keep to one domain because they or their workload say so, or because they require affinity to each other.
+Pods keep to one domain because they or their workload say so, require affinity to each other, or share a claim.
 
 1. The levels that hold for all the pods of the attempt divide the nodes into domains.
 2. A quick count by resources rules most domains out, and orders the rest.
@@ -150,8 +150,11 @@ class DomainSearch:
         yield Division(self._framework, levels) if levels else None, None
 
     def _own_affinity(self) -> tuple[tuple[str, ...], set[Pod]]:
-        """The topology keys of the required terms that select a member, and the members that they tie together."""
-        keys, involved, everyone = dict[str, None](), set[Pod](), (*self._members, *self._spares)
+        """The labels by which members are tied together, by a claim that they share or by required affinity to each
+        other, and those members."""
+        everyone = (*self._members, *self._spares)
+        shared, sharing = self._framework.devices.shared_reach(self._members)
+        keys, involved = dict.fromkeys(shared), set(sharing)
         for terms in {pod.info.constraints.affinity: None for pod in everyone if pod.info.constraints.affinity}:
             selects = partial(self._cluster.topology.selects, terms[0].selection)
             if selected := [pod for pod in everyone if not pod.owner and selects(pod)]:
