@@ -230,13 +230,3 @@ class Reporter:
             self._due.pop(name, None)
             work = Pausable(partial(report_on, self._client, self._world.only(name), name, self._nodes))
             self._scans[name] = _Scan(work, [names for names in self._awaited.values() if name in names])
-
-
-def keep_reports(
-    client: Client, scope: Scope, platform: Platform, interval: float, leading: Callable[[], bool]
-) -> None:
-    while True:
-        time.sleep(PAUSE_SECONDS)
-        if leading():
-            report_while_leading(client, watches := Watches(client), scope, platform, interval, leading, lambda _: None)
-            watches.stop()

@@ -1,8 +1,11 @@
 """The workloads that break today's policies, that lack today's defaults, or that proposed policies would affect."""
 
 import gc
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -21,6 +24,7 @@ from schedpolicy.policy.exceptions import PolicyException
 from schedpolicy.policy.model import PolicyId
 
 RESTARTABLE = ("Deployment", "StatefulSet", "DaemonSet")
+_PAGES_AHEAD = 16  # so that the API server goes on while the nodes are read
 
 
 class Question(NamedTuple):
@@ -79,12 +83,10 @@ def audit(cluster: live.LiveCluster, question: Question, progress: Callable[[int
         world.load(question.proposal, question.namespace)
     chosen = _policies_named(question.policy, world) if question.policy else None
     auditor = Auditor(cluster.client, today, world if question.proposal or question.outdated else None)
-    gc.disable()  # a page is thousands of containers without a cycle, and collecting would take as long as decoding
-    try:
+    with _tuned_for_listing():
         auditor.examine_all(question.scope, _pods(cluster.client, question.scope, progress))
-        every = [each for each in sorted(auditor.findings().items()) if not chosen or each[0].policies & chosen]
-    finally:
-        gc.enable()
+        found = auditor.findings()
+        every = [each for each in sorted(found.items()) if not chosen or each[0].policies & chosen]
     findings = _outdated(every, auditor) if question.outdated else _proposed(every, question)
     others = {finding.workload for finding, _ in every} - {finding.workload for finding, _ in findings}
     if question.scope and (question.proposal or question.outdated) and auditor.ranks().contenders:
@@ -97,7 +99,7 @@ def audit(cluster: live.LiveCluster, question: Question, progress: Callable[[int
         today.caveats + auditor.caveats,
         [each for each in auditor.excepted() if not chosen or PolicyId("", each[1].policy) in chosen],
         [] if chosen or question.outdated else _unbound(world, question.scope),
-        _restarts(findings, auditor) if question.outdated else [],
+        _restarts(findings, found, auditor) if question.outdated else [],
     )
 
 
@@ -129,8 +131,8 @@ def _outdated(every: list[tuple[Finding, int]], auditor: Auditor) -> list[tuple[
     return sorted(kept, key=lambda each: -auditor.next_priority(each[0].workload))
 
 
-def _restarts(findings: list[tuple[Finding, int]], auditor: Auditor) -> list[Restart]:
-    stuck = {each.workload for each in auditor.findings() if _would_not_start(each)}
+def _restarts(findings: list[tuple[Finding, int]], every: Iterable[Finding], auditor: Auditor) -> list[Restart]:
+    stuck = {each.workload for each in every if _would_not_start(each)}
     restarts = []
     for workload in dict.fromkeys(finding.workload for finding, _ in findings):
         namespace, kind, name = workload
@@ -152,12 +154,27 @@ def _unbound(world: World, scope: str) -> list[str]:
 
 
 def _pods(client: Client, namespace: str, progress: Callable[[int, int], None]) -> Iterator[Json]:
-    """Lists the pods a page ahead. The server would not say how many remain if it filtered the finished ones."""
-    pages, done = client.pages(path("Pod", namespace)), 0
-    with ThreadPoolExecutor(1) as reader:
-        next_page = reader.submit(next, pages, None)
-        while page := next_page.result():
-            next_page = reader.submit(next, pages, None)
-            yield from page["items"]
-            done += len(page["items"])
-            progress(done, done + page["metadata"].get("remainingItemCount", 0))
+    """Lists the pods some pages ahead. The server would not say how many remain if it filtered the finished ones."""
+    pages, done, reader = client.encoded_pages(path("Pod", namespace)), 0, ThreadPoolExecutor(1)
+    ahead = deque(reader.submit(next, pages, None) for _ in range(_PAGES_AHEAD))
+    try:
+        while page := ahead.popleft().result():
+            ahead.append(reader.submit(next, pages, None))
+            yield from page
+            done += len(page.items)
+            progress(done, done + page.metadata.get("remainingItemCount", 0))
+    finally:
+        reader.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _tuned_for_listing() -> Iterator[None]:
+    """Sets the interpreter up for judging one page while another thread reads the next."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(0.0002)  # the reader needs the interpreter for a moment after each few kilobytes
+    gc.disable()  # a page is thousands of containers without a cycle, and collecting would take as long as decoding
+    try:
+        yield
+    finally:
+        gc.enable()
+        sys.setswitchinterval(interval)

@@ -10,7 +10,7 @@ from cachetools import LRUCache
 
 from schedpolicy.admission.answers import UPDATE_DENIED_REASON
 from schedpolicy.api.evictions import BUDGET
-from schedpolicy.api.names import Json
+from schedpolicy.api.names import QUEUE_LABEL, Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.selectors import Labels
 from schedpolicy.inspection import stored
@@ -85,6 +85,7 @@ class Auditor:
         self._next_priorities: dict[Workload, int] = {}  # only for a proposal
         self._job_owners: dict[Workload, Workload] = {}  # a Job's pods do not say which CronJob they came from
         self._cache: LRUCache[str, _Judgement] = LRUCache(_CACHE_SIZE)
+        self._labels_read = "", set[str]()  # the last namespace, and the keys for it
         self._last: tuple[Running, _Judgement] | None = None
         self._impacts: dict[Impact, Impact] = {}  # so that workloads with the same fault share its text
 
@@ -210,7 +211,8 @@ class Auditor:
         if not (stored.is_live(pod) and self._is_seen(namespace, pod["metadata"].get("labels", {}))):
             return
         policies = self._world.bound(namespace)
-        running = self._world.running(pod, (*policies, *self._today.bound(namespace)) if self._proposed else policies)
+        every = (*policies, *self._today.bound(namespace)) if self._proposed else policies
+        running = self._world.running(self._with_labels_read(pod, every), every)
         if not self._last or self._last[0] != running:
             self._last = running, self._cached(running, None)
         judgement, node = self._last[1], pod["spec"].get("nodeName")
@@ -227,6 +229,17 @@ class Auditor:
                 self._next_priorities[workload] = judgement.prospects.next_priority
         self._excepted.update((workload, exception) for exception in judgement.standing.exceptions)
         self._risks.examine_pod(workload, pod["spec"], judgement.prospects)
+
+    def _with_labels_read(self, pod: Json, policies: Sequence[Policy]) -> Json:
+        """The pod with only the labels that its namespace's policies read, so that more pods are alike."""
+        metadata = pod["metadata"]
+        if self._labels_read[0] != metadata["namespace"]:
+            selectors = (each.pod_selector for policy in policies for each in (policy, *policy.exceptions))
+            keys = {requirement.key for selector in selectors for requirement in selector.requirements}
+            keys.update(key for policy in policies for rule in policy.every_rule() for key in rule.default_labels())
+            self._labels_read = metadata["namespace"], {QUEUE_LABEL, *keys}
+        labels = {key: value for key, value in metadata.get("labels", {}).items() if key in self._labels_read[1]}
+        return pod | {"metadata": metadata | {"labels": labels}}
 
     def _node(self, name: str, standing: Standing) -> Labels | None:
         """The labels of a pod's node that its policies read, if they can change its standing."""
@@ -264,7 +277,8 @@ class Auditor:
             return _Judgement(tuple((impact, False) for impact in after), prospects)
         earlier = successors(*today)
         before = {impact[:3] for impact in impacts_on(pod, earlier)}
-        after = impacts_on(pod, staged, earlier[0].verdict.edits)
+        if dropped := [edit for edit in earlier[0].verdict.edits if edit not in staged[0].verdict.edits]:
+            after = impacts_on(pod, staged, dropped)
         return _Judgement(tuple((impact, impact[:3] in before) for impact in after), prospects)
 
     def _examine_template(self, found: Json) -> None:

@@ -140,10 +140,10 @@ def consequences(running: Running, policies: Sequence[Policy], classes: Classes)
     return impacts_on(running.pod, successors(running, policies, classes))
 
 
-def impacts_on(pod: Pod, staged: Sequence[Successor], earlier: Sequence[Edit] = ()) -> list[Impact]:
+def impacts_on(pod: Pod, staged: Sequence[Successor], dropped: Sequence[Edit] = ()) -> list[Impact]:
     """How each of a pod's `successors` differs from it, beyond what the ones before have shown.
 
-    `earlier` has the edits that its replacement gets today, so that a policy is also named for a default that it drops.
+    `dropped` has edits that its replacement would no longer get, so that their policies are named too.
     """
     found: list[Impact] = []
     for verdict, tried in staged:
@@ -153,7 +153,7 @@ def impacts_on(pod: Pod, staged: Sequence[Successor], earlier: Sequence[Edit] = 
         reported = {detail for impact in found for detail in impact.details}
         if changes := {text: rules for text, rules in _differences(pod, verdict.pod) if text not in reported}:
             rules = {rule for each in changes.values() for rule in each}
-            edits = (edit for edit in (*verdict.edits, *earlier) if edit.change.slot[0] in rules)
+            edits = (edit for edit in (*verdict.edits, *dropped) if edit.change.slot[0] in rules)
             setters = frozenset(owner for edit in edits for owner in edit.policies)
             found.append(Impact("changed", bool(tried), tuple(changes), setters))
     return found
