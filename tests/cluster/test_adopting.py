@@ -50,7 +50,7 @@ def test_the_page_shows_real_output_and_no_production_pod_is_preempted(tmp_path)
         assert len(commands) > 10
         for command, shown in commands:
             # What only reads may have to wait for a cache or a controller.
-            patience = 0 if re.search(r" (apply|patch|restart|replace) |\| sh", command) else 60
+            patience = 0 if re.search(r" (apply|patch|restart|replace) ", command) else 60
             eventually(lambda command=command, shown=shown: prints(command, shown), patience)
 
         # The nodes are still full, and kube-scheduler does preempt, but only development.

@@ -68,7 +68,7 @@ def test_a_workload_that_a_policy_leaves_with_no_node_stays_listed(kube, run):
     kube.create(pod("web"))
     assert [*risks(run("audit", "-o", "json", code=1))] == ["Pod/web"]
     eventually(lambda: kube.client.patch(kube.url(CLUSTER_POLICY, name), {"spec": {"precedence": 1}}))
-    eventually(lambda: kube.get(CLUSTER_POLICY, name)["status"]["violations"] == 1)
+    eventually(lambda: kube.get(CLUSTER_POLICY, name).get("status", {}).get("violations") == 1)
     events = eventually(
         lambda: [e for e in kube.events("WorkloadsAtRisk", "default") if e["involvedObject"]["name"] == name]
     )
@@ -93,7 +93,7 @@ def test_a_relabelled_node_is_a_breach_and_an_unbound_namespace_is_named(kube, r
     kube.client.patch(kube.url("Node", node), {"metadata": {"labels": {"pool": "other"}}})
     assert "runs on a node that the rule excludes" in run("audit", code=1)
     assert "runs on a node that the rule excludes" in run("explain", "pod", "web")
-    eventually(lambda: kube.get(CLUSTER_POLICY, name)["status"]["violations"] == 1)
+    eventually(lambda: kube.get(CLUSTER_POLICY, name).get("status", {}).get("violations") == 1)
 
 
 def test_outranking_and_the_order_of_restarts(kube, run):

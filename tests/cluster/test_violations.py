@@ -159,8 +159,9 @@ def test_a_developer_gets_the_same_answers_from_the_summary(kube, run, developer
     kube.create(deployable(kube, "CronJob", priorityClassName=secret))
 
     full, own = (run("audit", "-o", "json", code=1, kubeconfig=c) for c in (kube.plane.kubeconfig, developer))
-    assert list(rows(full)) == ["CronJob/web", f"Pod/{outside}"]
-    assert own | {"caveats": []} == full
+    assert list(rows(full)) == [f"Pod/{outside}", "CronJob/web"]
+    assert rows(own) == rows(full)  # but for the risk no-node, which takes the nodes
+    assert own | {"caveats": [], "findings": full["findings"]} == full
     assert SUMMARY in own["caveats"][0]
     full, own = (run("explain", "ns", "-o", "json", kubeconfig=c) for c in (kube.plane.kubeconfig, developer))
     assert own | {"caveats": []} == full | {"pods": [each | {"nodes": None} for each in full["pods"]]}

@@ -10,7 +10,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from schedpolicy.api.errors import UserError
 from schedpolicy.cli import options
-from schedpolicy.cli.output import add_output, counted, first_few, note, print_json, print_table, say
+from schedpolicy.cli.output import add_output, counted, first_few, note, one_line, print_json, print_table, say
 from schedpolicy.cli.sources import add_live_arguments, live_cluster
 from schedpolicy.inspection.audit import RESTARTABLE, Question, Report, audit, exception_facts
 from schedpolicy.inspection.findings import RISKS
@@ -77,7 +77,7 @@ def _print_findings(report: Report, heading: str) -> None:
     """Prints the table. If there are risks, they have its first column, and their own lines above it."""
     risks = {(each.workload, risk.name): risk for each, _ in reversed(report.findings) for risk in each.risks}
     for (workload, name), risk in sorted(risks.items(), key=lambda entry: (RISKS.index(entry[0][1]), entry[0])):
-        say(f"{name}: {workload.in_full}: {risk.text}", "red")
+        say(one_line(f"{name}: {workload.in_full}: {risk.text}"), "red")
     if risks:
         say()
     rows = (

@@ -1,6 +1,7 @@
 """Prints the story of a pod or a workload."""
 
 from collections.abc import Iterable, Iterator
+from textwrap import indent
 
 from schedpolicy.api.names import EXCEPTION, SCHEDULER_NAME, Json
 from schedpolicy.api.taints import Toleration
@@ -44,7 +45,7 @@ def show_chapter(title: str, lines: Iterable[str]) -> None:
     for place, line in enumerate(lines):
         if not place:
             say(f"\n{title}", "bold")
-        say(f"  {line}")
+        say(indent(line, "  "))
 
 
 def _admission_lines(facts: Json) -> Iterator[str]:

@@ -52,6 +52,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    """Like `printable`, and escapes line breaks too."""
+    return printable(text).replace("\n", "\\n")
+
+
 @cache
 def _console() -> "Console":
     from rich.console import Console  # slow to import, and a pipe does not need it
@@ -69,7 +74,7 @@ def say(text: str = "", style: str = "") -> None:
 def note(text: str) -> None:
     """Prints one line to standard error, for what is not the result. A line break in it can start no other."""
     sys.stdout.flush()
-    print(printable(text).replace("\n", "\\n"), file=sys.stderr)
+    print(one_line(text), file=sys.stderr)
 
 
 def print_json(value: object) -> None:

@@ -8,7 +8,7 @@ from schedpolicy.api.evictions import BUDGET
 from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import LABEL_KEY
 from schedpolicy.cli import sources
-from schedpolicy.cli.output import add_output, as_yaml, counted, first_few, note, print_json, say
+from schedpolicy.cli.output import add_output, as_yaml, counted, first_few, note, one_line, print_json, say
 from schedpolicy.inspection import live, stored
 from schedpolicy.inspection.evaluate import is_stored_pod
 from schedpolicy.inspection.suggest.survey import Survey
@@ -59,7 +59,11 @@ def run(args: argparse.Namespace) -> int:
             for comment in comments:
                 note(f"{policy['metadata']['name']}: {comment}")
         else:
-            say("\n".join([*["---"] * bool(index), *(f"# {line}" for line in comments), as_yaml(policy).rstrip()]))
+            say(
+                "\n".join(
+                    [*["---"] * bool(index), *(f"# {one_line(line)}" for line in comments), as_yaml(policy).rstrip()]
+                )
+            )
     for text in (*world.caveats, *survey.notes):
         note(f"note: {text}")
     if names := survey.left_out():

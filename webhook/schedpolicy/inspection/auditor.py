@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from schedpolicy.admission.answers import UPDATE_DENIED_REASON
 from schedpolicy.api.evictions import BUDGET
 from schedpolicy.api.names import QUEUE_LABEL, Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.selectors import Labels
 from schedpolicy.inspection import stored
 from schedpolicy.inspection.budgets import Budgets
-from schedpolicy.inspection.findings import OUTRANKS, RISKS, Finding, Risk, Workload
+from schedpolicy.inspection.findings import OUTRANKS, RISKS, UPDATE_DENIED_REASON, Finding, Risk, Workload
 from schedpolicy.inspection.risks.empty_nodes import EmptyNodes
 from schedpolicy.inspection.risks.finder import Prospects, RiskFinder
 from schedpolicy.inspection.risks.placement import Placements
@@ -234,7 +233,7 @@ class Auditor:
         """The pod with only the labels that its namespace's policies read, so that more pods are alike."""
         metadata = pod["metadata"]
         if self._labels_read[0] != metadata["namespace"]:
-            selectors = (each.pod_selector for policy in policies for each in (policy, *policy.exceptions))
+            selectors = [p.pod_selector for p in policies] + [e.pod_selector for p in policies for e in p.exceptions]
             keys = {requirement.key for selector in selectors for requirement in selector.requirements}
             keys.update(key for policy in policies for rule in policy.every_rule() for key in rule.default_labels())
             self._labels_read = metadata["namespace"], {QUEUE_LABEL, *keys}

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from schedpolicy.admission.answers import UPDATE_DENIED_REASON
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import DEFAULTED_ANNOTATION, QUEUE_LABEL, Json
 from schedpolicy.api.owners import controller_of
@@ -14,6 +13,7 @@ from schedpolicy.engine.objects.pod_info import read_pod
 from schedpolicy.inspection import live
 from schedpolicy.inspection.audit import exception_facts
 from schedpolicy.inspection.explain.queues import queue_path
+from schedpolicy.inspection.findings import UPDATE_DENIED_REASON
 from schedpolicy.inspection.world import World
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import path

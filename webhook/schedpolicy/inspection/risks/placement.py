@@ -51,7 +51,8 @@ class Placements:
             if not nodes.any_fits(placement, size, storage):
                 if not any(nodes.any_fits(other, size, storage) for other in otherwise):
                     return None
-                where = "" if (labels := pool(pod)) == "any" else f" with {labels}"
+                where = f" named {pod.node_name}" if pod.node_name else ""
+                where += "" if (labels := pool(pod)) == "any" else f" with {labels}"
                 return f"its next pod would stay Pending, as no node{where} {lack}; an autoscaler may add one"
         return None
 
