@@ -21,10 +21,10 @@ def test_it_follows_the_cluster_past_an_internal_error(kube, monkeypatch, caplog
         follower = Follower(kube.client, Config(scheduler), [], {})
         update = follower.pods.update
 
-        def faulty(kind, found):
-            if kind == "Pod" and found["metadata"]["name"] == "faulty":
+        def faulty(found):
+            if found["metadata"]["name"] == "faulty":
                 raise RuntimeError("a fault")
-            update(kind, found)
+            update(found)
 
         async def until_unbound(*names):
             while follower.unready() or tuple(each.ref.name for each in follower.pods.by_uid.values()) != names:
@@ -38,7 +38,7 @@ def test_it_follows_the_cluster_past_an_internal_error(kube, monkeypatch, caplog
             for name in ("faulty", "fine"):
                 kube.create(pod(name, schedulerName=scheduler))
             await until_unbound("fine")
-            assert queue in follower.queues.by_name
+            assert queue in follower.queues.values
             assert len(errors) == 1
             kube.client.delete(kube.url("Pod", "fine"))
             await until_unbound()

@@ -14,7 +14,7 @@ from schedpolicy.kube.client import Client
 from schedpolicy.sandbox.release import NAMESPACE
 from schedpolicy.scheduler.eviction import Evictor, Outcome
 from schedpolicy.scheduler.queue_status import QueueStatusWriter
-from schedpolicy.scheduler.stored_queues import StoredQueues
+from schedpolicy.scheduler.views import Kept, StoredQueue
 from tests.cluster.harness import eventually, unique
 from tests.cluster.scheduler import stage as stage_module
 from tests.cluster.scheduler.servers import throttle
@@ -106,8 +106,8 @@ def test_a_queues_status_loses_what_the_engine_no_longer_reports(stage):
     kept = {"for": "pod team/web", "expectedStart": "2030-01-01T00:00:00Z"}
     for usage, borrowed, reservation in ((both, both, kept), (one, one, {"for": "pod team/db"}), (one, None, None)):
         status = QueueStatus(0, usage, 1, borrowed, reservation)
-        stored = StoredQueues()
-        stored.update(QUEUE, stage.get(QUEUE, "team"))
+        stored = Kept("name", StoredQueue.parse)
+        stored.update(stage.get(QUEUE, "team"))
 
         async def write(api, stored=stored, status=status):
             writer = QueueStatusWriter(api, stored, lambda: {"team": status}, lambda: False)

@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from schedpolicy.kube.async_client import Api, LeaderConnector
 from schedpolicy.kube.client import ApiError
 from schedpolicy.kube.paths import path
 from schedpolicy.scheduler import metrics
+from schedpolicy.scheduler.views import Kept
 
 CONNECTIONS = 16
 MAX_ANSWER_BYTES = 128 * 2**20
@@ -44,35 +45,12 @@ class ExtenderObjects:
     """Keeps the whole pods and nodes that extenders are sent, as JSON text, which is small and is encoded once."""
 
     def __init__(self, endpoints: Sequence[Endpoint], scheduler_name: str) -> None:
-        self.pods: dict[str, Any] = {}  # by uid
-        self.nodes: dict[str, Any] = {}  # by name
+        def keep_pod(found: Json) -> Any:
+            ours = not found["spec"].get("nodeName") and found["spec"].get("schedulerName") == scheduler_name
+            return _encoded(found) if ours else None
+
+        self.pods, self.nodes = Kept[Any]("uid", keep_pod), Kept[Any]("name", _encoded)
         self.keeps_nodes = any(not entry.extender.node_cache_capable for entry in endpoints)
-        self._keeps_pods, self._scheduler_name = bool(endpoints), scheduler_name
-        self._node_uids: dict[str, str] = {}  # by name
-
-    def update(self, kind: str, found: Json) -> None:
-        meta = found["metadata"]
-        if kind == "Pod" and self._keeps_pods:
-            if found["spec"].get("nodeName") or found["spec"].get("schedulerName") != self._scheduler_name:
-                self.pods.pop(meta["uid"], None)
-            else:
-                self.pods[meta["uid"]] = _encoded(found)
-        elif kind == "Node" and self.keeps_nodes:
-            self.nodes[meta["name"]], self._node_uids[meta["name"]] = _encoded(found), meta["uid"]
-
-    def delete(self, kind: str, found: Json) -> None:
-        if kind == "Pod":
-            self.pods.pop(found["metadata"]["uid"], None)
-        elif kind == "Node":
-            self.nodes.pop(found["metadata"]["name"], None)
-            self._node_uids.pop(found["metadata"]["name"], None)
-
-    def retain(self, kind: str, uids: Collection[str]) -> None:
-        if kind == "Pod":
-            self.pods = {uid: pod for uid, pod in self.pods.items() if uid in uids}
-        elif kind == "Node":
-            self._node_uids = {name: uid for name, uid in self._node_uids.items() if uid in uids}
-            self.nodes = {name: self.nodes[name] for name in self._node_uids}
 
 
 class Extenders:
@@ -93,10 +71,10 @@ class Extenders:
         endpoint, connections = self._endpoints[ask.extender]
         async with connections:
             try:
-                pods = await self._victims(ask) | {ask.pod.uid: self._objects.pods[ask.pod.uid]}
+                pods = await self._victims(ask) | {ask.pod.uid: self._objects.pods.values[ask.pod.uid]}
                 if self._objects.keeps_nodes and ask.verb != "preempt":
-                    ask = replace(ask, nodes=tuple(name for name in ask.nodes if name in self._objects.nodes))
-                body = ask.request(pods, self._objects.nodes)
+                    ask = replace(ask, nodes=tuple(name for name in ask.nodes if name in self._objects.nodes.values))
+                body = ask.request(pods, self._objects.nodes.values)
             except KeyError:
                 raise ExtenderError(ask.url, "not asked, because a pod in the question is gone") from None
             except ApiError as error:

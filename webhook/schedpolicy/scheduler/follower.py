@@ -4,11 +4,11 @@ import asyncio
 import gc
 import logging
 from collections.abc import MutableMapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import orjson
 
-from schedpolicy.api.names import Json
+from schedpolicy.api.names import QUEUE, Json
 from schedpolicy.engine.config import Config
 from schedpolicy.engine.core import Engine
 from schedpolicy.engine.kinds import Unavailable
@@ -16,7 +16,7 @@ from schedpolicy.kube.client import Client
 from schedpolicy.scheduler import volcano
 from schedpolicy.scheduler.extenders import Endpoint, ExtenderObjects
 from schedpolicy.scheduler.pod_status import UnboundPods
-from schedpolicy.scheduler.stored_queues import StoredQueues
+from schedpolicy.scheduler.views import Kept, StoredQueue, View
 from schedpolicy.scheduler.watches import Availability, Listed, Watches, WatchEvent
 
 log = logging.getLogger(__name__)
@@ -31,17 +31,6 @@ class Rejection(NamedTuple):
 
 
 Rejected = MutableMapping[str, Rejection]  # by uid
-
-
-class View(Protocol):
-    """Is given the objects of every watched kind, and keeps what it needs of them."""
-
-    def update(self, kind: str, found: Json, /) -> None: ...
-
-    def delete(self, kind: str, found: Json, /) -> None: ...
-
-    def retain(self, kind: str, uids: set[str], /) -> None:
-        """Forgets every object of the kind but these, as a list is complete."""
 
 
 class Follower:
@@ -61,32 +50,34 @@ class Follower:
         self.engine = Engine(config, periodic_retry=True)
         self.watches = Watches(client, self.engine.kinds, self.wake)
         self.pods = UnboundPods(config.scheduler_name)
-        self.queues = StoredQueues()
+        self.queues = Kept("name", StoredQueue.parse)
         self.extender_objects = ExtenderObjects(endpoints, config.scheduler_name)
-        self._views: tuple[View, ...] = self.pods, self.queues, self.extender_objects
-        self.pod_groups = volcano.PendingPodGroups() if admit_volcano else None
+        self.pod_groups = Kept("uid", volcano.admission) if admit_volcano else None
+        self._views: dict[str, list[View]] = {"Pod": [self.pods], QUEUE: [self.queues]}
+        if endpoints:
+            self._views["Pod"].append(self.extender_objects.pods)
+        if self.extender_objects.keeps_nodes:
+            self._views["Node"] = [self.extender_objects.nodes]
         if self.pod_groups:
+            self._views[volcano.KIND.name] = [self.pod_groups]
             self.engine.cluster.watch(volcano.KIND)
-            self._views += (self.pod_groups,)
 
     def catch_up(self) -> None:
         """Applies the events that have arrived so far. If it raises, this follower must be replaced by a new one."""
         self.wake.clear()
         for event in self.watches.drain():
+            for view in self._views.get(event.kind, ()):
+                _show(view, event)
             if isinstance(event, Availability):
-                self._set_availability(event)
-                continue
-            try:
-                for view in self._views:
-                    _apply(view, event)
-            except Exception:  # one bad object never stops the rest
-                name = event.found["metadata"]["name"] if isinstance(event, WatchEvent) else None
-                log.exception("cannot handle an object", extra={"kind": event.kind, "object": name})
-            if isinstance(event, WatchEvent) and not event.deleted:
-                self._update_engine(event.kind, event.found)
-            else:
+                self.engine.set_availability(event.kind, event.fault)
+            elif isinstance(event, Listed):
                 self._forget_rejected(event)
-                _apply(self.engine, event)
+                self.engine.retain(event.kind, event.uids)
+            elif event.deleted:
+                self._rejected.pop(event.found["metadata"]["uid"], None)
+                self.engine.delete(event.kind, event.found)
+            else:
+                self._update_engine(event.kind, event.found)
 
     async def stand_by(self) -> None:
         """Keeps up, deciding nothing, until it is cancelled. If it raises, this follower must be replaced."""
@@ -108,12 +99,6 @@ class Follower:
         stale = sorted(self.watches.stale.copy())
         return f"waiting for a list of {', '.join(stale)}" if stale else ""
 
-    def _set_availability(self, event: Availability) -> None:
-        if event.fault is Unavailable.NOT_INSTALLED:
-            for view in self._views:
-                view.retain(event.kind, set())
-        self.engine.set_availability(event.kind, event.fault)
-
     def _update_engine(self, kind: str, found: Json) -> None:
         """Gives the engine an object. If that raises, it may be half applied, and the next engine rejects it."""
         meta = found["metadata"]
@@ -129,10 +114,7 @@ class Follower:
         if rejection:
             del self._rejected[meta["uid"]]
 
-    def _forget_rejected(self, event: WatchEvent | Listed) -> None:
-        if isinstance(event, WatchEvent):
-            self._rejected.pop(event.found["metadata"]["uid"], None)
-            return
+    def _forget_rejected(self, event: Listed) -> None:
         for uid in [uid for uid, each in self._rejected.items() if each.kind == event.kind and uid not in event.uids]:
             del self._rejected[uid]
 
@@ -145,10 +127,14 @@ def _content(found: Json) -> int:
     return hash(orjson.dumps(rest | {"metadata": meta, "status": status}, option=orjson.OPT_SORT_KEYS))
 
 
-def _apply(view: View, event: WatchEvent | Listed) -> None:
-    if isinstance(event, Listed):
-        view.retain(event.kind, event.uids)
-    elif event.deleted:
-        view.delete(event.kind, event.found)
-    else:
-        view.update(event.kind, event.found)
+def _show(view: View, event: WatchEvent | Listed | Availability) -> None:
+    try:
+        if isinstance(event, WatchEvent):
+            (view.delete if event.deleted else view.update)(event.found)
+        elif isinstance(event, Listed):
+            view.retain(event.uids)
+        elif event.fault is Unavailable.NOT_INSTALLED:
+            view.retain(())
+    except Exception:  # one bad object never stops the rest
+        name = event.found["metadata"]["name"] if isinstance(event, WatchEvent) else None
+        log.exception("cannot handle an object", extra={"kind": event.kind, "object": name})

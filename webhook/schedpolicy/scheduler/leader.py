@@ -25,7 +25,7 @@ from schedpolicy.kube.async_client import Api, LeadershipLost, retried
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.event_writer import one_line
 from schedpolicy.kube.paths import path
-from schedpolicy.scheduler import binding, metrics
+from schedpolicy.scheduler import binding, metrics, volcano
 from schedpolicy.scheduler.eviction import Evictor
 from schedpolicy.scheduler.extenders import Endpoint, ExtenderError, Extenders
 from schedpolicy.scheduler.follower import Follower
@@ -77,7 +77,7 @@ class LeaderSession:
             *self._queues.write_queues,
         ]
         if follower.pod_groups:
-            self._write_queues.append(follower.pod_groups.admit(self._api, self._busy))
+            self._write_queues.append(volcano.admit(self._api, follower.pod_groups, self._busy))
         self._workloads: dict[PodRef, Json | None] = {}  # of the victims that are being evicted
         self._connections = asyncio.Semaphore(OTHER_CONNECTIONS)
         self._tasks = asyncio.TaskGroup()
@@ -112,7 +112,7 @@ class LeaderSession:
         """Copies what the gauges need. Any thread may call it, because copying a dict is atomic."""
         waiting = {writes.name: len(writes) for writes in self._write_queues}
         pods = self.follower.pods.by_uid.copy().values()
-        return metrics.Snapshot(pods, self.follower.queues.by_name.copy(), waiting)
+        return metrics.Snapshot(pods, self.follower.queues.values.copy(), waiting)
 
     def _busy(self) -> bool:
         return self._binder.saturated
@@ -146,7 +146,7 @@ class LeaderSession:
         self._queues.sync_soon()
         self.follower.watches.start()  # the engine may have asked for another kind
         deadline = self._engine.next_deadline()
-        if self.follower.queues.by_name:  # their resource-hours grow while nothing happens
+        if self.follower.queues.values:  # their resource-hours grow while nothing happens
             return min(math.inf if deadline is None else deadline, time.time() + SYNC_SECONDS)
         return deadline
 

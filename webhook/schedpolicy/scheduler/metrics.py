@@ -13,7 +13,7 @@ from schedpolicy.api.names import Json
 from schedpolicy.api.quantity import milli
 from schedpolicy.engine.decisions import Reason
 from schedpolicy.scheduler.pod_status import UnboundPod
-from schedpolicy.scheduler.stored_queues import StoredQueue
+from schedpolicy.scheduler.views import StoredQueue
 
 _PREFIX = "schedpolicy_scheduler"
 MAX_NAMED_QUEUES = 200  # on waits and evictions; further queues count as "(other)"

@@ -91,9 +91,7 @@ class UnboundPods:
         self.on_delete: Callable[[str], None] = lambda uid: None
         self._scheduler_name = scheduler_name
 
-    def update(self, kind: str, found: Json) -> None:
-        if kind != "Pod":
-            return
+    def update(self, found: Json) -> None:
         meta, spec = found["metadata"], found["spec"]
         if (pod := self.by_uid.get(meta["uid"])) is None:
             if spec.get("nodeName") or spec.get("schedulerName") != self._scheduler_name:
@@ -105,14 +103,12 @@ class UnboundPods:
         if spec.get("nodeName"):
             del self.by_uid[meta["uid"]]
 
-    def delete(self, kind: str, found: Json) -> None:
-        if kind == "Pod":
-            self._remove(found["metadata"]["uid"])
+    def delete(self, found: Json) -> None:
+        self._remove(found["metadata"]["uid"])
 
-    def retain(self, kind: str, uids: Collection[str]) -> None:
-        if kind == "Pod":
-            for uid in [uid for uid in self.by_uid if uid not in uids]:
-                self._remove(uid)
+    def retain(self, uids: Collection[str]) -> None:
+        for uid in [uid for uid in self.by_uid if uid not in uids]:
+            self._remove(uid)
 
     def _remove(self, uid: str) -> None:
         if pod := self.by_uid.pop(uid, None):

@@ -8,7 +8,7 @@ from schedpolicy.engine.decisions import QueueStatus
 from schedpolicy.kube.async_client import Api
 from schedpolicy.kube.client import ApiError
 from schedpolicy.kube.paths import path
-from schedpolicy.scheduler.stored_queues import StoredQueues
+from schedpolicy.scheduler.views import Kept, StoredQueue
 from schedpolicy.scheduler.write_queue import WriteLimits, WriteQueue
 
 # The engine counts resource-hours every 30 s. Asked this often, a leader that dies has written all but a minute's.
@@ -22,7 +22,7 @@ class QueueStatusWriter:
     def __init__(
         self,
         api: Api,
-        stored: StoredQueues,
+        stored: Kept[StoredQueue],
         statuses: Callable[[], Mapping[str, QueueStatus]],
         busy: Callable[[], bool],
     ) -> None:
@@ -35,7 +35,7 @@ class QueueStatusWriter:
 
     def sync_soon(self) -> None:
         """Has the engine's figures compared with the stored ones, at most once a second."""
-        if self._stored.by_name:
+        if self._stored.values:
             self._syncs.add(None, None)
 
     async def _sync(self, _: None) -> None:
@@ -47,15 +47,15 @@ class QueueStatusWriter:
 
     def _changed(self, name: str) -> set[str]:
         """Returns the fields in which the stored status differs from the wanted one."""
-        if name not in self._stored.by_name or name not in self._wanted:
+        if name not in self._stored.values or name not in self._wanted:
             return set()
-        stored, wanted = self._stored.by_name[name].status, self._wanted[name]
+        stored, wanted = self._stored.values[name].status, self._wanted[name]
         return {field for field in stored.keys() | wanted.keys() if stored.get(field) != wanted.get(field)}
 
     async def _write(self, name: str) -> None:
         if not self._changed(name):
             return
-        stored = self._stored.by_name[name].status
+        stored = self._stored.values[name].status
         # A merge patch keeps every key that it does not set to null.
         status = dict.fromkeys(stored) | {
             field: dict.fromkeys(stored.get(field, ())) | value if isinstance(value, dict) else value
