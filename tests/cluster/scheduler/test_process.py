@@ -170,7 +170,8 @@ def test_a_job_runs_as_a_gang_and_preempts_a_deployment(stage, kubelet):
     eventually(lambda: stage.placed() == {"train": 4, "web": 2})
     eventually(lambda: stage.get("Job", "train")["status"].get("succeeded") == 4)
     eventually(lambda: stage.get("Deployment", "web")["status"].get("readyReplicas") == 6)
-    assert ["train" in event["message"] for event in stage.events("Preempted")] == [True] * 4
+    eventually(lambda: len(stage.events("Preempted")) == 5)  # one on each victim, and one on their Deployment
+    assert all("train" in event["message"] for event in stage.events("Preempted"))
     assert stage.metric(process, "evictions_total", reason="Preempted") == 4
     assert stage.metric(process, "preemptions_total", result="done") == 1
 
