@@ -218,7 +218,7 @@ CASES = {
     "room": ("a pod ends: pods of distinct sizes wait for room", "ms", (1000, 10_000), for_room),
     "max": ("  at a queue's max", "ms", (1000, 10_000), at_max),
     "gangs": ("  gangs of 8 wait", "ms", (100, 1000), gangs),
-    "budget": ("  preemptors that a budget blocks", "ms", (30, 300), blocked_preemptors),
+    "budget": ("  preemptors that a budget blocks", "ms", (25, 250), blocked_preemptors),
     "label": ("a node's label changes, with pods waiting", "ms", (1000, 10_000), unrelated, "Node"),
     "queue": ("  an unrelated queue", "ms", (1000, 10_000), unrelated, "SchedulingQueue"),
     "namespace": ("  an unrelated namespace", "ms", (1000, 10_000), unrelated, "Namespace"),
