@@ -51,8 +51,8 @@ def test_a_denial_is_a_403_that_kubectl_shows_whole(kube):
     kube.add_policy({"tolerations": {"allowed": []}, "schedulerNames": {"required": ["batch"]}}, name="strict")
     assert kube.submit(pod(tolerations=[{"key": "spot"}])).status == 403
     result = kube.kubectl("create", "-f-", stdin=json.dumps(pod(tolerations=[{"key": "spot"}])))
-    assert result.stderr.splitlines()[1:] == [
-        '- SchedulingPolicy/strict, rule schedulerNames: spec.schedulerName is "default-scheduler"; '
+    assert result.stderr.partition("the pod breaks scheduling policy: ")[2].splitlines() == [
+        'SchedulingPolicy/strict, rule schedulerNames: spec.schedulerName is "default-scheduler"; '
         "required: one of batch",
         '- SchedulingPolicy/strict, rule tolerations: spec.tolerations has "spot="; allowed: none',
     ]

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import pytest
 
-from schedpolicy.api.claims import CLAIM, CLASS_RESOURCE, TEMPLATE, ClaimName
+from schedpolicy.api.claims import CLAIM, CLASS_RESOURCE, TEMPLATE, ClaimName, GivenClaims
 from schedpolicy.api.names import API_VERSION
 from schedpolicy.policy.analysis.breaches import of_running
 from schedpolicy.policy.analysis.impact import Running
@@ -37,7 +37,10 @@ def judged(manifest, *policies, **labels):
     return review_claim(manifest["kind"], manifest, "main", claim_policies(bound(*policies, **labels)))
 
 
-def created(manifest, *policies, claims=EXISTING.get):
+CLAIMS = GivenClaims(EXISTING)
+
+
+def created(manifest, *policies, claims=CLAIMS):
     return preview(manifest, "main", bound(*policies), Cluster(CLASSES, claims=claims)).creation
 
 
@@ -179,9 +182,7 @@ def test_claims_are_not_looked_up_unless_a_policy_reads_them():
 def test_a_stored_pod_has_the_claim_that_was_made_for_it_whatever_its_template_says_now(made, breaks):
     status = {"resourceClaimStatuses": [{"name": "either", "resourceClaimName": made}]}
     manifest, policies = workload(**claiming(templates=["either"])) | {"status": status}, bound(policy("p", SMALL_ONLY))
-    standing = of_running(
-        Running.read(manifest, Platform()).with_claims(manifest, policies, EXISTING.get), policies, CLASSES
-    )
+    standing = of_running(Running.read(manifest, Platform()).with_claims(manifest, policies, CLAIMS), policies, CLASSES)
     assert [impact.outcome for impact in standing.breaches] == ["denied"] * breaks
 
 

@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 from schedpolicy.admission import metrics
 from schedpolicy.admission.review import ADMITTED, DUPLICATE, Decision, Request
-from schedpolicy.api.names import EXCEPTION
+from schedpolicy.api.names import EXCEPTION, UPDATE_DENIED_REASON
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.syntax import quote
 from schedpolicy.crds.definitions import RESOURCES
@@ -16,7 +16,6 @@ from schedpolicy.policy.evaluation.messages import bounded, denial, needs_admini
 from schedpolicy.policy.model import Policy
 
 CONFLICT_REASON = "PolicyConflict"
-UPDATE_DENIED_REASON = "UpdateDenied"
 
 
 def answer(request: Request, review: Review, policies: Sequence[Policy], recorder: Recorder) -> Decision:

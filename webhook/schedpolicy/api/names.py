@@ -22,5 +22,7 @@ NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 ARRIVE_SECONDS_ANNOTATION = f"sandbox.{GROUP}/arrive-seconds"
 RUN_SECONDS_ANNOTATION = f"sandbox.{GROUP}/run-seconds"
 
+UPDATE_DENIED_REASON = "UpdateDenied"  # of the Event on a gated pod whose update the webhook denied
+
 SCHEDULER_NAME = "schedpolicy"
 ROOT_QUEUE = "root"
