@@ -1,22 +1,43 @@
 apiVersion: schedpolicy.dev/v1alpha1
 kind: SchedulingPolicy
-metadata: {name: gpu-pods}
+metadata: {name: gpu-teams}
 spec:
-  namespaceSelector: {matchLabels: {gpus: shared}}
-  resourceSelector: {present: [nvidia.com/gpu]}
-  rules:
+  namespaces: [vision, nlp, speech]
+  rules:  # for all their pods, so that Ray's head and MPI's launcher are in their workers' gang
     schedulerNames: {required: [schedpolicy], default: schedpolicy}
     queues: {required: [$(namespace)], default: $(namespace)}
-    nodeNames: {allowed: []}    # a pod that names its node would never meet the scheduler
-    nodes: {matchLabels: {pool: gpu}}
-    tolerations: {default: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]}
+    priorityClassNames: {allowed: [normal, urgent], default: normal}
+    nodeNames: {allowed: []}
+    terminationGracePeriodSeconds: {max: 120}
+    podAntiAffinities: {denied: [{type: required, crossNamespace: true}]}
 ---
 apiVersion: schedpolicy.dev/v1alpha1
 kind: SchedulingPolicy
-metadata: {name: other-pods}
+metadata: {name: gpu-pods}
 spec:
-  namespaceSelector: {matchLabels: {gpus: shared}}
+  namespaces: [vision, nlp, speech]
+  resourceSelector: {present: [nvidia.com/gpu]}
+  rules:
+    nodes: {matchLabels: {pool: gpu}}
+    tolerations: {default: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]}
+    activeDeadlineSeconds: {max: 86400, default: 14400}
+---
+apiVersion: schedpolicy.dev/v1alpha1
+kind: SchedulingPolicy
+metadata: {name: pods-without-gpus}
+spec:
+  namespaces: [vision, nlp, speech]
   resourceSelector: {absent: [nvidia.com/gpu]}
   rules:
-    nodeNames: {allowed: []}
-    tolerations: {denied: [{key: nvidia.com/gpu}]}
+    nodes: {matchExpressions: [{key: pool, operator: NotIn, values: [gpu]}]}
+---
+apiVersion: schedpolicy.dev/v1alpha1
+kind: SchedulingPolicy
+metadata: {name: everyone-else}
+spec:
+  namespaceSelector: {}
+  excludedNamespaces: [vision, nlp, speech]
+  rules:
+    nodes: {matchExpressions: [{key: pool, operator: NotIn, values: [gpu]}]}
+    queues: {denied: [gpus, vision, nlp, speech]}
+    nodeNames: {}

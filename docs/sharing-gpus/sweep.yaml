@@ -12,5 +12,4 @@ spec:
   template:
     spec:
       restartPolicy: Never
-      activeDeadlineSeconds: 14400
       containers: [{name: main, image: sweep, resources: {limits: {nvidia.com/gpu: 4}}}]

@@ -108,6 +108,8 @@ def test_every_query_of_the_dashboard_has_data_and_the_queues_figures_are_right(
         metadata = {"namespace": namespace, "labels": {QUEUE_LABEL: "busy"}}
         kube.create(pod(metadata=metadata, schedulerName="schedpolicy", containers=containers))
     kube.create(pod())  # a policy defaults it
+    assert kube.submit(pod(metadata={"labels": {QUEUE_LABEL: "bad"}})).status == 403
+    kube.add_exception(kube.add_policy(sync=False), lifted=["nodes"], expires="2999-01-01T00:00:00Z")
 
     def figures(gauge):
         found = query(f'schedpolicy_scheduler_queue_{gauge}{{queue="busy"}}')

@@ -6,7 +6,7 @@ from schedpolicy.api.names import Json
 from schedpolicy.api.times import format_duration, parse_timestamp
 from schedpolicy.cli.output import counted, print_table, say
 
-_NEEDS = "the right to list pods in all namespaces, nodes and SchedulingQueues"
+_NEEDS = "the right to list pods in all namespaces, their workloads, nodes and SchedulingQueues"
 
 _MOST_ROWS = 20
 # In a table, and as a sentence.
@@ -27,7 +27,7 @@ def cover_lines(cover: Json | None, *, one_pod: bool) -> Iterator[str]:
         yield f"Telling a covered pod from a borrowing one takes {_NEEDS}."
     elif cover:
         for queue, number in cover["covered"].items():
-            yield f"{subject(number)} covered by the guarantee of {queue}, and safe from pods outside that queue."
+            yield f"{subject(number)} covered by the guarantee of {queue}."
         if number := cover["borrowing"]:
             yield f"{subject(number)} borrowing, and may be evicted when another queue takes back its guarantee."
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from schedpolicy.api.names import QUEUE, Json
 from schedpolicy.api.times import format_timestamp
+from schedpolicy.engine.kinds import Unavailable
 from schedpolicy.inspection.explain.queues import team_report
 from schedpolicy.inspection.live import items_if_permitted
 from schedpolicy.kube.client import Client
@@ -54,6 +55,8 @@ class Answers:
             return None  # they have started meanwhile
         keys, workloads = set(map(key_of, own)), set(map(workload_of, own))
         found = forecast(snapshot, keys)
+        if _may_be_for_want_of_rights(snapshot, found.outlooks.values()):
+            return self._published_for(pending)
         # Without the other pods, every node that it could ever use passes. Only pod affinity needs them.
         usable = set(snapshot.at_a_standstill(()).engine.feasible_nodes(own[0]))
         last = max((place for place, start in enumerate(found.order) if key_of(start.pod) in keys), default=0)
@@ -68,13 +71,14 @@ class Answers:
     def for_queues(self) -> Json | None:
         """Every workload with pending pods, in the order in which they should start."""
         if not (snapshot := self._snapshot) or not self._present:
-            if not (report := team_report(self._client, self._namespace)):
-                return {"available": False}
-            return _as_answer(report) | {"waiting": report["waiting"]} if report["waiting"] else None
+            return self._published()
         if not any(map(self._waits, snapshot.pods)):
             return None
         places = self._present.engine.places_in_line()
-        return self._answer(snapshot) | {"waiting": waiting_rows(snapshot, places, CPU_SECONDS_FOR_ALL, self._notes)}
+        rows = waiting_rows(snapshot, places, CPU_SECONDS_FOR_ALL, self._notes)
+        if _may_be_for_want_of_rights(snapshot, (each["outlook"] for each in rows)):
+            return self._published() or {"available": False}
+        return self._answer(snapshot) | {"waiting": rows}
 
     def devices(self) -> Json | None:
         """Where the cluster's devices are, as `device_use` tells it. None if the user may not read enough."""
@@ -87,6 +91,11 @@ class Answers:
     @cached_property
     def _present(self) -> Simulation | None:
         return self._snapshot.present() if self._snapshot else None
+
+    def _published(self) -> Json | None:
+        if not (report := team_report(self._client, self._namespace)):
+            return {"available": False}
+        return _as_answer(report) | {"waiting": report["waiting"]} if report["waiting"] else None
 
     def _published_for(self, pending: list[Json]) -> Json:
         report, workloads = (
@@ -107,6 +116,11 @@ class Answers:
 
     def _waits(self, pod: Json) -> bool:
         return waits(pod, self._config.scheduler_name)
+
+
+def _may_be_for_want_of_rights(snapshot: Snapshot, outlooks: Iterable[str]) -> bool:
+    """Whether a pod never starts in a forecast that lacks a kind. The engine has a pod wait for what it cannot read."""
+    return Unavailable.FORBIDDEN in snapshot.availability.values() and "never" in outlooks
 
 
 def _as_answer(report: Json) -> Json:

@@ -12,7 +12,7 @@ from schedpolicy.api.names import ROOT_QUEUE, Json
 from schedpolicy.api.queue_tree import QueueTree
 from schedpolicy.api.syntax import quote
 from schedpolicy.crds.validation import Path
-from schedpolicy.engine.cache.quota import guarantees
+from schedpolicy.engine.cache.quota import guarantees, is_device, topmost_queues
 from schedpolicy.engine.objects.queue_spec import PLAIN, QueueSpec
 from schedpolicy.engine.objects.requests import Amounts, quantity
 from schedpolicy.pacing.checkpoints import checkpoint
@@ -39,12 +39,12 @@ def advise_on_queues(
     for name, spec in tree.specs.items():
         checkpoint()
         found += _guarantees_past_max(tree, name)
+        if "usageHalfLife" in raw[name] and not spec.fair:
+            message = "has no effect, as only a queue with ordering: fair splits spare room by past use"
+            found.append(QueueAdvice(name, ("spec", "usageHalfLife"), "idle-half-life", message, frozenset()))
         if top := tree.quota_top.get(name):
             found += _unlisted_resources(tree, name, top)
-            if raw[name].get("sharing") == "priority":
-                message = f"priority has no effect here, as {top} shares by quota, which holds for all below it"
-                found.append(QueueAdvice(name, ("spec", "sharing"), "idle-sharing", message, frozenset([top])))
-        else:
+        if not top or (name == ROOT_QUEUE and not spec.quota):  # pods in no queue keep the laws of priority
             for resource in spec.max:
                 found += _max_blocks_reclaim(tree, name, resource)
     return found
@@ -91,6 +91,8 @@ def _unknown_resource(name: str, field: str, resource: str, offered: Amounts) ->
 
 
 class _Tree:
+    """The valid queues, with their guarantees and which of them share by quota."""
+
     def __init__(self, raw: Mapping[str, Json]) -> None:
         self.specs: dict[str, QueueSpec] = {}
         for name, spec in sorted(raw.items()):
@@ -100,16 +102,13 @@ class _Tree:
         tree = QueueTree({name: spec.parent for name, spec in self.specs.items()})
         self.guarantees = guarantees(tree, self.specs)
         self.children = defaultdict[str, list[str]](list)
-        # For each queue that shares by quota: the topmost queue that says so.
-        self.quota_top = {ROOT_QUEUE: ROOT_QUEUE} if self.specs.get(ROOT_QUEUE, PLAIN).quota else {}
+        self.quota_top = topmost_queues(tree, self.specs)
         for name, parent in tree.parents.items():
             self.children[parent].append(name)
-            if parent in self.quota_top or self.specs[name].quota:
-                self.quota_top[name] = self.quota_top.get(parent, name)
         # For each topmost queue, and each resource under quota: the queues that list it.
         self.under_quota = defaultdict[str, dict[str, list[str]]](dict)
         for name, top in self.quota_top.items():
-            for resource in self.specs[name].guaranteed:
+            for resource in self.specs.get(name, PLAIN).guaranteed:
                 self.under_quota[top].setdefault(resource, []).append(name)
 
     def guaranteed_below(self, name: str, resource: str) -> list[str]:
@@ -134,20 +133,21 @@ def _guarantees_past_max(tree: _Tree, name: str) -> Iterator[QueueAdvice]:
 
 
 def _unlisted_resources(tree: _Tree, name: str, top: str) -> Iterator[QueueAdvice]:
-    """A queue that lists no guarantee at all is meant to borrow."""
+    """Finds resources that other queues are guaranteed, and this one is not. One with no guarantee means to borrow."""
     listers = tree.under_quota[top]
     if name != top and tree.specs[name].guaranteed and (missing := sorted(listers.keys() - tree.guarantees[name])):
+        what = "some" if any(map(is_device, missing)) else "some, and no device,"
         others = sorted({listers[resource][0] for resource in missing})
         message = (
             f"lacks {listing(missing)}, which is under quota because of {listing(others)}; its guarantee of that is 0, "
-            "so each of its pods that requests some is only borrowing"
+            f"so each of its pods that requests {what} is only borrowing"
         )
         causes = frozenset([top, *others])
         yield QueueAdvice(name, ("spec", "resources", "guaranteed"), "unlisted-resource", message, causes)
 
 
 def _max_blocks_reclaim(tree: _Tree, name: str, resource: str) -> Iterator[QueueAdvice]:
-    """Under `sharing: priority` a pod that would pass a max evicts nobody, so other queues can keep that max full."""
+    """Finds a max that borrowers can keep full, as under `sharing: priority` a pod that would pass it evicts nobody."""
     limit, blocked = tree.specs[name].max[resource], []
     # Each queue, with the most that the queues beside it, and beside its ancestors, could use. Namespaces borrow too.
     pending = [(name, math.inf if name == ROOT_QUEUE else 0)]
