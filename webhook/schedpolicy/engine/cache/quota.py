@@ -291,7 +291,7 @@ class Quota:
                 self.loosened.publish(queue)
             if doubtful:
                 self._unsettled.mark(queue)
-            elif not queue.name and not ledger.others:  # a namespace's queue goes with its last pod
+            elif not queue.guarantee and not ledger.others:  # the queue itself may go with its last pod
                 del self._ledgers[queue]
 
     def _settle(self, queue: Queue) -> None:

@@ -101,7 +101,11 @@ class UsageHistory:
                     self._reported[key] = before[key] if idle else totals
                 elif not account.borrowing and max(totals.borrowed.values(), default=0) < _FORGOTTEN:
                     del self._accounts[key]
-        return self._reported
+        # Until a queue is counted, its stored totals must stand, or the leader would erase them.
+        stored = self._queues.stored_statuses.items()
+        return {
+            ("", name): _read(each, now) for name, each in stored if ("", name) not in self._reported
+        } | self._reported
 
     def _count(self, key: QueueKey, now: float) -> None:
         queue, name = self._queues.find(key), key[1]

@@ -55,7 +55,7 @@ class QueueingHint:
     It may say yes in vain, but never no to room that an attempt would use.
     """
 
-    __slots__ = ("bottleneck", "known", "powers", "preemptor", "samples")
+    __slots__ = ("bottleneck", "family", "known", "powers", "preemptor", "samples")
 
     def __init__(
         self,
@@ -67,6 +67,8 @@ class QueueingHint:
         self.samples, self.preemptor, self.known, self.bottleneck = samples, preemptor, known, bottleneck
         # Equal for hints to which the same room is open, unless they are asked to be `exact`.
         self.powers = preemptor.powers, known, preemptor.end < math.inf
+        # Equal for hints that differ only in priority, of which the highest has the most room.
+        self.family = preemptor.powers_but_priority, known, preemptor.end < math.inf
 
     def could_use(self, freed: FreedCapacity, occupants: Occupants, framework: Framework) -> bool:
         for pod in self.samples:
@@ -83,11 +85,15 @@ class QueueingHint:
         was_victim = freed.band and self.preemptor.may_evict(freed.band) and freed.app_id not in known.own_apps
         if known.exhaustive and (freed.was_terminating or was_victim):
             return None
+        return self.room_on(freed.node, occupants, names, exact)
+
+    def room_on(self, node: Node, occupants: Occupants, names: Iterable[str], exact: bool) -> Amounts:
+        """What is free on the node, with what those who give way there would free."""
         yielding = [
             self._yield_of(each, requests) for each, requests in occupants.items() if self._gives_way(each, exact)
         ]
-        later = known.looked_ahead or bool(yielding)
-        return {name: freed.node.room(name, later) + sum([each.get(name, 0) for each in yielding]) for name in names}
+        later = self.known.looked_ahead or bool(yielding)
+        return {name: node.room(name, later) + sum([each.get(name, 0) for each in yielding]) for name in names}
 
     def room_everywhere(self, cluster: Cluster, names: Collection[str]) -> dict[str, Numbers] | None:
         """By row, at least the `room` of each node. None if that would take long to work out."""

@@ -295,6 +295,15 @@ class Order:
         ordinary = pod.gang not in self._partly_bound
         return SiblingKey(0, -group.priority, ordinary, first, second, names, pod_key, app.age, _NO_QUOTA)
 
+    def namespace_key(self, group: EquivalenceClass) -> tuple[float, float, str]:
+        """What orders classes of equal priority in different namespaces' queues, outside quota."""
+        queue, root = group.queue, self._queues.root
+        if not root.spec.fair:
+            return group.head.app.age, 0.0, queue.namespace
+        if root.spec.half_life or queue.usage.total:
+            return *self._fair_shares(queue, root, _NO_QUOTA), queue.namespace
+        return 1.0, 0.0, queue.namespace
+
     def _queue_key(self, queue: Queue, parent: Queue) -> SiblingKey:
         """A queue's key among its siblings. It follows from that of the class that the queue would serve next."""
         head = self._ready[queue].first()[0]

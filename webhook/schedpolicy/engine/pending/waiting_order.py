@@ -36,6 +36,7 @@ class WaitingOrder:
         """Takes in a class that has begun to wait, and returns its row."""
         self._moved.mark(group)
         facts: dict[object, int] = {"queue": self._queues.acquire(group.queue)}
+        facts["implicit"] = not group.queue.name and not group.queue.quota
         if (top := group.queue.quota) and top.guarantee:
             self._quota.refresh()
             unit = self._quota.would_be(unit_pods(group.head))
@@ -74,7 +75,7 @@ class WaitingOrder:
                     self._app_ranking.set(code, self._order.app_key(app, fair))
 
     def firsts(self, rows: Numbers) -> list[EquivalenceClass]:
-        """Of the classes in these rows, the first in each queue."""
+        """Of the classes in these rows, the first in each queue, unless another queue is sure to go before it."""
         if len(rows) > 1:
             apps = self._app_ranking.places.take(self.table["app"].take(rows)).astype(np.int64)
             turns = apps << 32 | self._pod_ranking.places.take(rows)
@@ -85,7 +86,17 @@ class WaitingOrder:
                 np.minimum.at(least, among, values)
                 keep = keep[values == least.take(among)]
             rows = rows.take(keep)
-        return self.classes(rows.tolist())
+        return self._best_of_namespaces(rows) if len(rows) > 2 else self.classes(rows.tolist())
+
+    def _best_of_namespaces(self, rows: Numbers) -> list[EquivalenceClass]:
+        """Of one class in each queue, all those in SchedulingQueues, and the first of those in namespaces' queues."""
+        implicit = self.table["implicit"].take(rows) > 0
+        if np.count_nonzero(implicit) < 2:
+            return self.classes(rows.tolist())
+        priorities = self.table["priority"].take(rivals := rows[implicit])
+        rivals = rivals[priorities == priorities.min()]
+        best = min(self.classes(rivals.tolist()), key=self._order.namespace_key)
+        return [best, *self.classes(rows[~implicit].tolist())]
 
     def classes(self, rows: Iterable[int]) -> list[EquivalenceClass]:
         return [self.table.items[row] for row in rows]

@@ -4,7 +4,7 @@ When a pod ends, thousands of them may fit, but the first takes the room. So a t
 the first of each queue is offered to the order, and the question is asked again after its attempt.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from schedpolicy.engine.dirty import DirtySet
 from schedpolicy.engine.events import Change
 from schedpolicy.engine.framework.registry import PluginError
 from schedpolicy.engine.framework.runtime import Framework
+from schedpolicy.engine.objects.requests import Amounts
 from schedpolicy.engine.pending.entries import EquivalenceClass, Wait
 from schedpolicy.engine.pending.gauges import Readings
 from schedpolicy.engine.pending.hints import Occupants, QueueingHint, occupants_of
@@ -26,6 +27,7 @@ from schedpolicy.engine.pending.waiting_order import WaitingOrder
 
 # Past these, trying every class is cheaper: freed places that are not taken yet, and those times the sorts of hints.
 _MAX_FREED, _MAX_LOOKS = 64, 5000
+_FEW_POWERS = 8
 _MAX_CELLS = 500_000  # gangs times nodes, in one count of copies
 _UNKNOWN = ""  # stands for the resources that no node has ever had, so that tenants cannot add columns
 _LARGEST = 2**63 - 1
@@ -42,6 +44,7 @@ class Waitlist:
         self._order = WaitingOrder(cluster, order)
         self._table, self._readings = self._order.table, Readings(cluster)
         self._powers: Codes[Hashable] = Codes()
+        self._families: Codes[Hashable] = Codes()
         self._pipelines: Codes[Hashable] = Codes()
         self._resources: dict[str, None] = {}  # those that have columns
         self._freed: dict[FreedCapacity, int] = {}  # with a serial number; a row's `seen` is the last that it knows of
@@ -67,6 +70,7 @@ class Waitlist:
                 table["copies"][row] = hint.bottleneck.copies
             pipelines = frozenset(map(self._framework.pipeline_key, hint.samples))
             table["pipelines"][row] = self._pipelines.acquire(pipelines)
+            table["family"][row], table["rank"][row] = self._families.acquire(hint.family), hint.preemptor.priority
             table["powers"][row], table["seen"][row] = self._powers.acquire(hint.powers), self._serial
             self._cluster.events.listen(self, [Change.ROOM], DirtySet())  # so that the cluster publishes freed room
 
@@ -75,6 +79,7 @@ class Waitlist:
             self._readings.remove(row)
             if powers := int(self._table["powers"][row]):
                 self._powers.release(powers)
+                self._families.release(int(self._table["family"][row]))
                 self._pipelines.release(int(self._table["pipelines"][row]))
                 if not self._powers.codes:
                     self._cluster.events.forget(self, [Change.ROOM])
@@ -101,7 +106,7 @@ class Waitlist:
         return self._order.classes(rows.tolist())
 
     def offers(self) -> list[EquivalenceClass]:
-        """Of the classes for which there is news, the first in each queue. The order must be up to date."""
+        """Of the classes for which there is news, those that could be first. The order must be up to date."""
         self._order.refresh()
         if not self.has_news:
             return []
@@ -151,18 +156,32 @@ class Waitlist:
         return np.flatnonzero(fits)
 
     def _with_room(self, rows: Numbers, freed: FreedCapacity) -> Numbers:
-        table, names, occupants = self._table, list(self._resources), self._occupants_of(freed.node)
-        powers, rooms = table["powers"].take(rows), np.full((len(names), self._powers.width), -1)
-        for code, row in _one_of_each(powers, rows):
-            if room := self._hint(row).room(freed, occupants, names, exact=False):
-                rooms[:, code] = [min(max(room[name], 0), _LARGEST) for name in names]
-        fits = np.ones(len(rows), np.bool_)
-        for name, room_by_code in zip(names, rooms, strict=True):
-            fits &= table["least", name].take(rows) <= room_by_code.take(powers)
-        pipelines, allowed = table["pipelines"].take(rows := rows[fits]), np.zeros(self._pipelines.width, np.bool_)
+        """Those of the rows for which the freed place might have enough room, on a node that they may use."""
+        table, node, names, occupants = self._table, freed.node, list(self._resources), self._occupants_of(freed.node)
+        sure = rows[:0]
+        if len(self._powers.codes) > _FEW_POWERS:  # two bounds settle most rows, without a look at each one's powers
+            rows = rows.take(table["rank"].take(rows).argsort())  # so that each family's highest stands for it
+            rows = rows[self._fit(rows, "family", lambda hint: hint.room_on(node, occupants, names, exact=False))]
+            free = self._fit(rows, "family", lambda _: {name: node.room(name) for name in names})
+            sure, rows = rows[free], rows[~free]
+        fits = self._fit(rows, "powers", lambda hint: hint.room(freed, occupants, names, exact=False))
+        rows = np.concatenate([sure, rows[fits]])
+        pipelines, allowed = table["pipelines"].take(rows), np.zeros(self._pipelines.width, np.bool_)
         for code, row in _one_of_each(pipelines, rows):
             allowed[code] = any(mask[freed.node.row] for mask in self._allowed(row))
         return rows[allowed.take(pipelines)]
+
+    def _fit(self, rows: Numbers, column: str, room_for: Callable[[QueueingHint], Amounts | None]) -> Mask:
+        """Whether each row's least request is within its room. Rows with one code in the column have the same room."""
+        codes = self._table[column].take(rows)
+        rooms = np.full((len(self._resources), int(codes.max(initial=0)) + 1), -1)
+        for code, row in _one_of_each(codes, rows):
+            if room := room_for(self._hint(row)):
+                rooms[:, code] = [min(max(room[name], 0), _LARGEST) for name in self._resources]
+        fits = np.ones(len(rows), np.bool_)
+        for name, room_by_code in zip(self._resources, rooms, strict=True):
+            fits &= self._table["least", name].take(rows) <= room_by_code.take(codes)
+        return fits
 
     def _count_copies(self, fits: Mask) -> None:
         """Takes out the gangs for whose bottleneck the whole cluster has too little room."""
@@ -214,8 +233,8 @@ class Waitlist:
 
 
 def _one_of_each(codes: Numbers, rows: Numbers) -> list[Any]:
-    """Each code, with one of the rows that have it."""
+    """Each code, with the last of the rows that have it."""
     samples = np.full(int(codes.max(initial=0)) + 1, -1)
-    samples[codes] = rows
+    np.maximum.at(samples, codes, np.arange(len(rows)))
     used = np.flatnonzero(samples >= 0)
-    return list(zip(used.tolist(), samples.take(used).tolist(), strict=True))
+    return list(zip(used.tolist(), rows.take(samples.take(used)).tolist(), strict=True))

@@ -135,6 +135,11 @@ class Preemptor:
         return self.may_preempt, *self.bands, self.rights
 
     @property
+    def powers_but_priority(self) -> Hashable:
+        rights = self.rights._replace(cover=self.cover and self.cover._replace(priority=0))
+        return self.may_preempt, *self.queues, rights
+
+    @property
     def is_covered(self) -> bool:
         return self.cover is not None and self.cover.by is not None
 

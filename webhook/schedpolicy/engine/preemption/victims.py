@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from enum import IntFlag
+from typing import Literal
 
 import numpy as np
 
@@ -135,7 +136,8 @@ class VictimSelector:
 
     def approves(self, groups: Sequence[VictimGroup]) -> bool:
         """The last word on a whole plan. While searching, `allows` may take one pod for another that looks alike."""
-        return not self.leeway & Leeway.COVER or self._covers_as_much([pod for each in groups for pod in each.pods])
+        pods = [pod for group in groups for pod in group.pods]
+        return not self.leeway & Leeway.COVER or self._covers_as_much(pods) or self._blame_cover(pods)
 
     def limits(self, pods: list[Pod]) -> list[VictimLimit]:
         """For each pod, the tightest of its budget, its minRuntime and its queues' guarantees."""
@@ -169,7 +171,7 @@ class VictimSelector:
                 self.needed_leeway |= Leeway.SIZE
                 limits.append(VictimLimit(None, 0))
             elif (by := self._swapped_from(pod)) and not self._trial.cluster.quota.borrowed(by):
-                self._blame_cover(pod, by)
+                self._blame_cover([pod])
                 limits.append(VictimLimit(None, 0))
         return min(limits, key=lambda limit: limit.most)
 
@@ -216,29 +218,25 @@ class VictimSelector:
         alike = frozenset(Counter((pod.queue, pod.cover, pod.info.request, pod.gang) for pod in pods).items())
         if alike not in self._keeps_cover:
             self._keeps_cover[alike] = self._covers_as_much(pods)
-        return self._keeps_cover[alike]
+        return self._keeps_cover[alike] or self._blame_cover(pods)
 
     def _covers_as_much(self, gone: list[Pod]) -> bool:
         """Whether the queues of the covered victims would cover as much as before, with the units that stay."""
-        swapped = {pod: by for pod in gone if (by := self._swapped_from(pod))}
-        own = self._preemptor.queues[0]
-        queues = {queue: None for by in swapped.values() for queue in below_common(by, own)}
-        if not queues or self._trial.cluster.quota.covers_as_much(queues, gone):
-            return True
-        for pod, by in swapped.items():
-            self._blame_cover(pod, by)
-        return False
+        own, covering = self._preemptor.queues[0], filter(None, map(self._swapped_from, gone))
+        queues = {queue: None for by in covering for queue in below_common(by, own)}
+        return not queues or self._trial.cluster.quota.covers_as_much(queues, gone)
 
     def _swapped_from(self, pod: Pod) -> Queue | None:
         """The queue that covers the pod, if only the ground SWAP lets it go."""
         return pod.cover.by if pod.cover and self._preemptor.ground(band_of(pod)) is Ground.SWAP else None
 
-    def _blame_cover(self, pod: Pod, by: Queue) -> None:
+    def _blame_cover(self, pods: list[Pod]) -> Literal[False]:
         """Names the first few covered pods of each queue. A new borrower there could take their cover over."""
-        pods = self._blockers.setdefault(by, {})
-        if len(pods) <= _NAMED:
-            pods[pod.owner or pod] = None
-            self.obstacles[arrival(by)] = covered_pods(by, pods)
+        for pod in pods:
+            if (by := self._swapped_from(pod)) and len(named := self._blockers.setdefault(by, {})) <= _NAMED:
+                named[pod.owner or pod] = None
+                self.obstacles[arrival(by)] = covered_pods(by, named)
+        return False
 
     def _spares_budgets(self, groups: Sequence[VictimGroup]) -> bool:
         charged = [budget for group in groups for budget in group.budgets]
