@@ -10,7 +10,7 @@ items:
 - apiVersion: schedpolicy.dev/v1alpha1
   kind: SchedulingQueue
   metadata: {name: research}
-  spec: {resources: {guaranteed: {cpu: "2"}}}
+  spec: {sharing: priority, resources: {guaranteed: {cpu: "2"}}}
 ---
 # A pod with a nodeName is already running.
 apiVersion: apps/v1
