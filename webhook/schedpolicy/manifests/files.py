@@ -39,7 +39,7 @@ class Manifest:
         return str(self.body["metadata"].get("name") or self.body["metadata"].get("generateName") or "")
 
     def where(self, path: Path = ()) -> str:
-        """`file:line` of a field."""
+        """The place of a field, as `file:line`."""
         return self.document.where(path)
 
     def require(self, problems: Iterable[Problem]) -> None:
@@ -57,7 +57,7 @@ def read_manifests(paths: Iterable[str]) -> list[Manifest]:
 
 
 def files_in(paths: Iterable[str]) -> list[str]:
-    """A file that is named twice, or also lies in a named folder, is listed once."""
+    """Lists the files at these paths. One that is named twice, or also lies in a named folder, is listed once."""
     return list(
         {name if name == STDIN else pathlib.Path(name).resolve(): name for p in paths for name in _files(p)}.values()
     )
@@ -102,7 +102,7 @@ def manifests_in(document: Document, implied: Json | None = None) -> Iterator[Ma
 
 
 def _spelt_right(manifest: Manifest) -> Manifest:
-    """Unrelated kinds are skipped, so `kind: deployment` would otherwise pass for one, and go unchecked."""
+    """Refuses a misspelt kind, such as `deployment`, which would otherwise be skipped as an unrelated one."""
     group, kind = kinds.meant(manifest.group, manifest.kind)
     if manifest.kind != kind:
         raise UserError(f"{manifest.where(('kind',))}: there is no kind {quote(manifest.kind)}; write {kind}")

@@ -12,7 +12,7 @@ NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
 def rendered(file: Path) -> list[Document]:
-    """The objects have no lines of their own, so each is placed at the top of the kustomization."""
+    """Renders a kustomization. Its objects have no lines of their own, so each is placed at its top."""
     try:
         ran = subprocess.run(["kubectl", "kustomize", str(file.parent.absolute())], capture_output=True, check=False)
     except OSError as error:

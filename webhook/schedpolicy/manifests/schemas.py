@@ -158,7 +158,7 @@ def shape_problems(manifest: Json) -> list[Problem]:
 
 
 def metadata_problems(manifest: Json) -> list[Problem]:
-    """Of an object that need not have a name."""
+    """What is wrong with the metadata of an object that need not have a name."""
     return _problems(_validator(""), manifest)
 
 

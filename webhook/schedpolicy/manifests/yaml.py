@@ -55,7 +55,7 @@ def one_line(text: str) -> str:
 
 
 class Document(NamedTuple):
-    """Aliases make parts of `value` shared, so it must not be edited in place."""
+    """One parsed document, with its lines. Aliases share parts of `value`, so it must not be edited in place."""
 
     value: Any
     source: str
@@ -90,7 +90,7 @@ def parse(text: str, source: str, first_line: int = 1) -> list[Document]:
 
 
 def _json_objects(text: str) -> list[tuple[str, int]]:
-    """If the text is JSON objects in a row, which YAML does not allow: each as YAML, and the lines before it."""
+    """Splits JSON objects in a row, which YAML does not allow, into each one as YAML and the lines before it."""
     pieces, start, skipped = [], 0, 0
     while (space := _SPACE.match(text, start)) and space.end() < len(text):
         if text[space.end()] != "{":

@@ -19,7 +19,7 @@ _DEADLINE = "activeDeadlineSeconds"
 
 
 def timed_simulation(scenario: Scenario) -> TimedSimulation:
-    """Takes a scenario that was loaded as `timed`. Raises UserError."""
+    """Makes a timed simulation of a scenario that was loaded as `timed`. Raises UserError."""
     stock = scenario.simulation
     simulation = TimedSimulation(stock.engine.cluster.config, stock.now)
     simulation.start_order, pods = scenario.start_order, stock.objects["Pod"]
@@ -57,7 +57,7 @@ def _seconds(manifest: Manifest, template: Template, annotation: str) -> int | N
 
 
 def _problems(replicas: Replicas) -> Iterator[Problem]:
-    """In the fields that only a timed simulation reads."""
+    """Yields what is wrong with the fields that only a timed simulation reads."""
     template = replicas.template
     for path in filter(None, (replicas.job, (*template.path, "spec"))):
         if type(deadline := template.at(path).get(_DEADLINE, 1)) is not int or not 0 < deadline < 2**63:

@@ -46,12 +46,12 @@ def key_of(obj: Json) -> Key:
 
 
 def kind_name(obj: Json) -> str:
-    """As the engine calls it."""
+    """The object's kind, as the engine calls it."""
     return Kind(str(obj.get("apiVersion", "v1")), obj["kind"]).name
 
 
 def merge(obj: Json, patch: Json) -> Json:
-    """A JSON merge patch. The result shares what is unchanged."""
+    """Applies a JSON merge patch. The result shares what is unchanged."""
     merged = dict(obj)
     for name, value in patch.items():
         if value is None:
@@ -70,7 +70,11 @@ def is_running(pod: Json) -> bool:
 
 
 class Simulation:
-    """Every request succeeds, pods start and stop at once, and time passes only when `now` is set."""
+    """Owns a cluster's objects and an engine, which is told of every change to them at once.
+
+    It also keeps budgets' status, volumes and claims up to date, as controllers would. Every request succeeds, pods
+    start and stop at once, and time passes only when `now` is set.
+    """
 
     def __init__(self, config: Config, now: float) -> None:
         self.engine, self.now = Engine(config), now
@@ -143,7 +147,7 @@ class Simulation:
         return not self.at_rest
 
     def queue_specs(self) -> dict[str, QueueSpec]:
-        """Of the queues that can be understood."""
+        """The specs of the queues that can be understood."""
         specs = {}
         for (_, name), queue in self.objects[QUEUE].items():
             with suppress(ValueError):

@@ -52,7 +52,7 @@ _WORKLOAD = Draft7Validator(
 
 
 def kind_of(manifest: Manifest) -> str:
-    """As the engine calls it."""
+    """The manifest's kind, as the engine calls it."""
     return Kind(str(manifest.body.get("apiVersion", "v1")), manifest.kind).name
 
 
@@ -76,7 +76,7 @@ def object_problems(manifest: Manifest) -> list[Problem]:
 
 
 def workload_problems(manifest: Manifest) -> list[Problem]:
-    """Outside its templates."""
+    """What is wrong with a workload outside its templates."""
     return schema_problems(_WORKLOAD, manifest.body)
 
 
@@ -89,7 +89,7 @@ def refuse_duplicates(manifests: Iterable[Manifest], namespace: str) -> None:
 
 
 def with_names(workloads: Collection[Manifest], namespace: str) -> Iterator[Manifest]:
-    """One that has only a `generateName` gets that, and a number if the name is taken."""
+    """Names every workload. One that has only a `generateName` gets that, and a number if the name is taken."""
     taken = {(home_of(each, namespace), each.name) for each in workloads if each.body["metadata"].get("name")}
     uses = Counter[tuple[str, str]]()
     for manifest in workloads:

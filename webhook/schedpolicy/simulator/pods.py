@@ -11,7 +11,7 @@ from schedpolicy.workloads.model import Replicas
 
 
 def nth_pod(first: Json, replicas: Replicas, owner: Json | None, name: str, index: int) -> Json:
-    """`owner` is the reference to its controller."""
+    """Makes the pod with this name and index from the workload's first. `owner` is the reference to its controller."""
     workload = replicas.template.body
     own = dict.fromkeys(replicas.index_labels, str(index)) | {"statefulset.kubernetes.io/pod-name": name}
     labels = {key: value for key, value in own.items() if key in (first["metadata"].get("labels") or ())}
@@ -37,7 +37,7 @@ def _claim_templates(workload: Json) -> dict[str, Json]:
 
 
 def claims_of(workload: Json, pod: Json) -> Iterator[Json]:
-    """Those that controllers would create for the pod."""
+    """Yields the PersistentVolumeClaims that controllers would create for the pod."""
     meta = pod["metadata"]
     wanted: list[tuple[Json, Json]] = [
         ({"name": f"{key}-{meta['name']}"}, spec) for key, spec in _claim_templates(workload).items()
@@ -54,7 +54,7 @@ def claims_of(workload: Json, pod: Json) -> Iterator[Json]:
 
 
 def daemon_nodes(engine: Engine, daemon_set: Json, namespace: str) -> list[str]:
-    """The controller goes by the template's node constraints and tolerations alone."""
+    """The nodes that get a DaemonSet's pod. The controller goes by the node constraints and tolerations alone."""
     written, pod = template_of(daemon_set)["spec"], pod_of(daemon_set, namespace)
     spec = {
         "containers": [],
@@ -66,7 +66,7 @@ def daemon_nodes(engine: Engine, daemon_set: Json, namespace: str) -> list[str]:
 
 
 def pinned(pod: Json, node: str, scheduler: str) -> Json:
-    """A DaemonSet's pod. Another scheduler would put it nowhere else, so it is taken to run there."""
+    """Ties a DaemonSet's pod to its node. Another scheduler would put it nowhere else, so it then runs there."""
     if pod["spec"]["schedulerName"] != scheduler:
         return merge(pod, {"spec": {"nodeName": node}, "status": RUNNING})
     pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}

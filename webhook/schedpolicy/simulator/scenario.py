@@ -54,6 +54,8 @@ class Denied(NamedTuple):
 
 @dataclass
 class Scenario:
+    """A simulation that is ready to run, with what was denied or left out on the way."""
+
     simulation: Simulation
     start_order: StartOrder
     denied: list[Denied] = field(default_factory=list)
@@ -82,7 +84,7 @@ class _Workload:
 
 
 def load(manifests: list[Manifest], world: World, namespace: str, config: Config, timed: bool = False) -> Scenario:
-    """Raises UserError. Workloads are created a second apart, in the order of the files.
+    """Fills a simulation from manifests. Workloads come a second apart, in the order of the files. Raises UserError.
 
     With `timed` it is only the stock that `arrivals` deals out, and has a pod for each of a Job's completions.
     """
@@ -134,7 +136,7 @@ def _created(manifest: Manifest) -> float:
 
 
 def _without_pods_of_their_own(workloads: list[_Workload]) -> list[_Workload]:
-    """The output of `kubectl get` has a Deployment's ReplicaSet and pods too, which must not be made twice."""
+    """Leaves out the workloads that own others in the files, as after `kubectl get`, so that no pod is made twice."""
     owners: set[tuple[str, str, str]] = set()
     for each in workloads:
         with errors_located_at(each.manifest):
@@ -185,7 +187,7 @@ def _check_size(sizes: Iterable[tuple[Manifest, int]], least: int) -> None:
 
 
 def _put_context(simulation: Simulation, world: World, namespaces: set[str]) -> None:
-    """What may have come from a cluster, and not from the files."""
+    """Creates the namespaces and PriorityClasses, which may have come from a cluster and not from the files."""
     for name in sorted(namespaces):
         labels = (world.namespaces.get(name) or unlabelled(name)).labels
         simulation.put({"kind": "Namespace", "metadata": {"name": name, "labels": dict(labels)}})
@@ -195,7 +197,7 @@ def _put_context(simulation: Simulation, world: World, namespaces: set[str]) -> 
 
 
 def _put_objects(scenario: Scenario, manifests: list[Manifest], namespace: str) -> None:
-    """The engine is given every kind, since it learns which it needs only from the pods."""
+    """Creates the objects that are no workloads, of any kind, since the engine learns from the pods which it needs."""
     read = {*scenario.simulation.engine.kinds, *(each.kind.name for each in SOURCE_KINDS)}
     needed = [each for each in manifests if kind_of(each) in read or is_known(each)]
     for manifest in manifests:
@@ -217,11 +219,13 @@ def _put_objects(scenario: Scenario, manifests: list[Manifest], namespace: str) 
 
 
 def _put_owners(scenario: Scenario, workloads: list[_Workload], expanded: list[_Workload]) -> None:
-    """They tell the engine which pods form a gang. One whose pods are made here starts afresh, with no status."""
+    """Creates the workloads, from which the engine reads gangs. One whose pods are made here has no status yet."""
     fresh = {each.manifest for each in expanded}
     for each in workloads:
         body = merge(each.manifest.body, {"status": None}) if each.manifest in fresh else each.manifest.body
-        for owner in (body, *each.children) if kind_name(body) != "Pod" else ():
+        if kind_name(body) == "Pod":
+            continue
+        for owner in (body, *each.children):
             metadata = {"namespace": each.namespace, "uid": _reference(owner, each)["uid"]}
             scenario.create(each.manifest, merge(owner, {"metadata": metadata}))
 
@@ -233,6 +237,8 @@ def _reference(owner: Json, workload: _Workload) -> Json:
 
 
 class _PodMaker:
+    """Admits each template once, and makes its pods from the result. No two pods of a namespace get one name."""
+
     def __init__(self, scenario: Scenario, world: World, limit_ranges: LimitRanges, timed: bool) -> None:
         self._scenario, self._world, self._limit_ranges, self._timed = scenario, world, limit_ranges, timed
         self._cluster = world.cluster()

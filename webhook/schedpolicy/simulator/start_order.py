@@ -9,7 +9,7 @@ Key = tuple[str, str]  # a namespace, which may be empty, and a name
 
 @dataclass(eq=False)
 class Milestone:
-    """It is reached once `left` more of its pods have started or, with `succeeded`, have ended well."""
+    """What some pods wait for: that `left` more have started or, with `succeeded`, have ended well."""
 
     text: str  # what a pod that is held back waits for
     left: int = 1
@@ -31,7 +31,7 @@ class StartOrder:
             self._parts.setdefault((pod, milestone.succeeded), []).append(milestone)
 
     def holds(self, pod: Key, create: Callable[[], None]) -> bool:
-        """If so, a later `release` calls `create`."""
+        """Whether the pod must wait for others. If so, a later `release` calls `create`."""
         milestone = next((each for each in self._needs.get(pod, ()) if each.left > 0), None)
         if milestone:
             milestone.waiting.append((pod, create))

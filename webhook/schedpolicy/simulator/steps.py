@@ -79,7 +79,7 @@ def _rows(decision: Decision, precedence: str) -> Iterator[tuple[str, PodRef, st
 
 
 def _is_new_wait(wait: Unschedulable, last_reasons: dict[PodRef, Reason], nominated: bool) -> bool:
-    """A wait is a step only if its reason changed and no nomination explains it. `outcomes` has the last message."""
+    """Whether a wait counts as a step: its reason has changed, and no nomination explains it."""
     before, last_reasons[wait.pod] = last_reasons.get(wait.pod), wait.reason
     return before != wait.reason and not nominated
 
@@ -121,7 +121,7 @@ def not_created(simulation: Simulation) -> list[Json]:
 
 
 def timed_report(scenario: Scenario, simulation: TimedSimulation) -> Json:
-    """Runs the simulation."""
+    """Runs a timed simulation to its end, and returns its report."""
     steps = [step.json() | {"at": simulation.elapsed} for step in run_steps(simulation)]
     found = report(replace(scenario, simulation=simulation), [])
     times = {"/".join(key): pod_times(runs) for key, runs in simulation.runs.items()}

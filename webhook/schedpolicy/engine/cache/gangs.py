@@ -240,6 +240,15 @@ class Gangs:
         return self._objects.get(_key(namespace, source), _MISSING)
 
 
+def lost_with(gang: Gang, evicted: Collection[Pod]) -> Collection[Pod]:
+    """The placed members that are of no use once these are evicted: they, and the rest of each broken replica."""
+    if all(pod.info.grouping.hosts == 1 for pod in evicted):
+        return evicted
+    gone = set(evicted)
+    staying = Counter(pod.info.grouping.replica for pod in gang.placed if pod not in gone)
+    return gone.union(pod for pod in gang.placed if staying[pod.info.grouping.replica] < pod.info.grouping.hosts)
+
+
 def _read(source: SourceKind, raw: Json) -> _Object:
     metadata, succeeded, generation = raw["metadata"], 0, 0
     try:
