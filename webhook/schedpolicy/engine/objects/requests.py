@@ -107,16 +107,9 @@ class Usage:
         self.leaving: Amounts = {}
 
     def add(self, request: Request, sign: int, terminating: bool) -> None:
-        total = self.total
-        for name, amount in request:
-            if used := total.get(name, 0) + sign * amount:
-                total[name] = used
-            else:
-                total.pop(name, None)
+        _count(self.total, request, sign)
         if terminating:
-            _add(self.leaving, {name: sign * amount for name, amount in request})
-            if not self.leaving.get(PODS):
-                self.leaving.clear()
+            _count(self.leaving, request, sign)
 
     def include(self, other: "Usage") -> None:
         _add(self.total, other.total)
@@ -126,6 +119,14 @@ class Usage:
         if not self.leaving.get(PODS):
             return self.total
         return {name: amount - self.leaving.get(name, 0) for name, amount in self.total.items()}
+
+
+def _count(ledger: Amounts, request: Request, sign: int) -> None:
+    for name, amount in request:
+        if used := ledger.get(name, 0) + sign * amount:
+            ledger[name] = used
+        else:
+            ledger.pop(name, None)
 
 
 def _request(millis: Amounts) -> Request:
