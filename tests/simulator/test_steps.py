@@ -119,7 +119,7 @@ def test_a_clusters_own_pods_are_not_made_twice(simulate):
         ([NODE, NODE, workload()], "in.yaml:3: Node/n1 is defined twice"),
         (
             [NODE.replace("4", "four"), workload()],
-            "in.yaml:1: Node/n1: the scheduler cannot use this Node: 'four' is not",
+            "in.yaml:1: Node/n1: status.allocatable.cpu: 'four' is not",
         ),
         ([NODE.replace("allocatable", "allocated"), workload()], "Node/n1: status: needs allocatable"),
         ([NODE.replace("v1,", "v2/v1,"), workload()], "Node/n1 is in another API group; write apiVersion: v1"),

@@ -1,5 +1,6 @@
 """Checks the fields that the offline commands read in other projects' kinds. Other fields are the API server's job."""
 
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import cache
@@ -18,6 +19,7 @@ from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED
 from schedpolicy.workloads.built_in import KINDS, is_workload
 
 TEXT: Json = {"type": "string"}
+_SECONDS: Json = {"type": "integer"}
 _FLAG: Json = {"type": "boolean"}
 
 
@@ -89,6 +91,7 @@ _POD_SPEC = some(
     "containers",
     **dict.fromkeys(["priorityClassName", "schedulerName", "nodeName", "runtimeClassName", "preemptionPolicy"], TEXT),
     priority=integer(""),
+    **dict.fromkeys(["activeDeadlineSeconds", "terminationGracePeriodSeconds"], _SECONDS),
     hostNetwork=_FLAG,
     resourceClaims=listed(record("", dict.fromkeys(["name", "resourceClaimName", "resourceClaimTemplateName"], TEXT))),
     nodeSelector=LABELS,
@@ -121,7 +124,25 @@ _NAMED = _METADATA | {"required": ["name"]}
 _LIMIT = some(
     "type", type=TEXT, **dict.fromkeys(["min", "max", "default", "defaultRequest", "maxLimitRequestRatio"], _AMOUNTS)
 )
+
+
+def _part_of_pods(value: str | float) -> Iterator[str]:
+    if type(value) is not int and not re.fullmatch("[0-9]{1,3}%", str(value)):
+        yield f'{quote(value)} must be a number or a percentage, such as 2 or "50%"'
+
+
+_PART = scalar("", _part_of_pods)
+_EXPRESSION = some("key operator", key=TEXT, operator=TEXT, values=listed(TEXT))
+_SELECTOR = some(matchLabels=LABELS, matchExpressions=listed(_EXPRESSION))
+_TAINT = some("key effect", key=TEXT, value=TEXT, effect=choice("", list(pod_schema.EFFECTS)))
 _SHAPES = {
+    "DeviceClass": some(metadata=_NAMED, spec=some(extendedResourceName=TEXT)),
+    "Node": some(
+        metadata=_NAMED, spec=some(unschedulable=_FLAG, taints=listed(_TAINT)), status=some(allocatable=_AMOUNTS)
+    ),
+    "PodDisruptionBudget": some(
+        metadata=_NAMED, spec=some(minAvailable=_PART, maxUnavailable=_PART, selector=_SELECTOR)
+    ),
     "LimitRange": some(metadata=_NAMED, spec=some(limits=listed(_LIMIT))),
     "Namespace": some(metadata=_NAMED),
     "PriorityClass": some("value", metadata=_NAMED, value=integer(""), globalDefault=_FLAG, preemptionPolicy=TEXT),

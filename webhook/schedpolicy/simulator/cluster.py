@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,7 +9,6 @@ from itertools import count
 
 from schedpolicy.api.names import PLACED_IN_ANNOTATION, QUEUE, Json
 from schedpolicy.api.owners import controller_of
-from schedpolicy.api.syntax import quote
 from schedpolicy.api.times import format_timestamp
 from schedpolicy.engine.cache.gang_minimum import GANG_MINIMUM
 from schedpolicy.engine.config import Config
@@ -266,8 +264,6 @@ class Simulation:
         spec, pods = budget.get("spec") or {}, self._covered[key_of(budget)[0]][key_of(budget)]
 
         def scaled(value: int | str) -> int:
-            if isinstance(value, str) and not re.fullmatch("[0-9]{1,3}%", value):
-                raise ValueError(f'{quote(value)} must be a number or a percentage, such as 2 or "50%"')
             return math.ceil(int(value[:-1]) * len(pods) / 100) if isinstance(value, str) else value
 
         unavailable = spec.get("maxUnavailable")

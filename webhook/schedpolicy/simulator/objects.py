@@ -10,7 +10,7 @@ from jsonschema import Draft7Validator
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import API_VERSION, TEAM_POLICY, Json
 from schedpolicy.crds.definitions import RESOURCES
-from schedpolicy.crds.schema import boolean, choice
+from schedpolicy.crds.schema import boolean
 from schedpolicy.crds.validation import Problem, schema_problems
 from schedpolicy.engine.kinds import Kind
 from schedpolicy.engine.objects.errors import UNREADABLE, explain
@@ -33,14 +33,7 @@ _CLUSTER_SCOPED = {
     for kind in kinds.split()
 }
 _CLAIM = some("spec", spec=some(accessModes=listed(TEXT), storageClassName=TEXT, resources=some(requests=some())))
-_TAINT = some("key effect", key=TEXT, value=TEXT, effect=choice("", ["NoSchedule", "PreferNoSchedule", "NoExecute"]))
-_PART = {"type": ["integer", "string"]}
-_SHAPES = {
-    "Node": some("status", status=some(), spec=some(unschedulable=boolean(""), taints=listed(_TAINT))),
-    "PersistentVolume": _CLAIM,
-    "PersistentVolumeClaim": _CLAIM,
-    "PodDisruptionBudget": some(spec=some(minAvailable=_PART, maxUnavailable=_PART, selector=some())),
-}
+_SHAPES = {"Node": some("status"), "PersistentVolume": _CLAIM, "PersistentVolumeClaim": _CLAIM}
 _VALIDATORS = {kind: Draft7Validator(shape) for kind, shape in _SHAPES.items()}
 _WORKLOAD = Draft7Validator(
     some(
