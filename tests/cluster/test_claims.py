@@ -2,10 +2,11 @@
 
 import pytest
 
-from schedpolicy.api.claims import CLAIM, CLASS_RESOURCE, TEMPLATE
-from schedpolicy.kube.claims import MAX_GETS
+from schedpolicy.api.claims import CLAIM, CLASS_RESOURCE, TEMPLATE, ClaimName
+from schedpolicy.kube.claims import MAX_GETS, ClaimReader
 from schedpolicy.kube.paths import path
-from tests.cluster.harness import MINOR, pod
+from schedpolicy.sandbox import cluster
+from tests.cluster.harness import MINOR, VERSION, Cluster, pod
 from tests.policy import objects
 from tests.policy.objects import claiming
 
@@ -73,3 +74,42 @@ def test_the_reporting_commands_see_claims(kube, cli):
     for command in ("audit", "explain pod claimant", "eval -p all.yaml all.yaml"):
         ran = cli(f"{command} {flags}", all=[stored, pod("p", **claiming(["older"]))])
         assert 'a device class of ResourceClaim/older is "large-gpu"' in " ".join(ran.out.split()), ran
+
+
+@pytest.mark.long
+@pytest.mark.skipif(MINOR != 34, reason="it needs a version that has both v1beta1 and the feature gate")
+@pytest.mark.parametrize("gates", ["false", "true"])
+def test_a_class_is_known_by_its_extended_resource(tmp_path, gates):
+    options = {"settings": [f"webhook.gates={gates}"], "feature_gates": {"DRAExtendedResource": True}}
+    with cluster.sandbox(tmp_path, VERSION, nodes=0, empty=True, **options) as release:
+        kube = Cluster(release.plane)
+        other = kube.add_namespace()
+        kube.create({"kind": "DeviceClass", "metadata": {"name": "large-gpu"}, "spec": {"extendedResourceName": "a.io/gpu"}})
+        kube.create(claim(CLAIM, "older", "large-gpu") | {"metadata": {"name": "older", "namespace": other}})
+        policies = [kube.add_policy(SMALL_ONLY)]
+        policies += [kube.add_policy(PLAIN_NODES, namespaces=[other], resourceSelector={"present": ["a.io/gpu"]})]
+        for each in policies:
+            assert not kube.kubectl("wait", "--for=condition=Ready", f"spol/{each['metadata']['name']}").returncode
+
+        def requesting(name, **metadata):
+            return pod(None, metadata, containers=[{"name": "c", "image": "i", "resources": {"limits": {name: "1"}}}])
+
+        assert 'serves a.io/gpu is "large-gpu"' in kube.submit(requesting("a.io/gpu")).message
+        assert kube.submit(requesting("a.io/fpga")).ok
+        for manifest in (pod(None, {"namespace": other}, **claiming(["older"])), requesting(GPU[0], namespace=other)):
+            assert "affinity" in kube.create(manifest)["spec"]
+        beta = path(CLAIM, kube.namespace, api_version="resource.k8s.io/v1beta1")
+        request = {"name": "gpu", "deviceClassName": "large-gpu"}
+        reply = kube.send("POST", beta, {"metadata": {"name": "beta"}, "spec": {"devices": {"requests": [request]}}})
+        assert "rule deviceClasses" in reply.message
+
+
+@pytest.mark.skipif(MINOR != 34, reason="it needs a version that has both v1 and v1beta1")
+def test_claims_are_read_where_only_a_beta_is_served(tmp_path):
+    flags = ["--runtime-config=resource.k8s.io/v1=false,resource.k8s.io/v1beta1=true"]
+    with cluster.control_plane(tmp_path, VERSION, flags) as plane:
+        body = {"metadata": {"name": "c"}, "spec": {"devices": {"requests": [{"name": "r", "deviceClassName": "gpu"}]}}}
+        plane.client.create(path(CLAIM, "default", api_version="resource.k8s.io/v1beta1"), body)
+        reader = ClaimReader(plane.client)
+        assert [reader(ClaimName(CLAIM, "default", name)) for name in ("c", "missing")] == [("gpu",), None]
+        assert reader.device_classes() == {}

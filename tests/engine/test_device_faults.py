@@ -194,7 +194,7 @@ class Faulty(DeviceWorld):
         )
 
 
-@pytest.mark.parametrize("seed", [*range(10), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(10, 60))])
+@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(6, 60))])
 @pytest.mark.parametrize("newer", [False, True])
 def test_no_device_or_counter_is_given_twice_and_no_allocation_is_left_without_its_pod(seed, newer):
     world = Faulty(Random(seed), newer)

@@ -158,7 +158,8 @@ def test_the_engine_and_kube_scheduler_agree(stage, rules, feature, seed):
         draw = feature(rng, stage, node, rules)
     for name in (f"probe-{index}" for index in range(PROBES)):
         asks, spec = draw(), {}
-        distinct = [{"distinctAttribute": f"{DRIVER}/port"}] * (feature is capacity and rng.random() < 0.3)
+        apart = feature is capacity and MINOR >= 35 and rng.random() < 0.3  # kube-scheduler 1.34 finds any two distinct
+        distinct = [{"distinctAttribute": f"{DRIVER}/port"}] * apart
         if asks:
             stage.create(claim(name, *asks, namespace=stage.namespace, constraints=distinct))
             spec |= using(name)

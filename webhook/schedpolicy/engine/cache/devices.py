@@ -41,6 +41,8 @@ class Devices:
 
     def serves(self, info: PodInfo) -> bool:
         """Whether a DeviceClass serves an extended resource that the pod or one of its task groups requests."""
+        if info.extended and info.extended.claim:  # it did, and the claim must still be bound or given back
+            return True
         if not (self.provided and (info.extended or info.grouping.task_groups)):
             return False
         return not self.provided.keys().isdisjoint(extended_names(info))
