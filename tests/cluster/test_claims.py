@@ -84,7 +84,9 @@ def test_a_class_is_known_by_its_extended_resource(tmp_path, gates):
     with cluster.sandbox(tmp_path, VERSION, nodes=0, empty=True, **options) as release:
         kube = Cluster(release.plane)
         other = kube.add_namespace()
-        kube.create({"kind": "DeviceClass", "metadata": {"name": "large-gpu"}, "spec": {"extendedResourceName": "a.io/gpu"}})
+        kube.create(
+            {"kind": "DeviceClass", "metadata": {"name": "large-gpu"}, "spec": {"extendedResourceName": "a.io/gpu"}}
+        )
         kube.create(claim(CLAIM, "older", "large-gpu") | {"metadata": {"name": "older", "namespace": other}})
         policies = [kube.add_policy(SMALL_ONLY)]
         policies += [kube.add_policy(PLAIN_NODES, namespaces=[other], resourceSelector={"present": ["a.io/gpu"]})]

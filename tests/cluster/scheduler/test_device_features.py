@@ -197,7 +197,8 @@ def test_the_api_server_takes_what_is_written_and_its_controllers_free_it(stage,
         stage.add_pods(name, count, "100m", **own(name))
     expected = {"init": 1, "plain": 1, "half": 2, "part": 2, "tolerant": 1}
     eventually(lambda: stage.placed() == expected)
-    assert "too few free devices" in stage.waits("part-2", "Unschedulable")
+    waiting = next(f"part-{index}" for index in range(3) if not stage.node_of(f"part-{index}"))
+    eventually(lambda: "too few free devices" in stage.waits(waiting, "Unschedulable"))
     assert given_twice(stage.list("ResourceClaim"), stage.list("ResourceSlice")) == []
 
     name = stage.get("Pod", "init-0")["status"]["extendedResourceClaimStatus"]["resourceClaimName"]

@@ -177,9 +177,11 @@ def _shared_out(containers: list[ContainerRequest]) -> tuple[dict[str, int], lis
     uses = [(each.container, each.name) for each in containers if each.lasts]
     short: dict[ContainerRequest, int] = {}
     for index, initial in enumerate(containers):
-        lacking = 0 if initial.lasts else initial.number
+        if initial.lasts:
+            continue
+        lacking = initial.number
         # Kubernetes 1.34 allows a container only one request, so any that is enough by itself comes first.
-        for later in sorted(containers[index:] if lacking else [], key=lambda each: each.number < initial.number):
+        for later in sorted(containers[index:], key=lambda each: each.number < initial.number):
             if later.lasts and lacking > 0:
                 uses.append((initial.container, later.name))
                 lacking -= later.number

@@ -166,8 +166,8 @@ class Inventory:
         counts, found = self._counts.setdefault(device_class, Counter()), self.classes.get(device_class)
         capacity, resource = self._nodes.capacity, CLASS_RESOURCE + device_class
         for key in pools:
-            slices = self.pools[key].slices if found and key in self.pools else ()
-            matches = [self.matching(each, found.selectors) for each in slices if found]
+            pool = self.pools.get(key)
+            matches = [self.matching(each, found.selectors) for each in pool.slices] if found and pool else []
             count = sum(len(each.devices) - len(each.errors) for each in matches)
             if change := count - counts[key]:
                 adjust(counts, key, change)
