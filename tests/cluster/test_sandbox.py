@@ -56,6 +56,8 @@ def test_every_command_of_the_tour_shows_what_it_promises(start, tmp_path):
         "Warning: ",
         "policy conflict between SchedulingPolicy/tenants and NamespaceSchedulingPolicy/urgent-runs-high",
         "pod/rush",
+        "kind: Pod",
+        "no-node",
         "gpu-1",
         "payments",
         "scaled",

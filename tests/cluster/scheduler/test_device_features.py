@@ -183,7 +183,7 @@ def test_the_api_server_takes_what_is_written_and_its_controllers_free_it(stage,
     stage.create(resource_slice("a", [{"kind": "whole"}] * 4 + [shareable() | {"kind": "shared"}]))
     add_partitions(stage, "cards", "x", card("x"), nodeName="a")
     add_rule(stage, rules, "broken", {"key": "broken", "effect": "NoExecute"}, pool="a", device="gpu-0")
-    tolerant = ask(of="whole", tolerations=[{"key": "broken", "operator": "Exists"}])
+    tolerant = ask(of="whole", tolerations=[{"key": "broken", "operator": "Exists", "effect": "NoExecute"}])
     for name, wanted in {"half": ask(1, f"{slots} == 2"), "part": part("30Gi"), "tolerant": tolerant}.items():
         stage.create(template(name, wanted, namespace=stage.namespace))
     kubelet = Kubelet(stage.client).start()

@@ -351,7 +351,6 @@ def test_members_that_share_a_claim_go_where_they_all_fit(claims):
     assert list(world.placed().values()) == ["large"] * 2 * len(claims)
 
 
-@pytest.mark.skip
 def test_a_gang_that_shares_a_claim_preempts_where_all_of_it_fits():
     world = DeviceWorld(claim("shared")).gpu_node("small", 1, 4).gpu_node("large", 4, 8).pod("low", 8, on="large")
     world.pods("job", 2, 3, gang=("job", 2), priority=9, **using("shared"))

@@ -1,8 +1,8 @@
 """Device claims: what they add to the pods that name them, and the verdict on a claim or a template itself."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from schedpolicy.api.claims import CLASS_RESOURCE, Claims, ServingClass, class_fields, class_serving_each, named_by
+from schedpolicy.api.claims import CLASS_RESOURCE, Claims, class_fields, class_serving_each, named_by
 from schedpolicy.api.names import Json
 from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.evaluation.enforcement import Review, review_new
@@ -35,7 +35,7 @@ def with_claims(pod: Pod, manifest: Json, policies: Sequence[Policy], claims: Cl
     requested = {name.removeprefix(CLASS_RESOURCE) for name in paced(pod.resources) if name.startswith(CLASS_RESOURCE)}
     if not (reads_classes or (selectors and (requested or manifest["spec"].get("resourceClaims")))):
         return pod
-    known: Mapping[str, ServingClass] = getattr(claims, "device_classes", dict)()
+    known = claims.device_classes()
     serving = class_serving_each(known)
     by_resource = any(each.mentions(resource) for each in selectors for resource in serving)
     if not (reads_classes or by_resource):
