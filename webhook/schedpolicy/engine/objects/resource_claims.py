@@ -109,12 +109,13 @@ class Result(NamedTuple):
     @classmethod
     def parse(cls, raw: Json) -> "Result":
         device = DeviceID(raw["driver"], raw["pool"], raw["device"])
+        if not raw.get("shareID"):
+            return cls(raw["request"], device, bool(raw.get("adminAccess")))
         consumed = tuple(
             (Meter(*device, qualified(device.driver, name)), max(milli(amount), 0))
             for name, amount in (raw.get("consumedCapacity") or {}).items()
         )
-        use = Share(device, raw["shareID"], consumed) if raw.get("shareID") else device
-        return cls(raw["request"], use, bool(raw.get("adminAccess")))
+        return cls(raw["request"], Share(device, raw["shareID"], consumed), bool(raw.get("adminAccess")))
 
 
 class Allocation(NamedTuple):
@@ -122,18 +123,16 @@ class Allocation(NamedTuple):
     terms: tuple[NodeTerm, ...] | None  # where the devices can be reached
     fault: str  # why no pod can be bound with it, after the claim's name
     text: bytes  # all of it, as JSON
+    taken: frozenset[Use]  # what no other claim may have
 
     @classmethod
     def parse(cls, raw: Json) -> "Allocation":
         listed = (raw.get("devices") or {}).get("results") or ()
         fault = _unsupported("binding conditions") if any(each.get("bindingConditions") for each in listed) else ""
         text = bytes(memoryview(orjson.dumps(raw)))  # the buffer that orjson returns is never smaller than a kibibyte
-        return cls(tuple(map(Result.parse, listed)), node_terms(raw.get("nodeSelector")), fault, text)
-
-    @property
-    def taken(self) -> frozenset[Use]:
-        """What no other claim may have."""
-        return frozenset(each.use for each in self.results if not each.admin)
+        results = tuple(map(Result.parse, listed))
+        taken = frozenset([each.use for each in results if not each.admin])
+        return cls(results, node_terms(raw.get("nodeSelector")), fault, text, taken)
 
 
 class Consumer(NamedTuple):

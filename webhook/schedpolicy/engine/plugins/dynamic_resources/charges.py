@@ -58,10 +58,14 @@ class Charges:
         for each in changed:
             self._cluster.unresolved.publish(each)
 
-    def note(self, pod: Pod, given: Counter[str]) -> None:
-        """Records what the search has found for the pod's listed claims, which may be more than its request has."""
-        request = dict(pod.info.request)
-        given = given + Counter({name: self._extended(pod, name) for name in given})
+    def note(self, pod: Pod, claims: Sequence[Claim]) -> None:
+        """Records what the search has found for these listed claims, which may be more than the pod's request has."""
+        if not any(claim.spec.varies or len(claim.users) != 1 for claim in claims):
+            return
+        request, given = dict(pod.info.request), Counter[str]()
+        for claim in claims:
+            given += claim.spec.classes_of(claim.promise.results if claim.promise else ())
+        given += Counter({name: self._extended(pod, name) for name in given})
         if more := given - Counter({name: request.get(CLASS_RESOURCE + name, 0) for name in given}):
             self._uncounted[pod] = more
 

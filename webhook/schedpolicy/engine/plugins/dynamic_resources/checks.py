@@ -1,7 +1,6 @@
 """Tells on which nodes a pod can have its devices, and why not on the others."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -229,16 +228,19 @@ class Checks:
                 raise Refusal(f"{need.names[error.claim]}: {error}", *CURES)
 
     def _blocker(self, demand: Demand) -> Callable[[Pod], int]:
-        @cache
-        def wanted(node: Node) -> tuple[set[DeviceID], set[Meter]]:
-            suitable = self._fits.suitable(demand, node.row)
-            return {device.id for device in suitable}, {meter for device in suitable for meter, _ in device.counters}
+        wanted: dict[Node, tuple[set[DeviceID], set[Meter]]] = {}  # the suitable devices, and their counters
 
         def in_the_way(other: Pod) -> int:
             """Counts the suitable devices that the pod has, or whose counters it uses, up to the number lacking."""
             if not (other.node and (claims := self._ledger.of(other))):
                 return 0
-            (suitable, counters), taken = wanted(other.node), self._ledger.supply(View.LATER).in_use
+            if other.node not in wanted:
+                found = self._fits.suitable(demand, other.node.row)
+                wanted[other.node] = (
+                    {each.id for each in found},
+                    {meter for each in found for meter, _ in each.counters},
+                )
+            (suitable, counters), taken = wanted[other.node], self._ledger.supply(View.LATER).in_use
             least = sum(spec.least.total() for spec in demand.specs)
             lacking = max(least - sum(each not in taken for each in suitable), 1)
 

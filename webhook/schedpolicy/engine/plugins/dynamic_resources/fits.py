@@ -223,9 +223,9 @@ class Fits:
                 continue
             matches, taints = table[each], self.inventory.taints(each)
             errors |= matches.errors
-            if each.plain and not taints and not option.capacity:
+            if each.plain and not (taints or option.capacity or supply.in_use.shares):
                 suitable += len(matches.devices)
-                devices += [one for one in matches.devices if option.admin or one.id not in supply.in_use]
+                devices += [one for one in matches.devices if option.admin or one.id not in supply.in_use.whole]
                 continue
             for device in matches.devices:
                 if (draw := consumption(option, device)) is not None and supply.covers(draw):

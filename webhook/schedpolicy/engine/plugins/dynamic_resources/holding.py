@@ -1,7 +1,6 @@
 """Gives a pod its devices when a trial puts it on a node, and keeps some for a pod for which room is kept."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 
@@ -74,7 +73,7 @@ class Holding:
         """Holds the claims that have devices. Returns the listed claims that have none, and such a draft."""
         self._checks.refuse(pod)
         self.let_go(pod)
-        listed, draft = list(self._ledger.listed_by(pod)), self._served.draft(pod, node) if pod.info.extended else None
+        listed, draft = self._ledger.listed_by(pod), self._served.draft(pod, node) if pod.info.extended else None
         own = self._ledger.claims.get(draft.name) if draft else None
         if (
             draft
@@ -92,13 +91,10 @@ class Holding:
         return [claim for claim in listed if not claim.allocation], draft
 
     def _hold(self, pod: Pod, claims: list[Claim], draft: Draft | None, choices: list[Choice]) -> None:
-        given = Counter[str]()
         for index, claim in enumerate([*claims, self._drafted(pod, draft)] if draft else claims):
             allocation = allocation_of(claim, [each for each in choices if each.claim == index], self._inventory)
             self._ledger.hold(claim, pod, allocation)
-            if index < len(claims):
-                given += claim.spec.classes_of(allocation.results)
-        self._charges.note(pod, given)
+        self._charges.note(pod, claims)
 
     def _drafted(self, pod: Pod, draft: Draft) -> Claim:
         claim = self._ledger.named(draft.name)

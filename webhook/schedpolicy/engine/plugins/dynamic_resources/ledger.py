@@ -1,6 +1,6 @@
 """What is known of each claim, and from that, which devices are taken."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -102,12 +102,10 @@ class Ledger:
     def named(self, name: ClaimName) -> Claim:
         return self.claims.get(name) or self.claims.setdefault(name, Claim(name))
 
-    def listed_by(self, pod: Pod) -> Iterator[Claim]:
+    def listed_by(self, pod: Pod) -> list[Claim]:
         """The claims in the pod's `resourceClaims` that are known."""
-        namespace = pod.info.namespace
-        for each in pod.info.resource_claims:
-            if claim := self.claims.get(ClaimName(namespace, each.claim)):
-                yield claim
+        namespace, known = pod.info.namespace, self.claims
+        return [claim for each in pod.info.resource_claims if (claim := known.get(ClaimName(namespace, each.claim)))]
 
     def extended(self, pod: Pod) -> Claim | None:
         """The claim for the pod's extended resources: the one that it holds, or else its own that its status names."""
@@ -120,8 +118,10 @@ class Ledger:
 
     def of(self, pod: Pod) -> list[Claim]:
         """All the pod's claims that are known."""
-        claims, extended = list(self.listed_by(pod)), self.extended(pod)
-        return [*claims, extended] if extended and extended not in claims else claims
+        claims = self.listed_by(pod)
+        if pod.info.extended and (extended := self.extended(pod)) and extended not in claims:
+            claims.append(extended)
+        return claims
 
     def see(self, claim: Claim, new: ResourceClaim | None) -> None:
         old, write, claim.seen = claim.seen, claim.write, new
@@ -164,9 +164,10 @@ class Ledger:
         """Finds a device of its allocation for which the claims that are written, or may be, leave no room."""
         self.refresh()
         uses = claim.allocation.taken if claim.allocation else NOTHING
-        _recount(self._written, claim.written, claim.written | uses)
+        written = claim.written
+        _recount(self._written, written, written | uses)
         found = Supply(self._inventory, self._written).overused(uses)
-        _recount(self._written, claim.written | uses, claim.written)
+        _recount(self._written, written | uses, written)
         return found
 
     def refresh(self) -> None:

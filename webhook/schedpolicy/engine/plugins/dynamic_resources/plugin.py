@@ -95,7 +95,8 @@ class DynamicResources(Plugin):
             self.cluster.unresolved.publish(pod)
 
     def resolve_pod(self, pod: Pod) -> Resolution | None:
-        info, served = pod.info, self.cluster.nodes.devices.serves(pod.info)
+        info = pod.info
+        served = (info.extended or info.grouping.task_groups) and self.cluster.nodes.devices.serves(info)
         self._ledger.dirty.mark_all(self._ledger.of(pod))
         if not info.ours:
             return None
