@@ -13,15 +13,13 @@ UNREADABLE = {
     "a lone high surrogate": rb'"\ud800"',
     "a lone low surrogate in a key": rb'{"\uDC00":1}',
     "a surrogate after a backslash": rb'"\\\ud800\\udc00"',
-    "too large an exponent": b'[true,-1.5E+0999,"1e999"]',
-    "too many digits": b"9" * 5000,
     "not UTF-8": b'"\xff"',
 }
 
 
 @pytest.mark.parametrize("value", UNREADABLE.values(), ids=UNREADABLE)
 def test_an_unreadable_value_costs_nothing_but_itself(value):
-    text = r'"[{\"\\\ud83d\ude00\\ud800 é :1e999,"'
+    text = r'"[{\"\\\ud83d\ude00\\ud800 é"'
     item = b'{"before":%s,"bad":%s,"after":[{"b":%s}]}' % (text.encode(), value, text.encode())
     page = Page.decode(b'{"kind":"AList","apiVersion":"v1","metadata":{},"items":[%s,{"fine":1}]}' % item)
     listed, fine = page

@@ -79,12 +79,12 @@ def test_fields_that_nobody_reads_do_not_matter(release, bystander):
         fields = extremes.deep_fields(1100)
         fields[0]["apiVersion"] = found["apiVersion"]
         store_it(tenant, found | {"metadata": found["metadata"] | {"managedFields": fields}})
-        if found["kind"] == "Job":  # nothing checks a template's, so they can hold any JSON
-            fields[0]["fieldsV1"] = orjson.Fragment(b'{"a":1e999,"b":"\xff"}')
+        if found["kind"] == "Job":  # nothing checks a template's, so they can hold any text
+            fields[0]["fieldsV1"] = orjson.Fragment(b'{"b":"\xff"}')
             found["spec"]["template"]["metadata"] = {"managedFields": fields}
-            store_it(tenant, found | {"metadata": {"name": "infinite"}})
+            store_it(tenant, found | {"metadata": {"name": "not-unicode"}})
     assert not is_whole(tenant.get("Pod", "deep-pinned"))
-    assert not is_whole(tenant.get("Job", "infinite"))
+    assert not is_whole(tenant.get("Job", "not-unicode"))
     assert_undisturbed(release, bystander)
     tenant.add_node("small", {"pool": "small"}, room={"cpu": "1"})
     deep = manifest("bound", nodeName="small")

@@ -1,9 +1,8 @@
 """Decodes whatever JSON the API server stores.
 
 It passes some fields on as their author wrote them, such as `managedFields[].fieldsV1` and a claim's
-`opaque.parameters`. Those may be nested thousands deep, not be Unicode or hold a number past any float, and JSON
-libraries refuse that. One such field must not cost a whole list, a watch or the rest of its object, so each unreadable
-part is replaced by `LOST`.
+`opaque.parameters`. Those may be nested thousands deep, or not be Unicode, and no JSON library reads that. One such
+field must not cost a whole list, a watch or the rest of its object, so each unreadable part is replaced by `LOST`.
 """
 
 import re
@@ -17,7 +16,6 @@ _SMALL_BYTES = 64  # a value this short is kept at any depth, as it adds few lev
 
 _HIGH, _LOW = (rf"\\u[dD][{first}][0-9a-fA-F]{{2}}" for first in ("89abAB", "c-fC-F"))
 _NOT_UNICODE = re.compile(rf"[\udc80-\udcff]|{_HIGH}(?!{_LOW})|(?<!{_HIGH}){_LOW}")
-_HUGE_NUMBER = re.compile(r"(?<![\d.eE+-])-?(?:\d{200}|\d[\d.]*+[eE]\+?0*+\d{3})[\d.eE+-]*")
 
 
 def loads(data: bytes | memoryview) -> Any:
@@ -39,12 +37,10 @@ def is_whole(value: object) -> bool:
 
 
 def readable(data: bytes) -> bytes:
-    """Puts `LOST` in place of each character that is not Unicode, each huge number and each value past `MAX_DEPTH`."""
+    """The document with `LOST` in place of each character that is not Unicode, and of each value past `MAX_DEPTH`."""
     # With these two escapes spelt as numbers, each backslash begins an escape, and each quote begins or ends a string.
     text = data.decode(errors="surrogateescape").replace("\\\\", "\\u005c").replace('\\"', "\\u0022")
-    parts = _NOT_UNICODE.sub(LOST, text).split('"')
-    parts[::2] = _HUGE_NUMBER.sub("\0", '"'.join(parts[::2])).split('"')  # between the strings; no JSON has a NUL
-    return _shallow('"'.join(parts).replace("\0", f'"{LOST}"').encode())
+    return _shallow(_NOT_UNICODE.sub(LOST, text).encode())
 
 
 def _shallow(data: bytes) -> bytes:
