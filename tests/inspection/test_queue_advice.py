@@ -30,7 +30,7 @@ TREES = {
         [QUOTA, sized("a", "top", {"cpu": 1, "pods": 0}), sized("b", "top", {"cpu": 0, "pods": 1})],
         [],
     ),
-    "different, by priority": ([sized("top", weight=2), *TEAMS, sized("c", "top", {"pods": 1})], []),
+    "different, by priority": ([sized("top", sharing="priority"), *TEAMS, sized("c", "top", {"pods": 1})], []),
     "a max above guarantees": ([CAPPED, *TEAMS], ["top max-blocks-reclaim"]),
     "a max further above": (
         [CAPPED, sized("m", "top"), sized("a", "m", cpu(1)), sized("b", "m")],
@@ -46,7 +46,7 @@ TREES = {
         [CAPPED, sized("m", "top", sharing="quota"), sized("a", "m", cpu(1)), sized("b", "m")],
         [],
     ),
-    "priority below quota": ([QUOTA, sized("m", "top"), sized("a", "m", sharing="priority")], ["a idle-sharing"]),
+    "priority below quota": ([QUOTA, sized("m", "top"), sized("a", "m", sharing="priority")], []),
 }
 
 

@@ -27,7 +27,7 @@ _CODES = {
     "unknown-resource": ("A queue names a resource that no node offers", "Correct the resource's name."),
     "unlisted-resource": ("A guarantee names a resource that its parent does not", "List it in the parent too."),
     "max-blocks-reclaim": ("A max can keep a queue from its guarantee", "Change the max that the message names."),
-    "idle-sharing": ("A setting on sharing has no effect", "Remove it, or give the queues guarantees."),
+    "idle-half-life": ("A usageHalfLife has no effect", "Remove it, or give the queue ordering: fair."),
     "denied": ("Policies deny a workload's pods", "Make the change that the message suggests."),
     "warned": ("A workload's pods are admitted with a warning", "Change the workload before the policy is enforced."),
     "left-out": ("A scheduling field outside any pod template was not judged", "Check the pods that it leads to."),

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from schedpolicy.api.evictions import BUDGET
-from schedpolicy.api.names import QUEUE_LABEL, Json
+from schedpolicy.api.names import QUEUE_LABEL, UPDATE_DENIED_REASON, Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.selectors import Labels
 from schedpolicy.inspection import stored
 from schedpolicy.inspection.budgets import Budgets
-from schedpolicy.inspection.findings import OUTRANKS, RISKS, UPDATE_DENIED_REASON, Finding, Risk, Workload
+from schedpolicy.inspection.findings import OUTRANKS, RISKS, Finding, Risk, Workload
 from schedpolicy.inspection.risks.empty_nodes import EmptyNodes
 from schedpolicy.inspection.risks.finder import Prospects, RiskFinder
 from schedpolicy.inspection.risks.placement import Placements

@@ -8,7 +8,6 @@ from schedpolicy.policy.analysis.impact import Impact
 from schedpolicy.policy.model import PolicyId
 
 REVISION = "pod-template-hash"
-UPDATE_DENIED_REASON = "UpdateDenied"
 NO_NODE, STRANDED, OUTRANKS = RISKS = "no-node", "stranded", "outranks"
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from schedpolicy.api.errors import UserError
-from schedpolicy.api.names import DEFAULTED_ANNOTATION, QUEUE_LABEL, Json
+from schedpolicy.api.names import DEFAULTED_ANNOTATION, QUEUE_LABEL, UPDATE_DENIED_REASON, Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.syntax import NAME, quote
 from schedpolicy.api.taints import Toleration
@@ -13,7 +13,6 @@ from schedpolicy.engine.objects.pod_info import read_pod
 from schedpolicy.inspection import live
 from schedpolicy.inspection.audit import exception_facts
 from schedpolicy.inspection.explain.queues import queue_path
-from schedpolicy.inspection.findings import UPDATE_DENIED_REASON
 from schedpolicy.inspection.world import World
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import path
