@@ -84,7 +84,9 @@ def _recorded_changes(manifest: Json) -> set[str]:
 
 def _undone(pod: Pod, changes: set[str]) -> Pod:
     """Takes out what the annotation says that policies set. It can be forged, so no pod is admitted on this."""
-    for kind in RULE_TYPES.values() if changes else ():
+    if not changes:
+        return pod
+    for kind in RULE_TYPES.values():
         pod = kind.undo_defaults(pod, changes)
     return pod
 
