@@ -117,11 +117,20 @@ def test_a_gang_writes_no_claim_until_all_its_members_fit():
 
 
 @pytest.mark.parametrize(("most", "started"), [("2", 1), ("1", 0)])
-def test_a_hold_keeps_served_devices_within_its_queues_max(most, started):
+@pytest.mark.parametrize("rival", [ONE, own("one")])
+def test_a_hold_keeps_served_devices_within_its_queues_max(most, started, rival):
     groups = json.dumps([{"name": "workers", "minMember": 2, "minResource": {EXTENDED: "1"}}])
     world = served().queue("team", max={GPUS: most}).gpu_node("n1", 2)
     world.pod("driver", queue="team", annotations={"yunikorn.apache.org/task-groups": groups}).run()
-    assert world.pod("rival", **ONE).count("driver", "rival") == [started, 1 - started]
+    assert world.pod("rival", **rival).count("driver", "rival") == [started, 1 - started]
+    assert world.pod("urgent", priority=9, **rival).count("urgent") == 1
+
+
+def test_a_pod_whose_claim_was_disowned_can_still_be_preempted():
+    world = served().gpu_node("n1", 1).pod("low", **ONE)
+    key = "main", claim_of(world, "low")[0]["metadata"]["name"]
+    world.patch(CLAIMS, key, {"metadata": {"ownerReferences": None}})
+    assert world.restart().pod("urgent", priority=9, **ONE).evicted() == ["low"]
 
 
 def interrupted():

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.engine.cache.counters import adjust
+from schedpolicy.engine.cache.pods import Pod
 from schedpolicy.engine.objects.pod_info import PodInfo, Resolution
 from schedpolicy.engine.objects.requests import Amounts, Request, total_of
 
@@ -37,6 +38,8 @@ class Devices:
         self.spellings: dict[str, str] = {}  # the `extendedResourceName` of each class that has one
         # Gives, by a node's name, the most that those classes could serve there of each of them.
         self.served_on: Callable[[str], Amounts] = lambda _: {}
+        # Gives what a pod's claims need of that room, which a hold may be keeping for the other spelling.
+        self.claimed_room: Callable[[Pod], Request] = lambda _: ()
         self._held: dict[str, tuple[int, int, int]] = {}
 
     def serves(self, info: PodInfo) -> bool:

@@ -1,6 +1,6 @@
 """A node must have room for the pod's effective request, and for one more pod."""
 
-from schedpolicy.engine.objects.requests import PODS
+from schedpolicy.engine.objects.requests import PODS, combined
 from schedpolicy.engine.plugins.interface import Change, Check, Cluster, Plugin, Pod
 
 
@@ -16,16 +16,26 @@ class NodeResourcesFit(Plugin):
         self._ignored = {name for extender in cluster.config.extenders for name in extender.ignored_resources}
 
     def demand(self, pod: Pod) -> list[tuple[str, int]]:
-        """The request, less the resources that an extender accounts for."""
-        return [each for each in pod.info.own_request if each[0] not in self._ignored]
+        """The request, with the served resources that its claims take, less those that an extender accounts for."""
+        request = pod.info.own_request
+        if pod.info.resource_claims:
+            request = combined(request, self.cluster.nodes.devices.claimed_room(pod))
+        return [each for each in request if each[0] not in self._ignored]
 
     def filter(self, pod: Pod) -> list[RoomCheck]:
         room, later = self.cluster.nodes.room, self.cluster.later
-        return [
+        checks = [
             RoomCheck(room(name, later) >= amount, _cause(name), (Change.ROOM,))
             for name, amount in pod.info.own_request
             if name not in self._ignored
         ]
+        if pod.info.resource_claims:
+            nodes, own = self.cluster.nodes, dict(pod.info.own_request)
+            for name, amount in nodes.devices.claimed_room(pod):
+                # Where a device plugin offers the resource, a claim's devices are others.
+                fits = (room(name, later) >= amount + own.get(name, 0)) | (nodes.allocatable(name) > 0)
+                checks.append(RoomCheck(fits, _cause(name), (Change.ROOM,)))
+        return checks
 
 
 def _cause(name: str) -> str:

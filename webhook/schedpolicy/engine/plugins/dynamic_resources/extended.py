@@ -10,6 +10,7 @@ A node that has the resource in its allocatable serves it from there. On any oth
 """
 
 import hashlib
+from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -22,10 +23,10 @@ from schedpolicy.engine.cache.devices import extended_names
 from schedpolicy.engine.kinds import RESOURCE_CLAIM
 from schedpolicy.engine.objects.extended_resources import ContainerRequest
 from schedpolicy.engine.objects.node_spec import ABSENT
-from schedpolicy.engine.objects.requests import Amounts
+from schedpolicy.engine.objects.requests import Amounts, Request, combined
 from schedpolicy.engine.objects.resource_claims import ClaimSpec, claim_spec
 from schedpolicy.engine.plugins.dynamic_resources.inventory import Inventory
-from schedpolicy.engine.plugins.dynamic_resources.ledger import ClaimName
+from schedpolicy.engine.plugins.dynamic_resources.ledger import ClaimName, Ledger
 from schedpolicy.engine.plugins.interface import Cluster, Mask, Node, Patch, Pod
 
 _ANNOTATION = "resource.kubernetes.io/extended-resource-claim"
@@ -48,12 +49,13 @@ class ServedResources:
     Nodes are told only of the resources that some pod has requested, so that a cluster with none pays nothing.
     """
 
-    def __init__(self, cluster: Cluster, inventory: Inventory) -> None:
+    def __init__(self, cluster: Cluster, inventory: Inventory, ledger: Ledger) -> None:
         self._cluster, self._inventory, self._devices = cluster, inventory, cluster.nodes.devices
         self._requested: set[str] = set()
         self._everywhere: set[str] = set()  # those of them with a device that belongs to no one node
         self._capacity: Amounts = {}  # what this has added to the cluster's capacity
-        self._devices.served_on = self._served_on
+        self._ledger = ledger
+        self._devices.served_on, self._devices.claimed_room = self._served_on, self._claimed_room
 
     def classes_changed(self) -> None:
         cluster, classes = self._cluster, self._inventory.classes
@@ -138,6 +140,17 @@ class ServedResources:
     def _served_on(self, node: str) -> Amounts:
         most = {name: _PLENTY if name in self._everywhere else self._most(node, name) for name in self._requested}
         return {name: amount for name, amount in most.items() if amount}
+
+    def _claimed_room(self, pod: Pod) -> Request:
+        """The least that the pod's own new claims take of the served resources that each node has for itself."""
+        if not (counted := self._requested - self._everywhere):
+            return ()
+        least = Counter[str]()
+        for claim in self._ledger.listed_by(pod):
+            if claim.seen and not claim.seen.allocation and len(claim.users) == 1:
+                least += claim.seen.spec.least
+        claimed = tuple((CLASS_RESOURCE + name, count) for name, count in least.items())
+        return tuple(each for each in combined(claimed, self._devices.other_spellings(claimed)) if each[0] in counted)
 
     def _most(self, node: str, resource: str) -> int:
         """Counts the node's devices in every class whose claims count as the resource."""

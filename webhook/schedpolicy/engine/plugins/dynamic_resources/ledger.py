@@ -114,7 +114,8 @@ class Ledger:
         if pod in self.held:
             return next((claim for claim in self.held[pod] if claim.drafted_for is pod), None)
         claim = self.claims.get(ClaimName(pod.info.namespace, pod.info.extended.claim))
-        return claim if claim and claim.seen and claim.seen.controller == pod.uid else None
+        # The reservation counts too, or a tenant could hide a running pod's devices from preemption by an edit.
+        return claim if claim and claim.seen and pod.uid in (claim.seen.controller, *claim.seen.consumers) else None
 
     def of(self, pod: Pod) -> list[Claim]:
         """All the pod's claims that are known."""

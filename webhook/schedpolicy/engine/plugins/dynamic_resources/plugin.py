@@ -51,7 +51,7 @@ class DynamicResources(Plugin):
         super().__init__(cluster)
         self._fits = Fits(cluster)
         self._inventory, self._ledger = self._fits.inventory, self._fits.ledger
-        self._charges, self._served = Charges(cluster), ServedResources(cluster, self._inventory)
+        self._charges, self._served = Charges(cluster), ServedResources(cluster, self._inventory, self._ledger)
         self._checks = Checks(cluster, self._fits, self._charges, self._served)
         self._holding = Holding(self._fits, self._checks, self._charges, self._served)
         self._used: dict[Pod, list[Claim]] = {}
