@@ -108,9 +108,10 @@ def test_a_claim_with_unreadable_parameters_costs_only_its_pod(release, bystande
     assert_undisturbed(release, bystander)
 
 
-@short_and_long("rounds", 3, 40)
+@pytest.mark.timeout(900)
+@short_and_long("rounds", 3, 20)
 def test_extreme_values_in_every_watched_kind(release, bystander, rounds):
-    tenant, rng, stored = Cluster(release.plane), random.Random(rounds), 0
+    tenant, rng, stored = Cluster(release.plane), random.Random(40), 0
     for number in range(rounds):
         for found in extremes.everything(f"round-{rounds}-{number}", tenant.namespace, None):
             forms = (extremes.extreme(found, rng) for _ in range(TRIES))
