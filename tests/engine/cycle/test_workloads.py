@@ -310,3 +310,18 @@ def test_a_ray_replica_starts_whole_or_not_at_all(least, named):
     assert world.node("b", 9).count("host") == 4
     assert "its replica has 1 of the 2 pods" in host("host-e", "z").why("host-e")
     assert host("host-f", "z").count("host") == 6
+
+
+def test_a_preemption_breaks_no_more_ray_replicas_than_are_spare():
+    world = auto(owner("RayCluster.ray.io"), cpu=3).node("b", 3).pod("head", **ray("head", "headgroup"))
+    for replica in "xyz":
+        fields = ray("worker", "gpu")
+        fields["labels"] |= {"ray.io/worker-group-replica-name": replica}
+        for place in "ab":
+            world.pod(f"host-{replica}{place}", 1, nodeSelector={"kubernetes.io/hostname": place}, **fields)
+    assert world.count("host") == 6
+    assert len(world.pod("one", 1, priority=5).evicted()) == 1
+    # One host of a second replica would leave a single whole replica, so the gang can only go as a whole.
+    assert (
+        len(world.pod("two", 1, priority=5, nodeSelector={"kubernetes.io/hostname": world.where("one")}).evicted()) == 7
+    )
