@@ -86,5 +86,5 @@ def test_names_stay_text(cli, tmp_path):
     command = f"eval -p p.yaml {tmp_path / file} -o"
     ran = {each: cli(f"{command} {each}", p=FILES["p"]).out for each in ("github", "sarif", "junit")}
     assert github(ran["github"]) == sarif(ran["sarif"]) == [("error", "denied", file, 1)]
-    assert "Pod/x\\r\n::notice::%0A\\x01" in unquote(ran["github"])
+    assert "Pod/x\\r\\n::notice::%0A\\x01" in unquote(ran["github"])
     assert junit(ran["junit"]) == ([("denied", file)], 1)

@@ -104,7 +104,7 @@ def test_explain_pod_and_queues(kube, run):
     kube.create(pod("first", containers=containers))
     eventually(lambda: f"is Running on {node}" in run("explain", "pod", "first"))
     kube.create(pod("second", containers=containers))
-    usage = "cpu 1500m (150% of guaranteed 1, 75% of max 2)"
+    usage = "cpu 1500m (150% of guaranteed 1, 75% of max 2, 1500m borrowed)"
 
     def tells_the_story():
         story = run("explain", "pod", "pod/second")

@@ -95,10 +95,11 @@ def test_exit_codes_of_the_parser(words, code):
     assert caught.value.code == code
 
 
-def test_json_output(run):
+def test_json_output(run, tmp_path):
+    (tmp_path / "other.yaml").write_text("{apiVersion: v1, kind: ConfigMap, metadata: {name: skipped}}")
     commands = [
         "check policy.yaml conflict.yaml orphan.yaml",
-        "eval -p policy.yaml cluster.yaml denied.yaml",
+        "eval -p policy.yaml cluster.yaml denied.yaml other.yaml",
         "simulate policy.yaml cluster.yaml denied.yaml",
         "import namespace.yaml",
     ]

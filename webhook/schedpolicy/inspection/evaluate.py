@@ -9,7 +9,7 @@ from schedpolicy.api.errors import UserError
 from schedpolicy.api.evictions import BUDGET
 from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import quote
-from schedpolicy.crds.validation import Path, Problem
+from schedpolicy.crds.validation import Path
 from schedpolicy.inspection.limit_ranges import LimitRanges, is_limit_range
 from schedpolicy.inspection.world import World, bears_on_admission, placed, unlabelled, uses_label_variables
 from schedpolicy.manifests.files import Manifest
@@ -122,7 +122,7 @@ def evaluate(
     judged = {each: found for each in manifests if (found := templates_in(each)) or is_judged_alone(each, world)}
     homes, malformed = {}, []
     for manifest, templates in judged.items():
-        problems = (p for each in templates for p in each.problems()) if templates else _problems_alone(manifest)
+        problems = (p for each in templates for p in each.problems()) if templates else shape_problems(manifest.body)
         try:
             manifest.require(dict.fromkeys(problems))
             home = placed(manifest, namespace)["metadata"]["namespace"]
@@ -234,11 +234,6 @@ def _evaluate_stored(template: PodTemplate, namespace: str, world: World) -> Res
             details = f": {'; '.join(impact.details)}" if verdict.admitted or impact.outcome == "changed" else ""
             result.notes.append(f"its replacement would be {impact.outcome}{details}")
     return result
-
-
-def _problems_alone(manifest: Manifest) -> list[Problem]:
-    unreadable = not isinstance(manifest.body.get("spec", {}), dict)
-    return shape_problems(manifest.body) or [Problem(("spec",), "must be a mapping")] * unreadable
 
 
 def _evaluate_alone(manifest: Manifest, namespace: str, world: World) -> Result:

@@ -1,45 +1,13 @@
 """Reads Nodes, from files or from a cluster, down to the fields that say which pods could ever run on them."""
 
-from collections.abc import Iterator
 from sys import intern
 
-from jsonschema import Draft7Validator
-
 from schedpolicy.api.names import Json
-from schedpolicy.api.quantity import milli
-from schedpolicy.crds.pod_schema import EFFECTS
-from schedpolicy.crds.schema import boolean, choice, scalar
-from schedpolicy.crds.validation import Problem, schema_problems
 from schedpolicy.manifests.files import Manifest
-from schedpolicy.manifests.schemas import TEXT, field_problems, listed, mapped, shape_problems, some
-
-
-def _quantity(amount: str | float) -> Iterator[str]:
-    try:
-        milli(amount)
-    except ValueError as error:
-        yield str(error)
-
-
-_TAINT = some("key effect", key=TEXT, value=TEXT, effect=choice("", list(EFFECTS)))
-_NODE = Draft7Validator(
-    some(
-        spec=some(unschedulable=boolean(""), taints=listed(_TAINT)),
-        status=some(allocatable=mapped(scalar("", _quantity))),
-    )
-)
 
 
 def is_node(manifest: Manifest) -> bool:
     return manifest.kind == "Node" and not manifest.group
-
-
-def node_problems(manifest: Manifest) -> list[Problem]:
-    return (
-        shape_problems(manifest.body)
-        or schema_problems(_NODE, manifest.body)
-        or [*field_problems(_NODE.schema, manifest.body, ())]
-    )
 
 
 def trimmed(node: Json) -> Json:

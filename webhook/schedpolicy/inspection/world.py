@@ -24,7 +24,7 @@ from schedpolicy.api.syntax import quote
 from schedpolicy.api.taints import Taint
 from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.crds.validation import Problem
-from schedpolicy.inspection.nodes import is_node, node_problems, trimmed
+from schedpolicy.inspection.nodes import is_node, trimmed
 from schedpolicy.manifests.files import CONTEXT_KINDS, Manifest
 from schedpolicy.manifests.schemas import name_problems, shape_problems
 from schedpolicy.policy.analysis.impact import Running
@@ -224,8 +224,6 @@ def bears_on_admission(manifest: Manifest) -> bool:
 def manifest_problems(manifest: Manifest, platform: Platform) -> list[Problem]:
     """Why a cluster would refuse a manifest that bears on admission."""
     body = manifest.body
-    if is_node(manifest):
-        return node_problems(manifest)
     if not is_ours(manifest):
         return shape_problems(body)
     if manifest.kind not in RESOURCES:
