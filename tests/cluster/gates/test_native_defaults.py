@@ -11,6 +11,7 @@ from schedpolicy.controller.gate_defaults import BINDING, POLICY, VERSIONS
 from schedpolicy.kube.paths import path
 from schedpolicy.sandbox import cluster
 from schedpolicy.sandbox.release import NAMESPACE
+from schedpolicy.workloads.built_in import DAEMON_SET_USERS
 from tests.cluster.documented import commands
 from tests.cluster.gates.kit import (
     NATIVE_GATES,
@@ -142,6 +143,14 @@ def test_a_call_takes_them_back_so_that_the_webhooks_before_ours_still_come_firs
     assert [stored["spec"][field] for field in ("affinity", "tolerations")] == [
         expected["spec"][field] for field in ("affinity", "tolerations")
     ]
+
+
+def test_they_leave_the_daemon_set_controllers_pods_to_the_webhook(kube):
+    wait_until_ready(kube, kube.add_policy({"queues": {"default": "a"}}, excludeDaemonSets=True, sync=False))
+    owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "1", "controller": True}
+    manifest = pod(metadata={"ownerReferences": [owner]})
+    assert queue_of(kube, manifest) == "a"
+    assert "labels" not in kube.submit(manifest, dry_run=True, user=DAEMON_SET_USERS[0]).body["metadata"]
 
 
 def test_explain_says_which_pods_need_no_call(rig, kube, cli):

@@ -22,7 +22,7 @@ from schedpolicy.policy.index import PolicyIndex
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.cel import literal
 from schedpolicy.policy.objects.pod import REQUIRED
-from schedpolicy.policy.objects.pod_cel import LABELS, NODE_SELECTOR, TOLERATIONS
+from schedpolicy.policy.objects.pod_cel import LABELS, NO_DAEMON, NODE_SELECTOR, TOLERATIONS
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.scheduler_names import UNSET
 from schedpolicy.policy.variables import Namespace
@@ -34,6 +34,7 @@ MAX_TABLES = 250_000  # characters of all rows; each change costs the API server
 
 _PLAIN = (
     "!has(object.spec.affinity)",
+    NO_DAEMON.text,
     f"size({TOLERATIONS.text}) <= {TOLERATIONS.limit}",
     "has(object.metadata.managedFields)",  # without them, the webhook could not tell these lines from an author's
     f"!object.metadata.?annotations[?{literal(DEFAULTED_ANNOTATION)}].hasValue()",

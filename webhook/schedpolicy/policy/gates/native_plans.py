@@ -91,7 +91,7 @@ def deciding_labels(policies: Iterable[Policy]) -> frozenset[str]:
 def _why_hard(policy: Policy) -> str | None:
     """Why the policy makes a pod's defaults depend on more than its namespace, if it does.
 
-    `excludeDaemonSets` does not: a DaemonSet's pod has an affinity, so no plan touches it.
+    `excludeDaemonSets` does not: no plan touches a pod that the DaemonSet controller creates.
     """
     if policy.exceptions:
         return "it has an exception"
