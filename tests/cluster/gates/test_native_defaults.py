@@ -109,7 +109,8 @@ def test_no_default_outlives_its_policy_and_no_edit_gets_a_pod_denied(rig, kube)
     assert queue_of(kube) == "q-0"
     kube.client.patch(url, {"spec": {"rules": rules("q-1")}})
     wait_until_ready(kube, policy, meanwhile=lambda: queue_of(kube))
-    assert queue_of(kube) == "q-1"
+    with outage(rig):
+        assert queue_of(kube) == "q-1"
     own = kube.add_policy({"queues": {"default": "q-2"}}, team=True, sync=False)
     kube.client.patch(url, {"spec": {"rules": {"queues": {"required": ["q-*"]}}}})
     wait_until_ready(kube, policy, own)

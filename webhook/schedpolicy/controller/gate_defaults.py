@@ -30,11 +30,13 @@ class DefaultsWriter:
     """Owns the two objects for one term of the Lease. Methods raise ApiError.
 
     Once `write` returns, the stored objects are those that were wanted, or there are none. The API servers follow by
-    `in_force`, and give no outdated default after `outdated_until`. Both are times of the monotonic clock.
+    `in_force`. Until then they may still give the former defaults in the namespaces that are `outdated`. The times are
+    of the monotonic clock.
     """
 
     def __init__(self, client: Client, name: str, leading: Callable[[], bool]) -> None:
-        self.in_force = self.outdated_until = -math.inf
+        self.in_force = -math.inf
+        self.outdated: dict[str, float] = {}  # until when, by namespace
         self._client, self._name, self._leading = client, name, leading
         self._version: str | None = None  # of the API, if the cluster serves it
         self._recheck = -math.inf
@@ -54,6 +56,7 @@ class DefaultsWriter:
 
         `namespaces` are the names of those that exist, where an outdated default would matter.
         """
+        self.outdated = {name: until for name, until in self.outdated.items() if until > time.monotonic()}
         if not self.served():
             return False
         if wanted and wanted != self._refused:
@@ -71,7 +74,7 @@ class DefaultsWriter:
     def _store(self, wanted: Wanted | None, namespaces: Collection[str]) -> None:
         if self._known and wanted == self._written:
             return
-        known, self._known = self._known, False  # after a failed write, nothing is known
+        unchanged, self._known = wanted == self._written, False  # after a failed write, it looks again
         objects = self._objects(wanted) if wanted else {}
         began = time.monotonic()
         # The binding is written last and removed first.
@@ -80,13 +83,11 @@ class DefaultsWriter:
         loaded = time.monotonic() + NATIVE_DELAY_SECONDS + (time.monotonic() - began)
         if any(changes):
             self.in_force = loaded
-        if known:
-            defaults = wanted.defaults if wanted else NativeDefaults({})
-            outdated = self._written is not None and defaults.outdates(self._written.defaults, namespaces)
-        else:
-            outdated = "replaced" in changes
-        if outdated:
-            self.outdated_until = loaded
+        if self._written and not unchanged:
+            outdated = (wanted.defaults if wanted else NativeDefaults({})).outdates(self._written.defaults)
+            self.outdated |= dict.fromkeys(outdated.intersection(namespaces), loaded)
+        elif "replaced" in changes:
+            self.outdated = dict.fromkeys(namespaces, loaded)
         self._known, self._written = True, wanted
 
     def _put(self, kind: str, wanted: Json | None) -> str:

@@ -3,10 +3,10 @@
 It has a thread of its own, so that predicting one tenant's conflicts never delays another's gates. Each pass:
 
 1. Compiles the gates and the native defaults from the whole store.
-2. Writes the native defaults. If that replaced some, it waits until no API server gives the old ones, because the new
-   gates could send a pod with an old default straight to a denial.
+2. Writes the native defaults. An API server may give the old ones for two more seconds, and the new gates could send
+   such a pod straight to a denial. So those namespaces get a gate that always calls, until a later pass removes it.
 3. Writes the gates: the mutating ones first, as a pod must get a new default before it is denied for lacking it.
-4. Notes from when each policy and exception that it compiled is in force.
+4. Notes from when each policy and exception is in force, once no such gate is left from the pass that compiled it.
 """
 
 import logging
@@ -28,7 +28,7 @@ from schedpolicy.controller.watches import CONFIGURATIONS, Configurations, Subsc
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.handlers import ByKey
 from schedpolicy.kube.reflector import Reflector
-from schedpolicy.policy.gates.compiler import Compiler, Gate
+from schedpolicy.policy.gates.compiler import Compiler, Gate, taking_back
 from schedpolicy.policy.gates.native_cel import NativeCompiler
 from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.scope import Scope
@@ -127,6 +127,14 @@ class GateKeeper:
             passes.close()
 
 
+class _Written(NamedTuple):
+    """How far a policy or an exception has come. The times are of the monotonic clock."""
+
+    version: Version
+    outdated_until: float  # when the last of the native defaults ends that were outdated as it was compiled
+    in_force: float = math.inf
+
+
 class _Passes:
     """Owns a store, the compilers and the writers while gates are on.
 
@@ -147,7 +155,7 @@ class _Passes:
         self._writers = [GateWriter(client, kind, name, leading, feed.filled.set) for kind in CONFIGURATIONS]
         self._defaults = DefaultsWriter(client, defaults_owner(name), leading)
         self._reflectors = [Reflector(client, writer.kind, ByKey(writer)).start() for writer in self._writers]
-        self._written: dict[ObjectId, tuple[Version, float]] = {}  # and from when it is in force
+        self._written: dict[ObjectId, _Written] = {}
         self._due = math.inf  # when a pass is due without a change
         self._failures, self._retry = 0, -math.inf
         self._problem = ""  # why every pod calls, as it was last logged
@@ -161,8 +169,8 @@ class _Passes:
 
     def enforce(self, subject: ObjectId, version: Version) -> bool:
         """Whether every API server has what was compiled from this version."""
-        written, since = self._written.get(subject, (None, math.inf))
-        return written == version and since <= time.monotonic()
+        written = self._written.get(subject)
+        return written is not None and written.version == version and written.in_force <= time.monotonic()
 
     def run_one_if_due(self) -> None:
         """Waits a moment for a change, and makes a pass if there is a reason to."""
@@ -205,6 +213,9 @@ class _Passes:
         try:
             gates = self._compile(namespaces)
             native = self._write_defaults(namespaces)
+            if outdated := self._defaults.outdated:
+                gates = [*gates, taking_back(outdated)]
+                self._due = min(self._due, time.time() + min(outdated.values()) - time.monotonic())
             in_use = all([writer.write(gates) for writer in self._writers])  # noqa: C419, as each must write
         except TooManyGates as error:
             self._fall_back(str(error))
@@ -222,7 +233,7 @@ class _Passes:
         return gates
 
     def _write_defaults(self, namespaces: dict[str, Namespace]) -> bool:
-        """Returns whether native defaults are in use, once no API server gives an outdated one."""
+        """Writes the native defaults, or removes them, and returns whether they are in use."""
         wanted = None
         if (place := self._writers[0].place_for_defaults()) and self._defaults.served():
             defaults = self._native_compiler.compile(self._store.index, namespaces.values(), self._store.classes)
@@ -231,9 +242,7 @@ class _Passes:
                 details = {"namespaces": len(defaults.past_limit), "first": min(defaults.past_limit)}
                 log.warning("some namespaces' defaults do not fit, so the webhook gives them", extra=details)
             self._past_limit = len(defaults.past_limit)
-        in_use = self._defaults.write(wanted, namespaces)
-        time.sleep(max(self._defaults.outdated_until - time.monotonic(), 0))
-        return in_use
+        return self._defaults.write(wanted, namespaces)
 
     def _fall_back(self, problem: str) -> None:
         """Has every pod call. The webhook takes native defaults back, so one that cannot be removed does no harm."""
@@ -245,15 +254,20 @@ class _Passes:
         metrics.GATES_IN_USE.values = metrics.GATES.values = {(): 0}
         with suppress(ApiError):
             self._defaults.write(None, self._store.namespaces)
+        self._defaults.outdated.clear()
 
     def _record(self) -> None:
-        since, before = max(time.monotonic() + DELAY_SECONDS, self._defaults.in_force), self._written
-        versions = {each: record.version for each, record in self._store.records.items() if each.kind in RULE_KINDS}
-        self._written = {
-            subject: before[subject] if subject in before and before[subject][0] == version else (version, since)
-            for subject, version in versions.items()
-        }
-        if any(moment == since for _, moment in self._written.values()):
+        since, outdated = max(time.monotonic() + DELAY_SECONDS, self._defaults.in_force), self._defaults.outdated
+        first_end, last_end = min(outdated.values(), default=math.inf), max(outdated.values(), default=-math.inf)
+        written = {}
+        for subject, record in self._store.records.items():
+            if subject.kind in RULE_KINDS:
+                known = self._written.get(subject)
+                each = known if known and known.version == record.version else _Written(record.version, last_end)
+                comes_into_force = each.in_force == math.inf and each.outdated_until < first_end
+                written[subject] = each._replace(in_force=since) if comes_into_force else each
+        self._written = written
+        if any(each.in_force == since for each in written.values()):
             timer = threading.Timer(since - time.monotonic(), self._in_force)
             timer.daemon = True
             timer.start()

@@ -83,13 +83,16 @@ class TeamReports:
         return self._client.items(path("Pod"), fieldSelector=selector, **version)
 
     def _statuses(self, queues: dict[str, Json], any_pending: bool) -> dict[str, Json]:
+        if not queues and not any_pending:
+            return {}
         used, rows, notes = defaultdict[str, set[str]](set), defaultdict[str, list[Json]](list), [*self._notes]
-        for pod in self._pods() if queues or any_pending else []:
+        for pod in self._pods():
             name = "" if is_finished(pod) else queue_of(pod) or ""
             if name in queues or waits(pod, self._config.scheduler_name):
                 used[pod["metadata"]["namespace"]].update({name} & queues.keys())
-        for row in self._waiting(notes) if any_pending else []:
-            rows[row["namespace"]].append({field: value for field, value in row.items() if value is not None})
+        if any_pending:
+            for row in self._waiting(notes):
+                rows[row["namespace"]].append({field: value for field, value in row.items() if value is not None})
         return {
             namespace: {
                 "at": None,

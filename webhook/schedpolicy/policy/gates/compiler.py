@@ -85,6 +85,11 @@ class Compiler:
         return sorted(_for_names(gate, listed) if named else gate for (gate, named), listed in names.items())
 
 
+def taking_back(namespaces: Iterable[str]) -> Gate:
+    """The gate by which every new pod in these namespaces calls, so that the webhook takes native defaults back."""
+    return _for_names(Gate(Purpose.DEFAULTS, "outdated", (), ""), namespaces)
+
+
 def _imposed_keys(policies: Sequence[Policy]) -> frozenset[str]:
     mandatory = [policy for policy in policies if not policy.id.namespace and not policy.alternative]
     rules = (rule for p in mandatory for rule in (*p.rules.values(), *compile_rules(p.templates or {}).values()))

@@ -57,11 +57,9 @@ class NativeDefaults(NamedTuple):
     global_defaults: frozenset[str] = frozenset()  # the PriorityClasses that the API server gives a pod with none
     past_limit: frozenset[str] = frozenset()  # the namespaces whose rows did not fit
 
-    def outdates(self, earlier: "NativeDefaults", namespaces: Collection[str]) -> bool:
-        """Whether the earlier ones would give a pod in one of the namespaces a default that these would not."""
-        if earlier.rows and not self.deciding_labels <= earlier.deciding_labels:
-            return True
-        return any(self.rows.get(name) != row for name, row in earlier.rows.items() if name in namespaces)
+    def outdates(self, earlier: "NativeDefaults") -> set[str]:
+        """The namespaces in which the earlier ones could give a pod a default that these would not."""
+        return {name for name, row in earlier.rows.items() if self.rows.get(name) != row}
 
     def expressions(self) -> Json:
         """The fields of the policy's spec that have CEL."""
