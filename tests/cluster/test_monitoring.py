@@ -4,7 +4,6 @@ import json
 import re
 import time
 from contextlib import closing, suppress
-from functools import partial
 from string import Template
 
 import pytest
@@ -126,8 +125,14 @@ def test_every_query_of_the_dashboard_has_data_and_the_queues_figures_are_right(
         metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]).groups()
         expressions.append(f'{metric}{{{label}!=""}}')
     assert len(expressions) > 10
-    for expression in expressions:
-        eventually(partial(query, Template(expression).substitute(variables)))
+
+    def all_have_data():
+        # The scheduler would count these only after half a minute.
+        kube.client.patch(kube.url(QUEUE, "busy", "status"), {"status": {"resourceHours": {"cpu": "1.5"}}})
+        assert [each for each in expressions if not query(Template(each).substitute(variables))] == []
+        return True
+
+    eventually(all_have_data, 60)
 
 
 def test_prometheus_finds_every_metric_that_an_alert_reads_and_a_conflict_fires_one(rig, query):
