@@ -1,0 +1,64 @@
+"""Seeded runs of a few teams on full nodes, where nearly every event sets off a reclaim, a swap or a move in line."""
+
+from random import Random
+
+import pytest
+
+from schedpolicy.engine.decisions import Bind, Evict
+from tests.engine.world import World, node, queue
+
+GPU = "nvidia.com/gpu"
+
+
+class Teams(World):
+    """Every pod has a controller, so a victim comes straight back, and a circle of evictions never comes to rest."""
+
+    def __init__(self, seed):
+        self.rng = rng = Random(seed)
+        super().__init__(*(node(f"n{index}", 8, **{GPU: 4}) for index in range(3)))
+        self.queue("root", **rng.choice([{}, {"reserveAfter": "1m"}, {"reserveAfter": "1m", "usageHalfLife": "5m"}]))
+        self.queue("dept", ordering=rng.choice(["fifo", "fair"]), fence=rng.random() < 0.2)
+        for name in "abc":
+            guaranteed = {GPU: str(rng.choice([2, 4, 4, 6]))} | ({"cpu": "2"} if rng.random() < 0.3 else {})
+            self.queue(name, rng.choice([None, "dept"]), rng.choice([0, 0, 1]), guaranteed=guaranteed)
+        self.jobs = 0
+
+    def random_event(self):
+        rng, pods = self.rng, [name for _, name in self.objects["Pod"]]
+        if pods and rng.random() < 0.35:
+            job = rng.choice(pods).partition("-")[0]
+            self.delete(*(name for name in pods if name.partition("-")[0] == job))
+            return
+        self.jobs += 1
+        name, (count, gpus) = f"j{self.jobs}", rng.choice([(1, 0), (1, 1), (1, 1), (3, 1), (1, 2), (1, 4), (2, 2)])
+        fields = {"queue": rng.choice([*"aabbcc", None]), "priority": rng.choice([0, 0, 0, 1]), "owner": name}
+        fields |= {"gang": (name, count)} if count == 2 else {}
+        fields |= {"restartPolicy": "Never"} if rng.random() < 0.8 else {}
+        self.pods(name, count, 1, requests={GPU: str(gpus)}, **fields)
+
+    def instants(self, count=30):
+        """Yields the decisions that follow each batch of events."""
+        for _ in range(count):
+            self.run(seconds=self.rng.choice([1, 20, 70]))
+            for _ in range(self.rng.choice([1, 1, 4])):
+                self.random_event()
+            seen = len(self.log)
+            yield self.run().log[seen:]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_evictions_come_to_rest_and_take_nobody_who_was_just_bound(seed):
+    for decisions in Teams(seed).instants():
+        bound = set()
+        for each in decisions:
+            bound |= {each.pod} if isinstance(each, Bind) else set()
+            assert not isinstance(each, Evict) or bound.isdisjoint(each.victims)
+
+
+@pytest.mark.parametrize("seed", range(100, 108))
+def test_no_event_that_could_place_a_pod_is_overlooked(seed):
+    world = Teams(seed)
+    for _ in world.instants(20):
+        seen = len(world.log)
+        world.engine.cluster.events.fire_all()
+        assert [each for each in world.run().log[seen:] if isinstance(each, Bind | Evict)] == []
