@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from schedpolicy.engine.cache.bands import PriorityBand, VictimView, band_of, view_of
 from schedpolicy.engine.cache.disruption_budgets import Budget
+from schedpolicy.engine.cache.gangs import lost_with
 from schedpolicy.engine.cache.pods import Gang, Pod, roles_of
 from schedpolicy.engine.cache.queues import Cover, Queue, below_common, common_queue, seen_through
 from schedpolicy.engine.cache.quota import Quota
@@ -67,6 +68,7 @@ def keeps_gang_whole(gang: Gang, evicted: Collection[Pod]) -> bool:
     """Whether the gang loses only members beyond its minimum, or else all of them."""
     if len(evicted) == len(gang.placed):
         return True
+    evicted = lost_with(gang, evicted)
     staying = gang.placed_roles - roles_of([*evicted, *gang.assumed]) if gang.spec.needs.roles else Counter()
     return gang.minimum > 0 and len(evicted) <= gang.surplus and not gang.lacking_roles(staying)
 
