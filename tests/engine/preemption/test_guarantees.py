@@ -181,6 +181,12 @@ def test_no_room_is_saved_for_a_unit_that_the_guarantees_in_use_leave_no_place_f
     assert world.finish("other").run().engine.queue_statuses()["pool"].reservation == {"for": "pod main/huge"}
 
 
+def test_an_older_jobs_new_pods_do_not_hide_an_alike_pod_that_has_waited():
+    world = teams(gpus("n", 1), top={"reserveAfter": "5m"}, a=1).pod("sweep-0", **job("a", owner="sweep"))
+    world.run(seconds=10).pod("patient", **job("a")).run(seconds=200).pod("sweep-1", **job("a", owner="sweep"))
+    assert world.run(seconds=100).finish("sweep-0").placed() == {"patient": "n"}
+
+
 def test_a_backlog_of_alike_pods_has_one_in_line():
     world = waiting().pods("more", 50, **job("a", 4)).run(seconds=400)
     assert len(world.engine.cluster.quota._place_keys) == 1

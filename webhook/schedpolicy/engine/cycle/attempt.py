@@ -49,6 +49,8 @@ class Attempt:
         if outcome := self._in_others_room(may_preempt):
             return outcome
         wait = waits.failure(found, outcomes.failure(found))
+        if queue.reserving and queue.quota and not stuck and not bench.pods[0].gang:
+            wait.wake_at(bench.reservations.single_out_oldest(bench.pods[0], bench.now))
         if stuck:
             waits.add_failed_reservation(found, wait, stuck)
         elif queue.reserving and (saved := save_up(bench, choices[0], found.preemptors[0], wait)):

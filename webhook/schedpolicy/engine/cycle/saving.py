@@ -55,8 +55,9 @@ def keep_place(bench: Workbench, pod_set: PodSet) -> Evaluator | None:
                 stuck = outlook.evaluator
     quota.refresh()
     if place := quota.place_of(first):
-        bench.found.topics.add(turn(place))
         bench.reservations.note_line(place)
+    if place := place or bench.reservations.twin_in_line(first):
+        bench.found.topics.add(turn(place))
     return stuck
 
 
@@ -66,11 +67,8 @@ def _may_join(bench: Workbench, unit: Unit, home: Queue) -> bool:
     if bench.now < aged_at(bench.pods) or not unit.may_fit(home, {}) or (first.gang and first.gang.placed):
         return False
     # Of alike pods only the oldest joins, so that a backlog stays one class. It already holds back those behind it.
-    twin = bench.reservations.twin_in_line(unit)
-    if twin and twin.rank(home) < unit.rank(home):
-        bench.found.topics.add(turn(twin))
-        return False
-    return True
+    twin = bench.reservations.twin_in_line(unit.pods[0]) if len(unit.pods) == 1 else None
+    return twin is None or unit.rank(home) < twin.rank(home)
 
 
 def aged_at(pods: list[Pod]) -> float:

@@ -7,6 +7,7 @@ there is theirs, and the filters need to know nothing of reservations.
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 from schedpolicy.api.times import format_timestamp
 from schedpolicy.engine.cache.cluster import Cluster
@@ -42,9 +43,9 @@ class Reservation:
         return {"for": self.holder, **known}
 
 
-def _shape(unit: Unit) -> Hashable:
-    info = unit.pods[0].info
-    return unit.queue, info.priority, info.preempts, info.shape
+def _shape(pod: Pod) -> Hashable:
+    info = pod.info
+    return pod.queue, info.priority, info.preempts, info.shape
 
 
 def _titles(pod: Pod) -> list[str]:
@@ -86,15 +87,32 @@ class Reservations:
             return 0.0 if self.held_by(pods) else math.inf
         return self._paused.get(queue, 0.0)
 
+    def single_out_oldest(self, head: Pod, now: float) -> float:
+        """Gives the oldest pod of a class an attempt of its own once it has waited, or returns when it will have.
+
+        Otherwise the new pods of an older application would stand for the class for ever, and keep it out of line.
+        """
+        lanes = self._pending.order.class_of[head].lanes
+        oldest = min((lane.first() for lane in lanes.values()), key=itemgetter(0))[1]
+        if oldest is head:
+            return math.inf
+        if now < (aged_at := oldest.info.created + head.queue.patience):
+            return aged_at
+        twin = self.twin_in_line(oldest)
+        if twin is None or twin.pods[0].info.created > oldest.info.created:
+            self._pending.set_apart(oldest, oldest.uid)
+        return math.inf
+
     def note_line(self, unit: Unit) -> None:
         """Notes that the unit is in line, as the first of its shape."""
         if len(unit.pods) == 1:
-            self._in_line[_shape(unit)], self._shapes[unit] = unit, _shape(unit)
+            self._shapes[unit] = shape = _shape(unit.pods[0])
+            self._in_line[shape] = unit
 
-    def twin_in_line(self, unit: Unit) -> Unit | None:
+    def twin_in_line(self, pod: Pod) -> Unit | None:
         """Another single pod in line, which would fit and fail as this one does."""
-        twin = self._in_line.get(_shape(unit)) if len(unit.pods) == 1 else None
-        return twin if twin and twin.pods != unit.pods else None
+        twin = self._in_line.get(_shape(pod))
+        return twin if twin and twin.pods[0] is not pod else None
 
     def _announce(self, unit: Unit) -> None:
         """Wakes those to whom a change in a line matters."""

@@ -21,6 +21,7 @@ from schedpolicy.engine.objects.requests import dominant_share
 from schedpolicy.engine.pending.entries import Bundle, EquivalenceClass
 
 _SAME_APP = (0.0, 0.0, ("", "", ""))
+_JUST_BELOW_1 = 0.999  # the share of a pool whose next unit is covered, against queues outside it
 _SHARED_CLASSES = 8  # of one application; when its share changes, it moves in each of them
 
 
@@ -63,7 +64,7 @@ class Order:
         self._shared: dict[Application, list[EquivalenceClass]] = {}
         self._bundles: dict[Application, dict[Bundle, None]] = {}  # those that are ready
         self._ready: dict[Queue | Bundle, Heap[Sibling]] = {}  # what has a pod to try
-        self._highest: dict[Queue, Heap[Sibling]] = {}  # the same by priority before cover, in queues under quota
+        self._highest: dict[Queue, Heap[Sibling]] = {}  # the same by `_by_priority`, in queues under quota
         self._quota, self._loosened = cluster.quota, cluster.quota.loosened.subscribe()
         self._next_units: dict[EquivalenceClass, tuple[_NextUnit, object]] = {}  # with what it was worked out from
         self._keyed_at = 0.0  # when the keys that go by past use were last made
@@ -145,8 +146,8 @@ class Order:
         while True:
             (key, item), rival = self._ready[queue].first(), self._ready[queue].second()
             if (siblings := self._contest_in(queue)) is not self._ready[queue]:  # cover played no part
-                ((_, key), item), rival = siblings.first(), siblings.second()
-                rival = rival and (rival[0][1]._replace(cover=0, priority=rival[0][0]), rival[1])
+                ((*_, key), item), rival = siblings.first(), siblings.second()
+                rival = rival and (rival[0][-1]._replace(cover=0, priority=rival[0][0]), rival[1])
             rivals = [(rival[0], _title(rival[1]))] if rival else []
             if isinstance(item, EquivalenceClass) and (other := item.apps.second()):
                 rivals.append((SiblingKey(*key[:3], *other[0], *key[-3:]), other[1].key[1]))
@@ -208,9 +209,9 @@ class Order:
     def _contest_in(self, parent: Queue | Bundle) -> Heap[Sibling]:
         """The heap that decides. A queue that shares no quota with its siblings goes by priority against them."""
         if isinstance(parent, Queue) and parent.quota:
-            highest = self._highest[parent].first()[1]
-            if isinstance(highest, Queue) and highest.quota is not parent.quota:
-                return self._highest[parent]
+            for siblings in (self._highest[parent], self._ready[parent]):
+                if isinstance(first := siblings.first()[1], Queue) and first.quota is not parent.quota:
+                    return self._highest[parent]
         return self._ready[parent]
 
     def _rekey(self) -> None:
@@ -307,15 +308,16 @@ class Order:
     def _queue_key(self, queue: Queue, parent: Queue) -> SiblingKey:
         """A queue's key among its siblings. It follows from that of the class that the queue would serve next."""
         head = self._ready[queue].first()[0]
-        priority, cover, unit = head.priority, 0, _NO_QUOTA
+        priority, cover, unit, neediest = head.priority, 0, _NO_QUOTA, 1.0
         if queue.quota:
-            highest, outsider = self._highest[queue].first()[0]
+            highest, share, outsider = self._highest[queue].first()[0]
             head = outsider if self._contest_in(queue) is self._highest[queue] else head
             if parent.quota is queue.quota:
                 priority, unit, cover = head.priority, head.unit, -min(head.unit.depth, len(queue.path))
             else:  # its pods that only borrow may outrank the covered ones that go before them
-                priority = highest
+                priority, neediest = highest, min(share, _JUST_BELOW_1) if head.unit.depth else share
         first, second = self._fair_shares(queue, parent, unit) if parent.spec.fair else (head.age, 0.0)
+        first = min(first, neediest) if parent.spec.fair and neediest < 1 else first
         names = queue.namespace, queue.name, ""
         return SiblingKey(
             cover, -queue.shows(-priority), head.ordinary, first, second, names, (0.0, ""), head.age, unit
@@ -334,16 +336,22 @@ class Order:
             share += self._queues.past_borrowing(queue, self._quota.now) / weight
         return share, dominant / weight
 
-    def _priority_of(self, item: Sibling, key: SiblingKey) -> int:
-        """The highest priority among all that the sibling has ready, negated."""
-        if isinstance(item, Queue) and item.quota:
-            return -item.shows(-self._highest[item].first()[0][0])
-        return key.priority
+    def _by_priority(self, item: Sibling, key: SiblingKey) -> tuple[int, float]:
+        """The highest priority that the sibling has ready, negated, and the lowest share on the way to it, up to 1.
+
+        By the laws of priority, a share under 1 evicts an equal priority, so it must go before one.
+        """
+        if not isinstance(item, Queue):
+            return key.priority, 1.0
+        if not item.quota:
+            return key.priority, min(item.share(), 1.0)
+        highest, share, _ = self._highest[item].first()[0]
+        return -item.shows(-highest), min(item.share(), share)
 
     def _set(self, parent: Queue | Bundle, item: Sibling, key: SiblingKey | None) -> None:
         _file(self._ready, parent, item, key)
         if isinstance(parent, Queue) and parent.quota:
-            _file(self._highest, parent, item, key and (self._priority_of(item, key), key))
+            _file(self._highest, parent, item, key and (*self._by_priority(item, key), key))
 
 
 def _file(heaps: dict[Any, Heap[Any]], parent: Queue | Bundle, item: Hashable, key: object) -> None:
