@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from schedpolicy.engine.decisions import Bind, Evict
-from tests.engine.world import World, node, queue
+from tests.engine.world import World, node
 
 GPU = "nvidia.com/gpu"
 

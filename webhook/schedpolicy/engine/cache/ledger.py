@@ -1,11 +1,12 @@
 """One queue's part in the cover: the units below it that it covers, those that it does not, and those that wait."""
 
+import math
 from bisect import bisect_left, insort
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from schedpolicy.engine.cache.counters import enrol
 from schedpolicy.engine.cache.queues import Queue
-from schedpolicy.engine.cache.units import Rank, Unit, family_of
+from schedpolicy.engine.cache.units import Rank, Unit
 from schedpolicy.engine.objects.requests import Amounts
 
 
@@ -23,11 +24,11 @@ class Ledger:
         self.covered: Amounts = {}  # with what its children cover
         self.borrowed: Amounts = {}  # what `others` request
         self.line: list[Unit] = []  # by rank
+        # The line up to where it passes the guarantee of all that it wants. Those behind can change nothing.
+        self.front: dict[Unit, None] = {}
         self.admitted: dict[Unit, bool] = {}  # those in line that fit, and whether they do beside all that it covers
         self._wanted: Amounts = {}  # by the line
-        self._front: list[Unit] | None = None
-        self._latest = 0.0  # no unit in `own` or in line ranks by a later time
-        self._ahead: dict[int, Amounts] = {}  # by a newcomer's negated priority: what is taken before its turn
+        self._turns: tuple[list[Rank], list[Amounts]] | None = None  # for `_taken_before`
 
     def enter(self, unit: Unit, sign: int) -> None:
         """Counts a placed unit in, as it is covered now, or out."""
@@ -36,21 +37,28 @@ class Ledger:
             add(self.borrowed, unit.request, sign)
             return
         add(self.covered, unit.request, sign)
-        self._ahead.clear()
+        self._turns = None
         if unit.covered_by is self.queue:
             enrol(self.own, unit, sign)
-            self._latest = max(self._latest, self._rank(unit)[1])
 
-    def enter_line(self, unit: Unit, sign: int) -> None:
-        """Counts a waiting unit in or out."""
+    def enter_line(self, unit: Unit, sign: int) -> list[Unit]:
+        """Counts a waiting unit in or out. Returns the units that this moves into the `front`, or out of it."""
+        before = self.front
         if sign > 0:
             insort(self.line, unit, key=self._rank)
-            self._latest = max(self._latest, unit.age)
         else:
             del self.line[self.line.index(unit, bisect_left(self.line, self._rank(unit), key=self._rank))]
         add(self._wanted, unit.request, sign)
-        self._front = None
-        self._ahead.clear()
+        self.front, left = {}, {name: self.queue.guarantee.get(name, 0) for name in self._wanted}
+        for each in self.line:
+            self.front[each] = None
+            for name, amount in each.request:
+                left[name] -= amount
+            if max(left.values()) < 0:
+                break
+        if moved := [each for each in before | self.front if (each in before) != (each in self.front)]:
+            self._turns = None
+        return moved
 
     def allot(
         self, units: Iterable[Unit], used: Amounts, is_covered: Callable[[Unit], bool]
@@ -60,32 +68,29 @@ class Ledger:
         `used` starts as what the children cover. `is_covered` answers for a gang's minimum, after its turn.
         """
         contenders = [unit for unit in units if unit in self.own or unit.may_fit(self.queue, used)]
-        for unit in sorted([*contenders, *self._front_of_line()], key=self._rank):
+        for unit in sorted([*contenders, *self.front], key=self._rank):
             fits = unit.may_fit(self.queue, used) and (unit.minimum is None or is_covered(unit.minimum))
             if fits or unit.waiting:
                 add(used, unit.request)
             yield unit, fits
 
     def would_fit(self, unit: Unit, replaced: Unit | None = None) -> bool:
-        """Whether the queue would cover the unit if it were placed, perhaps instead of a smaller one."""
+        """Whether the queue would cover the unit if it were placed.
+
+        It may replace another, which is a part of its gang or its own entry in line.
+        """
         if not self.line and unit.fits(self.queue, self.covered):
             return True
-        rank = self._rank(unit)
-        if rank[1] > self._latest and not replaced:
-            return unit.fits(self.queue, self.ahead_of_newcomer(-rank[0]))
-        family = family_of(unit.pods[0])
-
-        def is_ahead(other: Unit) -> bool:
-            itself = other is replaced or (other.waiting and family_of(other.pods[0]) == family)
-            return not itself and self._rank(other) <= rank
-
-        return unit.fits(self.queue, self._taken(is_ahead, replaced))
+        used = self._taken_before(rank := self._rank(unit))
+        if replaced and (replaced.is_covered_at(self.queue) or replaced in self.front):
+            by_child = not replaced.waiting and replaced not in self.own
+            if by_child or self._rank(replaced) < rank:
+                add(used := dict(used), replaced.request, -1)
+        return unit.fits(self.queue, used)
 
     def ahead_of_newcomer(self, priority: int) -> Amounts:
         """What is taken of the guarantee before the turn of a new unit, of this priority as the queue sees it."""
-        if -priority not in self._ahead:
-            self._ahead[-priority] = self._taken(lambda other: self._rank(other)[0] <= -priority)
-        return self._ahead[-priority]
+        return self._taken_before((-priority, math.inf, True, ""))
 
     def covers_as_much(self, leaving: Collection[Unit], covers: dict[Unit, Queue | None]) -> bool:
         """Whether it would cover as much as now without these units, at each priority and above.
@@ -118,26 +123,17 @@ class Ledger:
                 return False
         return True
 
-    def _taken(self, is_ahead: Callable[[Unit], bool], replaced: Unit | None = None) -> Amounts:
-        used = dict(self.covered)
-        for other in {*self.own, replaced}:
-            if other and other.is_covered_at(self.queue) and not is_ahead(other):
-                add(used, other.request, -1)
-        for other in filter(is_ahead, self._front_of_line()):
-            add(used, other.request)
-        return used
-
-    def _front_of_line(self) -> list[Unit]:
-        """The line up to where it passes the guarantee of all that it wants. Those behind can change nothing."""
-        if self._front is None:
-            self._front, left = [], {name: self.queue.guarantee.get(name, 0) for name in self._wanted}
-            for unit in self.line:
-                self._front.append(unit)
-                for name, amount in unit.request:
-                    left[name] -= amount
-                if max(left.values()) < 0:
-                    break
-        return self._front
+    def _taken_before(self, rank: Rank) -> Amounts:
+        """What the children cover, with the covered units and those in line that come before this rank."""
+        if self._turns is None:
+            units, used = sorted([*self.own, *self.front], key=self._rank), dict(self.covered)
+            for unit in self.own:
+                add(used, unit.request, -1)
+            self._turns = list(map(self._rank, units)), [dict(used)]
+            for unit in units:
+                add(used, unit.request)
+                self._turns[1].append(dict(used))
+        return self._turns[1][bisect_left(self._turns[0], rank)]
 
     def _rank(self, unit: Unit) -> Rank:
         return unit.rank(self.queue)

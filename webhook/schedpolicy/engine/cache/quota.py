@@ -73,7 +73,7 @@ class Quota:
         self.now = 0.0  # of the latest call of `Engine.schedule`
         self.version = 0  # grows whenever `would_cover` may give another answer
         self.loosened: Feed[Queue] = Feed()  # it may now cover a unit that it would not before
-        # Hears of each unit that has joined or left a line, or that has begun or ceased to fit there.
+        # Hears of each unit that has joined or left a line or its front, or has begun or ceased to fit there.
         self.on_line_change: Callable[[Unit], None] = lambda _: None
         self._set_cover = set_cover
         self._moved: DirtySet[Pod] = DirtySet()
@@ -188,7 +188,7 @@ class Quota:
         if minimum and gang and gang.lacking > 0:
             unit, replaced = unit_of([*minimum.pods, *joining], top, self.now), minimum
         else:
-            unit, replaced = unit_of(joining, top, self.now, minimum), None
+            unit, replaced = unit_of(joining, top, self.now, minimum), self.place_of(pods[0])
         candidates = unit.queues[unit.queues.index(unit.home) :] if unit.home else ()
         unit.covered_by = next((queue for queue in candidates if self.ledger(queue).would_fit(unit, replaced)), None)
         return unit
@@ -229,11 +229,13 @@ class Quota:
 
     def _enter_line(self, unit: Unit, sign: int) -> None:
         assert unit.home is not None
-        self.ledger(unit.home).enter_line(unit, sign)
-        self._unsettled.mark_all(unit.queues[unit.queues.index(unit.home) :])
-        self.version += 1
-        self.loosened.publish(unit.home)
-        self.on_line_change(unit)
+        if moved := self.ledger(unit.home).enter_line(unit, sign):
+            self._unsettled.mark_all(unit.queues[unit.queues.index(unit.home) :])
+            self.version += 1
+            if sign < 0:
+                self.loosened.publish(unit.home)
+        for each in dict.fromkeys([unit, *moved]):
+            self.on_line_change(each)
 
     def _file(self, pod: Pod) -> None:
         placed = pod.node is not None and pod.occupancy & (ACTIVE | RESERVED)

@@ -19,8 +19,9 @@ from schedpolicy.engine.cycle.terminations import OVERDUE_SECONDS
 from schedpolicy.engine.cycle.workbench import Saved, Workbench, real_first
 from schedpolicy.engine.events import departure
 from schedpolicy.engine.objects.queue_spec import FOREVER
+from schedpolicy.engine.objects.requests import PODS
 from schedpolicy.engine.pending.entries import Wait
-from schedpolicy.engine.pending.reservations import turn, vacated
+from schedpolicy.engine.pending.reservations import Vacancy, turn, vacated
 from schedpolicy.engine.placement.placer import PodSet
 from schedpolicy.engine.preemption.evaluator import Evaluator, Plan
 from schedpolicy.engine.preemption.finite_pods import AT_WILL, FinitePods
@@ -47,7 +48,8 @@ def keep_place(bench: Workbench, pod_set: PodSet) -> Evaluator | None:
     else:
         quota.join_line(unit)
         quota.refresh()  # so that the later units which it uncovers count as borrowers
-        if not first.nominated:
+        # One that is far back holds up nobody. It is woken, and checked, when it comes to the front.
+        if not first.nominated and quota.place_of(first) in quota.ledger(home).front:
             source = FinitePods(bench.trial, first, lambda band: math.inf if is_borrowing(band, home) else None, False)
             outlook = _look_ahead(bench, pod_set, source, with_ends=False)
             if not outlook.plan:
@@ -85,7 +87,8 @@ def save_up(bench: Workbench, pod_set: PodSet, preemptor: Preemptor, wait: Wait)
         return None
     if (opens_at := reservations.opens_at(bench.pods, queue)) > now:
         wait.wake_at(opens_at)
-        wait.topics |= {vacated(queue)} if opens_at == math.inf else set()
+        if opens_at == math.inf:
+            wait.gauges, wait.request = [*wait.gauges, Vacancy(queue, reservations)], {PODS: 1} | wait.request
         return None
     if crowded := _crowded_out(bench, preemptor):
         wait.topics.add(departure(crowded))

@@ -5,7 +5,7 @@ there is theirs, and the filters need to know nothing of reservations.
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
@@ -16,7 +16,7 @@ from schedpolicy.engine.cache.queues import Queue
 from schedpolicy.engine.cache.units import Unit
 from schedpolicy.engine.dirty import AT_ONCE
 from schedpolicy.engine.events import BACKFILL, Topic
-from schedpolicy.engine.objects.requests import dominant_share, total_of
+from schedpolicy.engine.objects.requests import PODS, dominant_share, total_of
 from schedpolicy.engine.pending.pods import PendingPods
 
 LAPSE_SECONDS = 3600.0
@@ -58,8 +58,22 @@ def vacated(queue: Queue) -> Topic:
     return "vacated", queue
 
 
+@dataclass(frozen=True, slots=True)
+class Vacancy:
+    """A gauge that every request is within while the queue has no reservation.
+
+    When one ends, those who wait for it are so tried in order, and only until one of them has taken it.
+    """
+
+    queue: Queue
+    reservations: "Reservations"
+
+    def level(self, cluster: Cluster) -> Mapping[str, float]:
+        return {PODS: 0 if self.queue in self.reservations.by_queue else math.inf}
+
+
 def turn(unit: Unit) -> Topic:
-    """The unit has left its line, or has begun or ceased to fit there."""
+    """The unit has left its line, has come to its front, or has begun or ceased to fit there."""
     return "turn", unit.pods[0]
 
 
@@ -191,3 +205,4 @@ class Reservations:
                     self._cluster.relocate(pod, None)
                 self._cluster.events.fire(each)
                 self._cluster.events.fire(vacated(queue))
+                self._cluster.usage_changed.publish(queue)
