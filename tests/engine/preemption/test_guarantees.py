@@ -239,6 +239,13 @@ def test_the_one_modest_victim_is_found_among_many_nodes():
     assert world.run().pod("owner", **job("a")).evicted() == ["small"]
 
 
+def test_a_gang_cannot_put_a_reclaim_off_by_adding_members():
+    world = teams(gpus("n", 2), top={"minRuntime": "10m"}, a=2, b=0).pods("train", 2, **job("b", gang=("train", 2)))
+    world.run(seconds=60).pod("owner", **job("a", 2)).run(seconds=500)
+    assert world.pod("train-late", **job("b", 0, gang=("train", 2))).run(seconds=39).evicted() == []
+    assert world.run(seconds=1).placed() == {"owner": "n"}
+
+
 # What people are told
 
 

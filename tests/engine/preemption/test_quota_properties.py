@@ -74,7 +74,8 @@ class Sharing(Chaos):
         victims, own_queues = [pods[each.uid] for each in evict.victims], self.names_of(preemptor)
         after = self.naive_cover([each for each in others if (each.owner or each) not in victims], self.surplus)
         for victim in victims:
-            assert victim.deleted or self.now >= victim.bound_at + victim.queue.min_runtime
+            late = victim.gang and victim.bound_at > preemptor.since
+            assert victim.deleted or late or self.now >= victim.bound_at + victim.queue.min_runtime
             self.reclaims += victim.info.priority >= preemptor.info.priority
             if covers.get(victim) and covers[victim] not in own_queues:
                 self.swaps += 1

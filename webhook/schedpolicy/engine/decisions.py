@@ -209,7 +209,7 @@ class PlaceInLine(NamedTuple):
 
 
 class Coverage(NamedTuple):
-    """How a placed pod stands under `sharing: quota`."""
+    """How a placed pod stands among queues that share by quota."""
 
     queue: str | None  # the lowest whose guarantee covers it
 

@@ -185,6 +185,7 @@ class Quota:
         placed = self._units.get(family_of(pods[0]), [])
         joining = [pod for pod in pods if pod.queue.quota is top]
         gang, minimum = pods[0].gang, placed[0] if placed else None
+        replaced: Unit | None
         if minimum and gang and gang.lacking > 0:
             unit, replaced = unit_of([*minimum.pods, *joining], top, self.now), minimum
         else:

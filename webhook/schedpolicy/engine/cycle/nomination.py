@@ -16,7 +16,7 @@ from schedpolicy.engine.cycle.terminations import is_overdue
 from schedpolicy.engine.cycle.workbench import Asking, Nominated, Workbench
 from schedpolicy.engine.placement.placer import PodSet
 from schedpolicy.engine.preemption.evaluator import Evaluator, Plan
-from schedpolicy.engine.preemption.laws import Preemptor, protected_until
+from schedpolicy.engine.preemption.laws import Preemptor
 from schedpolicy.engine.preemption.means import Victims, choose_means, reclaimable_lingering
 from schedpolicy.engine.preemption.victims import LEEWAYS, PAST_BUDGETS, Leeway, VictimSelector
 
@@ -83,8 +83,8 @@ class Preemption:
             plan, victims = found
             if not displacement.restore(plan.members, later=preemptor.under_quota):
                 return None
-            protected = max(plan.victims, key=protected_until, default=None)
-            if protected is None or protected_until(protected) <= bench.now:
+            protected = max(plan.victims, key=preemptor.waits_until, default=None)
+            if protected is None or preemptor.waits_until(protected) <= bench.now:
                 return self._ask_extenders(plan) or self._promise(plan, victims, counted, displacement)
         # The victims are back. Their room is kept from now on, and they go in a later attempt.
         members = bench.keep_places(pod_set, plan, RESERVED, displacement)

@@ -120,6 +120,7 @@ class Preemptor:
         self.app_ids = {id(pod.app) for pod in members}
         self.end = now + max(pod.info.lifetime for pod in members)  # if it were placed now
         self.guaranteed = {queue: None for each in self.bands for queue in each.queue.path if queue.spec.guaranteed}
+        self._nominated_at = min((pod.since for pod in members if pod.nominated and pod.since), default=math.inf)
         top = members[0].queue.quota
         self.need = judged_request(members, top) if top else ()
         self.place = quota.place_of(members[0])  # its unit, if that is in line
@@ -189,6 +190,17 @@ class Preemptor:
         """Whether its place in line comes before the unit of this placed pod."""
         unit, place, home = self._quota.placed_unit(pod), self.place, self.rights.turn
         return bool(unit and place and home and place.rank(home) < unit.rank(home))
+
+    def waits_until(self, pod: Pod) -> float:
+        """When the pod's minRuntime ceases to hold against it.
+
+        It does not hold for a member that has joined a running gang since the preemptor was nominated. Otherwise a
+        gang could put a reclaim off for ever, by adding a member now and then.
+        """
+        since = self._nominated_at
+        if pod.gang and pod.bound_at > since and any(each.since < since for each in pod.gang.placed):
+            return 0.0
+        return protected_until(pod)
 
     def is_own(self, pod: Pod) -> bool:
         return id(pod.app) in self.app_ids or self.shares_gang(pod)

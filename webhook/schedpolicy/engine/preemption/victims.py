@@ -311,7 +311,7 @@ class VictimSelector:
         return math.inf if pod.info.grace > MAX_GRACE_SECONDS else -pod.info.created
 
     def _is_protected(self, pod: Pod, leeway: Leeway) -> bool:
-        until = laws.protected_until(pod.owner or pod)
+        until = self._preemptor.waits_until(pod.owner or pod)
         if until <= self._now or (leeway is Leeway.MIN_RUNTIME and until < math.inf):
             return False
         self.needed_leeway |= Leeway.MIN_RUNTIME
