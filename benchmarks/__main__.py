@@ -4,8 +4,8 @@ import subprocess
 import sys
 
 NAMES = (
-    *("admission", "scheduler", "engine", "growth", "node_order", "analysis", "isolation", "policies", "reports"),
-    "sharing",
+    *("admission", "policies", "scheduler", "engine", "growth", "devices", "node_order", "sharing", "week"),
+    *("analysis", "audit", "isolation", "explain", "reports"),
 )
 
 for name in NAMES:

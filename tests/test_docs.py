@@ -11,7 +11,7 @@ from schedpolicy.policy.analysis.validation import resource_problems
 from schedpolicy.policy.objects.parse import Platform
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("[cp]*/README.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("[cp]*/README.md"), *ROOT.glob("docs/*.md")])
 
 
 def anchors(page):

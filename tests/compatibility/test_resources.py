@@ -28,7 +28,7 @@ def test_the_fields_of_the_custom_resources(cli):
 def test_released_objects_are_valid(cli):
     """Each on its own: together, the policies would conflict."""
     objects = list(yaml.safe_load_all((RELEASED / "objects.yaml").read_text()))
-    assert len({each["kind"] for each in objects}) == 3
+    assert len({each["kind"] for each in objects}) == 4
     for each in objects:
         ran = cli("check stored.yaml", stored=[each])
         assert ran.code == 0, ran.out + ran.err

@@ -234,3 +234,31 @@ spec:
     schedulerNames: {default: schedpolicy}
     queues: {default: $(namespace)}
     priorityClassNames: {default: normal}
+---
+apiVersion: schedpolicy.dev/v1alpha1
+kind: SchedulingPolicy
+metadata: {name: sandboxed}
+spec:
+  namespaces: [students-*]
+  message: Ask the platform team.
+  rules:
+    runtimeClassNames: {required: [gvisor]}
+    deviceClasses: {allowed: [small-*]}
+---
+apiVersion: schedpolicy.dev/v1alpha1
+kind: SchedulingPolicyException
+metadata: {name: thesis}
+spec:
+  policy: sandboxed
+  namespaces: [students-a]
+  podSelector: {matchLabels: {app: thesis}}
+  lifted: [runtimeClassNames]
+  rules:
+    priority: {max: 10}
+  expires: "2100-01-01T00:00:00Z"
+  reason: It needs the host's driver.
+---
+apiVersion: schedpolicy.dev/v1alpha1
+kind: SchedulingQueue
+metadata: {name: shared}
+spec: {sharing: quota, weight: 2, gangs: auto, minRuntime: 10m, reserveAfter: 5m}
