@@ -198,7 +198,7 @@ class Preemptor:
         gang could put a reclaim off for ever, by adding a member now and then.
         """
         since = self._nominated_at
-        if pod.gang and pod.bound_at > since and any(each.since < since for each in pod.gang.placed):
+        if pod.gang and pod.bound_at > since and any(each.node and each.since < since for each in pod.gang.members):
             return 0.0
         return protected_until(pod)
 
