@@ -206,7 +206,7 @@ def test_with_cert_manager_the_controller_may_read_no_secret_and_write_no_config
     assert not any("secrets" in rule["resources"] for rule in rules)
     assert [rule["verbs"] for rule in rules if "webhook" in rule["resources"][0]] == [
         ["get", "list", "watch"],
-        ["get", "delete"],  # of the gates' empty owners
+        ["delete"],  # of the gates' empty owners
     ]
 
 

@@ -85,21 +85,23 @@ rules:
   {{- $configuration := include "schedpolicy.configuration" . }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [get, list, watch]
+  {{- if or .Values.webhook.gates (ne .Values.tls.mode "certManager") }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $configuration }}]
-    verbs: [get, list, watch{{ if or .Values.webhook.gates (ne .Values.tls.mode "certManager") }}, patch{{ end }}]
+    verbs: [patch]
+  {{- end }}
   # The owners of the gates and of the native defaults. Argo CD leaves them behind when those are turned off.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $configuration }}-gates, {{ $configuration }}-gates-spare, {{ $configuration }}-defaults]
-    verbs: [get, delete{{ if .Values.webhook.gates }}, patch{{ end }}]
+    verbs: [delete{{ if .Values.webhook.gates }}, patch{{ end }}]
   {{- if .Values.webhook.gates }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
     resourceNames: [{{ $configuration }}-defaults]
     verbs: [get, delete{{ if include "schedpolicy.nativeDefaults" . }}, create, patch{{ end }}]
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    verbs: [list, watch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames:
