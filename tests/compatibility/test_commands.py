@@ -97,8 +97,11 @@ def test_exit_codes_of_the_parser(words, code):
 
 def test_json_output(run, tmp_path):
     (tmp_path / "other.yaml").write_text("{apiVersion: v1, kind: ConfigMap, metadata: {name: skipped}}")
+    noted = "{namespaces: [a], rules: {priority: {max: 1}}}"  # without a PriorityClass, it gets a note
+    head = "apiVersion: schedpolicy.dev/v1alpha1, kind: SchedulingPolicy, metadata: {name: noted}"
+    (tmp_path / "noted.yaml").write_text(f"{{{head}, spec: {noted}}}")
     commands = [
-        "check policy.yaml conflict.yaml orphan.yaml",
+        "check policy.yaml conflict.yaml orphan.yaml noted.yaml",
         "eval -p policy.yaml cluster.yaml denied.yaml other.yaml",
         "simulate policy.yaml cluster.yaml denied.yaml",
         "import namespace.yaml",
