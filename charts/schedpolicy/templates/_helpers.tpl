@@ -103,9 +103,10 @@ subjects:
   resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
   verbs: [{{ . }}]
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [{{ . }}]}
-# The workloads whose pods can be a gang.
+# The workloads whose pods can be a gang, or that can ask for a topology.
 - {apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: [{{ . }}]}
-- {apiGroups: [batch], resources: [jobs], verbs: [{{ . }}]}
+- {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [{{ . }}]}
+- {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [{{ . }}]}
 - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [{{ . }}]}
 - {apiGroups: [kubeflow.org], resources: [mpijobs, pytorchjobs, tfjobs], verbs: [{{ . }}]}
 - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [{{ . }}]}
