@@ -57,8 +57,9 @@ def test_a_throttled_request_is_sent_again_when_it_is_told_to_if_it_has_the_time
 
 def test_a_spare_watch_stands_in_while_new_ones_are_throttled_and_only_while_it_is_open(plane, proxied):
     (proxy, client), kube, changes, refused = proxied, Cluster(plane), [], []
-    store = Objects(lambda: changes.append(len(store.objects)))
-    reflector = Reflector(client, "ConfigMap", ByKey(store), kube.namespace, period=1, spares=True).start()
+    store = Objects()
+    sink = ByKey(lambda key, found: (store(key, found), changes.append(len(store.objects))))
+    reflector = Reflector(client, "ConfigMap", sink, kube.namespace, period=1, spares=True).start()
 
     def add(name):
         kube.create({"kind": "ConfigMap", "metadata": {"name": name}})

@@ -4,13 +4,9 @@ from schedpolicy.kube.handlers import ByKey, ObjectKey, Objects
 class Faulty(Objects):
     failing = True
 
-    def put(self, key, found):
-        assert not (self.failing and found.get("bad"))
-        super().put(key, found)
-
-    def drop(self, key):
-        assert not self.failing
-        super().drop(key)
+    def __call__(self, key, found):
+        assert not (self.failing and (found is None or found["bad"]))
+        super().__call__(key, found)
 
 
 def test_a_change_on_which_the_handler_raises_is_tried_again_unless_a_later_one_has_come(caplog):

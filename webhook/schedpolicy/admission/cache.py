@@ -16,7 +16,7 @@ from schedpolicy.api.names import EXCEPTION, TEAM_POLICY, Json
 from schedpolicy.api.syntax import NAME
 from schedpolicy.kube.claims import ClaimReader
 from schedpolicy.kube.client import ApiError, Client
-from schedpolicy.kube.handlers import ByKey, Calls, ObjectKey
+from schedpolicy.kube.handlers import ByKey, ObjectKey
 from schedpolicy.kube.paths import path
 from schedpolicy.kube.reflector import Reflector
 from schedpolicy.policy.index import PolicyIndex
@@ -46,7 +46,7 @@ class Cache:
         self._classes = self._store.classes
         self._team_sizes: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self.reflectors = [
-            Reflector(client, kind, ByKey(Calls(partial(self._take, kind))), optional=kind == EXCEPTION, spares=True)
+            Reflector(client, kind, ByKey(partial(self._take, kind)), optional=kind == EXCEPTION, spares=True)
             for kind in (*RULE_KINDS, "Namespace", "PriorityClass")
         ]
 

@@ -65,7 +65,11 @@ class Webhook:
         self._cache = cache = Cache(client, self._cpu_limit)
         self._freshness = Freshness(client, cache.reflectors)
         self._secret = Reflector(
-            client, "Secret", ByKey(self.certificate), settings.namespace, fields=f"metadata.name={settings.secret}"
+            client,
+            "Secret",
+            ByKey(self.certificate.take),
+            settings.namespace,
+            fields=f"metadata.name={settings.secret}",
         )
         self._lease = GateLease(client, settings.namespace) if settings.gates else None
         pods = Pods(cache, settings.platform, self.recorder)

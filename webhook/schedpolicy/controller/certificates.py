@@ -17,7 +17,7 @@ from schedpolicy.api.names import Json
 from schedpolicy.controller import metrics
 from schedpolicy.controller.watches import CONFIGURATIONS, Configurations
 from schedpolicy.kube.client import STRATEGIC, ApiError, Client
-from schedpolicy.kube.handlers import ByKey, ObjectKey, Objects
+from schedpolicy.kube.handlers import ByKey, ObjectKey
 from schedpolicy.kube.paths import path
 from schedpolicy.kube.reflector import Reflector
 from schedpolicy.tls import certificates
@@ -39,7 +39,7 @@ class CertificateReconciler:
     def start(self) -> Reflector:
         """Starts the thread, and the Secret's reflector, which it returns."""
         threading.Thread(target=self._run, name="certificates", daemon=True).start()
-        (namespace, name), sink = self._secret, ByKey(Objects(self._wake.set))
+        (namespace, name), sink = self._secret, ByKey(lambda key, found: self._wake.set())
         return Reflector(self._client, "Secret", sink, namespace, fields=f"metadata.name={name}", period=30).start()
 
     def _run(self) -> None:

@@ -10,7 +10,7 @@ from functools import partial
 
 from schedpolicy.api.names import EXCEPTION, Json
 from schedpolicy.kube.client import Client
-from schedpolicy.kube.handlers import ByKey, Calls, ObjectKey, Objects
+from schedpolicy.kube.handlers import ByKey, ObjectKey
 from schedpolicy.kube.reflector import Reflector
 from schedpolicy.policy.store import RULE_KINDS, ObjectId, PolicyStore, Record, StoreChange, read
 
@@ -35,7 +35,7 @@ class Watches:
         with self.lock:
             for kind in kinds:
                 if kind not in self._reflectors:
-                    sink = ByKey(Calls(partial(self._take, kind)))
+                    sink = ByKey(partial(self._take, kind))
                     reflector = self._reflectors[kind] = Reflector(self._client, kind, sink, optional=kind == EXCEPTION)
                     reflector.stop() if self._stopped else reflector.start()
             subscription = Subscription(self, store, {kind: self._reflectors[kind] for kind in kinds})
@@ -96,15 +96,17 @@ class Subscription:
 
 
 class Configurations:
-    """Follows the chart's two webhook configurations, on every replica, for the certificates, status and gates."""
+    """Follows the webhook configurations, on every replica, for the certificates, the status and the gates.
+
+    It keeps the chart's, which have `name`, and those of the gates, whose names begin with it.
+    """
 
     def __init__(self, client: Client, name: str) -> None:
         self.name = name
-        self.listeners: list[Callable[[], object]] = []  # each is called after a change
-        self._stored = {kind: Objects(self._changed) for kind in CONFIGURATIONS}
+        self.listeners: list[Callable[[], object]] = []  # each is called after one of those has changed
+        self._stored: dict[str, dict[str, Json]] = {kind: {} for kind in CONFIGURATIONS}
         self.reflectors = [
-            Reflector(client, kind, ByKey(stored), fields=f"metadata.name={name}", optional=True)
-            for kind, stored in self._stored.items()
+            Reflector(client, kind, ByKey(partial(self._take, kind)), optional=True) for kind in CONFIGURATIONS
         ]
 
     @property
@@ -112,13 +114,19 @@ class Configurations:
         return all(reflector.connected.is_set() for reflector in self.reflectors)
 
     def get(self, kind: str) -> Json:
-        """Returns the configuration of this kind, which is empty if there is none."""
-        return self._stored[kind].objects.get(ObjectKey("", self.name), {})
+        """Returns the chart's configuration of this kind, which is empty if there is none."""
+        return self._stored[kind].get(self.name, {})
+
+    def versions(self, kind: str) -> dict[str, str]:
+        """Returns the resourceVersion of each kept configuration of this kind, by name."""
+        return {name: each["metadata"]["resourceVersion"] for name, each in self._stored[kind].copy().items()}
 
     def turned_off(self) -> list[str]:
         """Returns the kinds whose configuration is gone or empty. One that may not be read is not known to be."""
         return [each.kind for each in self.reflectors if not (each.missing or self.get(each.kind).get("webhooks"))]
 
-    def _changed(self) -> None:
-        for listener in self.listeners.copy():
-            listener()
+    def _take(self, kind: str, key: ObjectKey, found: Json | None) -> None:
+        if key.name.startswith(self.name):
+            self._stored[kind].update({key.name: found}) if found else self._stored[kind].pop(key.name, None)
+            for listener in self.listeners.copy():
+                listener()

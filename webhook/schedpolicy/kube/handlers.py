@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, cast
 
 from schedpolicy.api.names import Json
 from schedpolicy.kube.client import Page
@@ -21,12 +21,8 @@ class ObjectKey(NamedTuple):
         return cls(found["metadata"].get("namespace", ""), found["metadata"]["name"])
 
 
-class Handler(Protocol):
-    """Takes objects in the reflector's thread. After a new list, it is also given those that did not change."""
-
-    def put(self, key: ObjectKey, found: Json) -> None: ...
-
-    def drop(self, key: ObjectKey) -> None: ...
+# Takes an object in the reflector's thread, or None for one that is gone. After a new list, it is given all again.
+Handler = Callable[[ObjectKey, Json | None], object]
 
 
 class ByKey:
@@ -35,8 +31,9 @@ class ByKey:
     A change on which the handler raises stops no other, and is not lost: it is tried again after each watch.
     """
 
-    def __init__(self, handler: Handler) -> None:
-        self._handler = handler
+    def __init__(self, handler: Any) -> None:
+        # Until the last handlers with `put` and `drop` have moved.
+        self._handler = handler if callable(handler) else lambda k, f: handler.put(k, f) if f else handler.drop(k)
         self._keys: set[ObjectKey] = set()
         self._failed: dict[ObjectKey, Json | None] = {}  # None for an object that is gone
 
@@ -57,13 +54,9 @@ class ByKey:
             self._hand_over(key, found)
 
     def _hand_over(self, key: ObjectKey, found: Json | None) -> None:
+        self._keys.add(key) if found else self._keys.discard(key)
         try:
-            if found is None:
-                self._keys.discard(key)
-                self._handler.drop(key)
-            else:
-                self._keys.add(key)
-                self._handler.put(key, found)
+            self._handler(key, found)
             self._failed.pop(key, None)
         except Exception:
             if key not in self._failed:
@@ -72,29 +65,14 @@ class ByKey:
             self._failed[key] = found
 
 
-class Calls(NamedTuple):
-    """The handler that calls one function, with None for an object that is gone."""
-
-    take: Callable[[ObjectKey, Json | None], object]
-
-    def put(self, key: ObjectKey, found: Json) -> None:
-        self.take(key, found)
-
-    def drop(self, key: ObjectKey) -> None:
-        self.take(key, None)
+Calls = cast(Callable[[Handler], Handler], lambda handler: handler)  # until its last caller has moved
 
 
 class Objects:
     """The handler that keeps whole objects."""
 
-    def __init__(self, changed: Callable[[], object] = lambda: None) -> None:
+    def __init__(self) -> None:
         self.objects: dict[ObjectKey, Json] = {}
-        self._changed = changed
 
-    def put(self, key: ObjectKey, found: Json) -> None:
-        self.objects[key] = found
-        self._changed()
-
-    def drop(self, key: ObjectKey) -> None:
-        self.objects.pop(key, None)
-        self._changed()
+    def __call__(self, key: ObjectKey, found: Json | None) -> None:
+        self.objects.update({key: found}) if found else self.objects.pop(key, None)

@@ -44,7 +44,11 @@ class ServingCertificate:
         """Wraps a connection, and leaves the handshake to the caller, who can put a time limit on it."""
         return self._context.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
 
-    def put(self, key: tuple[str, str], found: Json) -> None:
+    def take(self, key: tuple[str, str], found: Json | None) -> None:
+        """Loads the Secret's certificate if it is new. `found` is None once the Secret is gone."""
+        if found is None:
+            log.warning("the Secret is gone; its certificate stays in use", extra={"secret": key[1]})
+            return
         data = secret_data(found)
         pair = data.get("tls.crt", b""), data.get("tls.key", b"")
         if pair == self._seen:
@@ -56,9 +60,6 @@ class ServingCertificate:
             log.warning("the Secret has no usable certificate", extra={"secret": key[1], "error": str(error)})
         else:
             log.info("loaded the certificate", extra={"secret": key[1], "expires": self.expires})
-
-    def drop(self, key: tuple[str, str]) -> None:
-        log.warning("the Secret is gone; its certificate stays in use", extra={"secret": key[1]})
 
     def _load(self, chain: bytes, key: bytes) -> None:
         if not (found := certificates.read(chain)):
