@@ -160,3 +160,14 @@ def test_a_tenants_claim_of_the_same_name_is_not_allocated_in_its_place():
     world.add(forged).carry_out(prepares[0])
     assert "is in the way of the pod's own" in world.run(30).why("web")
     assert world.allocated() == []
+
+
+def test_a_pod_whose_class_is_deleted_after_its_placement_is_not_bound_without_its_claim():
+    world = served().gpu_node("n1", 1).pod("web", **ONE)
+    [prepare] = [each for _ in range(3) for each in world.engine.schedule(world.now) if isinstance(each, Prepare)]
+    world.remove(DEVICE_CLASS.name, ("", "gpu"))
+    world.engine.finished(prepare, world.now)  # the watches have yet to show these writes
+    assert world.decisions(Bind) == []
+    world.patch("Pod", ("main", "web"), prepare.patches[0].body)
+    assert world.add(prepare.patches[1].body).where("web") == "n1"
+    assert len(results(claim_of(world, "web")[0])) == 1

@@ -43,9 +43,11 @@ class Devices:
         self._held: dict[str, tuple[int, int, int]] = {}
 
     def serves(self, info: PodInfo) -> bool:
+        """Whether a DeviceClass serves the pod, or did: what the plugin began for it must be finished or given back."""
+        return bool(info.extended and (info.extended.claim or info.resolutions)) or self.provides_for(info)
+
+    def provides_for(self, info: PodInfo) -> bool:
         """Whether a DeviceClass serves an extended resource that the pod or one of its task groups requests."""
-        if info.extended and info.extended.claim:  # it did, and the claim must still be bound or given back
-            return True
         if not (self.provided and (info.extended or info.grouping.task_groups)):
             return False
         return not self.provided.keys().isdisjoint(extended_names(info))

@@ -96,13 +96,14 @@ class DynamicResources(Plugin):
 
     def resolve_pod(self, pod: Pod) -> Resolution | None:
         info = pod.info
-        served = (info.extended or info.grouping.task_groups) and self.cluster.nodes.devices.serves(info)
+        served = self.cluster.nodes.devices.provides_for(info)
         self._ledger.dirty.mark_all(self._ledger.of(pod))
         if not info.ours:
             return None
         if served:
             self._served.note_requests(pod)
-        extended = info.extended if served else None
+        begun = info.extended and (info.extended.claim or pod in self._holding.drafts)  # its class may be gone
+        extended = info.extended if served or begun else None
         names = [each.claim for each in info.resource_claims] + ([extended.claim] if extended else [])
         self._use(pod, [self._ledger.named(ClaimName(info.namespace, name)) for name in dict.fromkeys(names) if name])
         if not (info.resource_claims or extended):
