@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import gevent
@@ -56,42 +57,31 @@ class Warnings:
         namespaces = [found for found in self._cache.namespaces() if not self._scope.excludes_namespace(*found)]
         name, warnings = manifest["metadata"].get("name"), [UNFINISHED]
         self._cache.expire()
-        try:
-            with gevent.Timeout(WAIT_SECONDS, False):
-                warnings = policy_warnings(manifest, self._cache.index, namespaces, self._cache.classes())
-        except (ApiError, TooCostly) as error:
-            log.warning("cannot predict a policy's conflicts", extra={"policy": name, "error": str(error)})
-        except Exception:
-            internal_error("prediction", "cannot predict a policy's conflicts", policy=name)
+        with (
+            _never_failing("prediction", "cannot predict a policy's conflicts", policy=name),
+            gevent.Timeout(WAIT_SECONDS, False),
+        ):
+            warnings = policy_warnings(manifest, self._cache.index, namespaces, self._cache.classes())
         return _warned(warnings)
 
     def queue(self, name: str, spec: Json) -> Decision:
         """Admits a valid queue. Whatever goes wrong with the advice on it is no reason to refuse it."""
-        try:
+        with _never_failing("queue", "cannot advise on a queue", queue=name):
             stored = self._client.items(path(QUEUE), timeout=WAIT_SECONDS)
             specs = {other["metadata"]["name"]: other.get("spec", {}) for other in stored} | {name: spec}
             own = [advice for advice in advise_on_queues(specs) if name == advice.queue or name in advice.causes]
             return _warned(_within_size_limit([f"{QUEUE}/{a.queue}: {dotted(a.path)}: {a.message}" for a in own]))
-        except (ApiError, TooCostly) as error:
-            log.warning("cannot advise on a queue", extra={"queue": name, "error": str(error)})
-        except Exception:
-            internal_error("queue", "cannot advise on a queue", queue=name)
         return ADMITTED
 
     def template(self, request: Request) -> Decision:
         """Admits every workload. An error must not reach the API server as a denial either."""
         if request.operation not in ("CREATE", "UPDATE"):
             return ADMITTED
-        try:
+        with _never_failing("template", "cannot judge a template", kind=request.kind, namespace=request.namespace):
             if policies := self._cache.bound(request.namespace):
                 templates = templates_in(request.new | {"kind": request.kind})[:MAX_TEMPLATES]
                 found = (text for each in templates for text in self._on_template(each, request.namespace, policies))
                 return _warned(_within_size_limit(list(found)))
-        except (ApiError, TooCostly) as error:
-            fields = {"kind": request.kind, "namespace": request.namespace, "error": str(error)}
-            log.warning("cannot judge a template", extra=fields)
-        except Exception:
-            internal_error("template", "cannot judge a template", kind=request.kind, namespace=request.namespace)
         return ADMITTED
 
     def _on_template(self, template: Template, namespace: str, policies: Sequence[Policy]) -> list[str]:
@@ -116,6 +106,17 @@ class Warnings:
         name = template_of(workload)["spec"].get("runtimeClassName") or ""
         found = self._client.find(path("RuntimeClass", None, name), WAIT_SECONDS) if NAME.accepts(name) else None
         return {name: found} if found else {}
+
+
+@contextmanager
+def _never_failing(step: str, message: str, **fields: object) -> Iterator[None]:
+    """Logs whatever goes wrong with a warning, and goes on: that is no reason to refuse an object."""
+    try:
+        yield
+    except (ApiError, TooCostly) as error:
+        log.warning(message, extra=fields | {"error": str(error)})
+    except Exception:
+        internal_error(step, message, **fields)
 
 
 def _warned(warnings: list[str]) -> Decision:

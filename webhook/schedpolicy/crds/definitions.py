@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from schedpolicy.api.names import (
-    API_VERSION,
     CLUSTER_POLICY,
     EXCEPTION,
     GROUP,
@@ -35,14 +34,9 @@ class Resource:
     short_name: str
     description: str
     spec: Json
-    status: Json | None
+    status: Json
     columns: tuple[Json, ...]
     namespaced: bool = False
-
-    @property
-    def path(self) -> str:
-        """The URL path of the collection, across namespaces."""
-        return f"/apis/{API_VERSION}/{self.plural}"
 
     @property
     def schema(self) -> Json:
@@ -51,7 +45,8 @@ class Resource:
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
             "spec": self.spec,
-        } | ({"status": self.status} if self.status else {})
+            "status": self.status,
+        }
         return record(self.description, fields, [] if self.kind == QUEUE else ["spec"])
 
     def definition(self) -> Json:
@@ -59,7 +54,7 @@ class Resource:
             "name": VERSION,
             "served": True,
             "storage": True,
-            "subresources": {"status": {}} if self.status else {},
+            "subresources": {"status": {}},
             "additionalPrinterColumns": [*self.columns, _column("Age", ".metadata.creationTimestamp", "date")],
             "schema": {"openAPIV3Schema": open_api(self.schema)},
         }

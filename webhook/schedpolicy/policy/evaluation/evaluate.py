@@ -83,7 +83,11 @@ def options(pod: Pod, policies: Sequence[Policy]) -> list[Candidate]:
 
 def admit(pod: Pod, policies: Sequence[Policy], classes: Classes) -> Verdict:
     """Decides on a new pod: it gets its defaults and `nodes` requirements, or is denied unchanged."""
-    return _undecided(pod, policies) or _settle(pod, options(pod, policies), classes)
+    if denied := _undecided(pod, policies):
+        return denied
+    choices = options(pod, policies)
+    outcome = _repeat(pod, choices, classes)
+    return outcome if isinstance(outcome, Verdict) else _denial(pod, choices, outcome.failures(), stored=False)
 
 
 def mutate(pod: Pod, policies: Sequence[Policy], classes: Classes) -> tuple[Edit, ...]:
@@ -101,16 +105,15 @@ def edits_if_admitted(pod: Pod, policies: Sequence[Policy], classes: Classes) ->
 
 def validate(pod: Pod, policies: Sequence[Policy], classes: Classes) -> Verdict:
     """Decides on a new pod that can no longer be changed."""
-    if denied := _undecided(pod, policies):
-        return denied
-    choices = options(pod, policies)
-    verdict = _settle(pod, choices, classes)
-    return _as_it_stands(pod, choices) if verdict.edits else verdict
+    verdict = admit(pod, policies, classes)
+    return satisfies(pod, policies) if verdict.edits else verdict
 
 
 def satisfies(pod: Pod, policies: Sequence[Policy]) -> Verdict:
     """Whether a pod satisfies some candidate as it stands, with nothing defaulted."""
-    return _as_it_stands(pod, options(pod, policies))
+    choices = options(pod, policies)
+    failures = _failures_as_it_stands(pod, choices)
+    return _denial(pod, choices, failures, stored=True) if failures else Verdict(pod)
 
 
 def validate_update(old: Pod, new: Pod, policies: Sequence[Policy]) -> Verdict:
@@ -119,7 +122,9 @@ def validate_update(old: Pod, new: Pod, policies: Sequence[Policy]) -> Verdict:
         return Verdict(new)
     before = Verdict(old, failures=tuple(_failures_as_it_stands(old, options(old, policies))))
     excused = frozenset(violation[:3] for violation in before.violations)
-    return _as_it_stands(new, options(new, policies), excused, tuple(sorted(_update_violations(old, new, policies))))
+    choices = options(new, policies)
+    failures = _failures_as_it_stands(new, choices, excused, tuple(sorted(_update_violations(old, new, policies))))
+    return _denial(new, choices, failures, stored=True) if failures else Verdict(new)
 
 
 def _undecided(pod: Pod, policies: Sequence[Policy]) -> Verdict | None:
@@ -186,18 +191,6 @@ def _repeat(pod: Pod, choices: Sequence[Candidate], classes: Classes) -> Verdict
         if not trial.edits:
             return Verdict(pod, edits)
         pod, edits = trial.pod, edits + trial.edits
-
-
-def _settle(pod: Pod, choices: Sequence[Candidate], classes: Classes) -> Verdict:
-    outcome = _repeat(pod, choices, classes)
-    return outcome if isinstance(outcome, Verdict) else _denial(pod, choices, outcome.failures(), stored=False)
-
-
-def _as_it_stands(
-    pod: Pod, choices: Sequence[Candidate], excused: Container[object] = (), forbidden: Violations = ()
-) -> Verdict:
-    failures = _failures_as_it_stands(pod, choices, excused, forbidden)
-    return _denial(pod, choices, failures, stored=True) if failures else Verdict(pod)
 
 
 def _failures_as_it_stands(

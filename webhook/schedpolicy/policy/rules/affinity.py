@@ -7,11 +7,12 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import orjson
 
 from schedpolicy.api.names import Json
-from schedpolicy.api.selectors import Labels, NodeTerm, Requirement
+from schedpolicy.api.selectors import Labels, NodeTerm
 from schedpolicy.pacing.checkpoints import checkpoint, paced
 from schedpolicy.policy.objects.cel import (
     FALSE,
@@ -25,7 +26,6 @@ from schedpolicy.policy.objects.cel import (
     negated,
     one_of,
 )
-from schedpolicy.policy.objects.patterns import FRESH
 from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED, Form, Pod, label_keys
 from schedpolicy.policy.objects.pod_cel import (
     LABELS,
@@ -48,8 +48,24 @@ from schedpolicy.policy.rules.node_group import NodeRule
 from schedpolicy.policy.rules.terms import TermList, Terms
 
 _AFFINITIES = {"nodeAffinities": "nodeAffinity", "podAffinities": "podAffinity", "podAntiAffinities": "podAntiAffinity"}
+_POD_FIELDS = {"podAffinities": "affinity", "podAntiAffinities": "anti_affinity", "topologySpread": "spread"}
 _SPREAD = ("spec", "topologySpreadConstraints")
 _WHEN = {"required": "DoNotSchedule", "preferred": "ScheduleAnyway"}
+
+
+def _default_path(rule: str) -> tuple[str, ...]:
+    """Returns the path of the list, in a pod's manifest, that gets this rule's defaults."""
+    return ("spec", "affinity", _AFFINITIES[rule], PREFERRED) if rule in _AFFINITIES else _SPREAD
+
+
+def _forms(pod: Pod, rule: str) -> tuple[Form, ...]:
+    """Returns the forms of the pod's terms that this rule judges."""
+    return tuple(getattr(pod, _POD_FIELDS[rule]))
+
+
+def _with_forms(pod: Pod, rule: str, forms: Iterable[Form]) -> Pod:
+    changed: dict[str, Any] = {_POD_FIELDS[rule]: tuple(forms)}
+    return pod._replace(**changed)
 
 
 @dataclass(frozen=True)
@@ -69,20 +85,17 @@ class AddTerms(Change):
 
     def apply(self, pod: Pod, classes: Classes) -> Pod:
         terms = self.json()
-        if self.rule == "topologySpread":
-            return pod._replace(spread=(*pod.spread, *map(Form.of_constraint, terms)))
         if self.rule == "nodeAffinities":
             return pod._replace(preferred_terms=tuple(NodeTerm.parse(term["preference"]) for term in terms))
-        forms = tuple(Form.of_term("preferred", term["podAffinityTerm"], pod.namespace) for term in terms)
-        if self.rule == "podAffinities":
-            return pod._replace(affinity=pod.affinity + forms)
-        return pod._replace(anti_affinity=pod.anti_affinity + forms)
+        if self.rule == "topologySpread":
+            added = list(map(Form.of_constraint, terms))
+        else:
+            added = [Form.of_term("preferred", term["podAffinityTerm"], pod.namespace) for term in terms]
+        return _with_forms(pod, self.rule, (*_forms(pod, self.rule), *added))
 
     def write(self, manifest: Json) -> None:
-        if self.rule == "topologySpread":
-            extend(manifest["spec"], "topologySpreadConstraints", self.json())
-        else:
-            extend(section(manifest["spec"], "affinity", _AFFINITIES[self.rule]), PREFERRED, self.json())
+        *parents, field = _default_path(self.rule)
+        extend(section(manifest, *parents), field, self.json())
 
     def namespaces(self) -> Sequence[str]:
         """Returns the namespaces that its terms list.
@@ -179,14 +192,6 @@ class NodeAffinities(NodeRule, Forms):
         present = {"required": own_terms(pod, imposed), "preferred": pod.preferred_terms}
         return [Form(kind) for kind, terms in present.items() if terms]
 
-    @classmethod
-    def with_points(cls, pod: Pod, points: Sequence[Terms]) -> Pod:
-        term, kinds = (NodeTerm((Requirement(FRESH, "DoesNotExist"),)),), {point.type for point in points}
-        return pod._replace(
-            required_terms=pod.required_terms + term * ("required" in kinds),
-            preferred_terms=pod.preferred_terms + term * ("preferred" in kinds),
-        )
-
     def proof(self, setting: Setting) -> Proof:
         imposed = all_of(negated(expressions_of("t").empty), expressions_of("t").every("e", setting.is_imposed()))
         none_required = any_of(
@@ -225,8 +230,8 @@ class _PodForms(Forms):
     """The rules on terms that select other pods."""
 
     @classmethod
-    @abstractmethod
-    def with_forms(cls, pod: Pod, forms: tuple[Form, ...]) -> Pod: ...
+    def forms(cls, pod: Pod, imposed: Imposed) -> Sequence[Form]:
+        return _forms(pod, cls.name)
 
     def _proof(self, lists: Sequence[TermList], states: Callable[[str], Cel]) -> Proof:
         """Returns the proof for a rule on these lists, of which the last gets the defaults."""
@@ -245,8 +250,20 @@ class _PodForms(Forms):
         unmerged = lists[-1].items.every("t", fresh) if self._merged else TRUE
         return Proof(all_of(*permitted, *required), self._complete(states), unmerged)
 
+    def without_merged_labels(self, manifest: Json) -> Json:
+        if not self._merged:
+            return manifest
+        *parents, field = _default_path(self.name)
+        copy, labels = dict(manifest), manifest["metadata"].get("labels") or {}
+        parent = section(copy, *parents)
+        terms = parent.get(field) or []
+        parent[field] = [self._unmerged(term, labels) for term in paced(terms)]
+        return manifest if parent[field] == terms else copy
+
     def _unmerged(self, term: Json, labels: Labels) -> Json:
         """Returns the term without the merged labels: the API server would merge them again, and refuse the repeats."""
+        if weighted := term.get("podAffinityTerm"):
+            return term | {"podAffinityTerm": self._unmerged(weighted, labels)}
         keys = self._merged.get(term.get("topologyKey", ""), set()).intersection(label_keys(term))
         selector = dict(term.get("labelSelector") or {})
         every = selector.pop("matchExpressions", None) or []
@@ -258,7 +275,7 @@ class _PodForms(Forms):
     @classmethod
     def with_points(cls, pod: Pod, points: Sequence[Terms]) -> Pod:
         added = (Form(point.type or "required", point.key, bool(point.cross_namespace)) for point in points)
-        return cls.with_forms(pod, (*cls.forms(pod, frozenset()), *added))
+        return _with_forms(pod, cls.name, (*_forms(pod, cls.name), *added))
 
 
 class _PodAffinityForms(_PodForms):
@@ -269,17 +286,6 @@ class _PodAffinityForms(_PodForms):
         required, preferred = (items("object.spec", f"{kind}.{part}", MAX_TERMS) for part in (REQUIRED, PREFERRED))
         lists = TermList(required, "t", TRUE), TermList(preferred, "t.podAffinityTerm", FALSE)
         return self._proof(lists, lambda _: negated(preferred.empty))
-
-    def without_merged_labels(self, manifest: Json) -> Json:
-        kind, labels = _AFFINITIES[self.name], manifest["metadata"].get("labels") or {}
-        terms = ((manifest["spec"].get("affinity") or {}).get(kind) or {}).get(PREFERRED)
-        if not self._merged or not terms:
-            return manifest
-        plain = [t | {"podAffinityTerm": self._unmerged(t.get("podAffinityTerm") or {}, labels)} for t in paced(terms)]
-        if plain != terms:
-            manifest = dict(manifest)
-            section(manifest, "spec", "affinity", kind)[PREFERRED] = plain
-        return manifest
 
     @classmethod
     def repairs(cls, draft: Draft, rules: Sequence[Rule]) -> Iterator[Step]:
@@ -300,33 +306,17 @@ class _PodAffinityForms(_PodForms):
     def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
         if not cls.preferences_added(recorded):
             return pod
-        return cls.with_forms(pod, tuple(form for form in cls.forms(pod, frozenset()) if form.type != "preferred"))
+        return _with_forms(pod, cls.name, (form for form in _forms(pod, cls.name) if form.type != "preferred"))
 
 
 class PodAffinities(_PodAffinityForms):
     name = "podAffinities"
     field = "spec.affinity.podAffinity"
 
-    @classmethod
-    def forms(cls, pod: Pod, imposed: Imposed) -> Sequence[Form]:
-        return pod.affinity
-
-    @classmethod
-    def with_forms(cls, pod: Pod, forms: tuple[Form, ...]) -> Pod:
-        return pod._replace(affinity=forms)
-
 
 class PodAntiAffinities(_PodAffinityForms):
     name = "podAntiAffinities"
     field = "spec.affinity.podAntiAffinity"
-
-    @classmethod
-    def forms(cls, pod: Pod, imposed: Imposed) -> Sequence[Form]:
-        return pod.anti_affinity
-
-    @classmethod
-    def with_forms(cls, pod: Pod, forms: tuple[Form, ...]) -> Pod:
-        return pod._replace(anti_affinity=forms)
 
 
 class TopologySpread(_PodForms):
@@ -335,32 +325,11 @@ class TopologySpread(_PodForms):
     name = "topologySpread"
     field = "spec.topologySpreadConstraints"
 
-    @classmethod
-    def forms(cls, pod: Pod, imposed: Imposed) -> Sequence[Form]:
-        return pod.spread
-
-    @classmethod
-    def with_forms(cls, pod: Pod, forms: tuple[Form, ...]) -> Pod:
-        return pod._replace(spread=forms)
-
     def proof(self, setting: Setting) -> Proof:
         constraints = items("object.spec", "topologySpreadConstraints", MAX_TERMS)
         hard = negated(one_of("t.whenUnsatisfiable", [_WHEN["preferred"]]))
         lists = [TermList(constraints, "t", hard)]
         return self._proof(lists, lambda key: constraints.some("t", one_of("t.topologyKey", [key])))
-
-    def without_merged_labels(self, manifest: Json) -> Json:
-        constraints, labels = (
-            manifest["spec"].get("topologySpreadConstraints"),
-            manifest["metadata"].get("labels") or {},
-        )
-        if not self._merged or not constraints:
-            return manifest
-        plain = [self._unmerged(constraint, labels) for constraint in paced(constraints)]
-        if plain != constraints:
-            manifest = dict(manifest)
-            section(manifest, "spec")["topologySpreadConstraints"] = plain
-        return manifest
 
     @classmethod
     def repairs(cls, draft: Draft, rules: Sequence[Rule]) -> Iterator[Step]:

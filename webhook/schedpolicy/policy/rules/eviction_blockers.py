@@ -23,10 +23,6 @@ class EvictionBlockers(Names):
         return Proof(all_of(*(_does_not_block(name) for name in BLOCKING_VALUES if self.objection(name))))
 
     @classmethod
-    def with_value(cls, pod: Pod, value: str) -> Pod:
-        return pod._replace(blockers=(value,))
-
-    @classmethod
     def repairs(cls, draft: Draft, rules: Sequence[Rule]) -> Iterable[Step]:
         return (step for name in BLOCKING_VALUES for step in draft.remove("metadata", "annotations", name))
 

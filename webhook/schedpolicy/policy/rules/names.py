@@ -35,8 +35,9 @@ class Names(Rule):
         """Yields each field that the rule reads, with its value."""
 
     @classmethod
-    @abstractmethod
-    def with_value(cls, pod: Pod, value: str) -> Pod: ...
+    def with_value(cls, pod: Pod, value: str) -> Pod:
+        """Returns a witness that has this name. Only a rule with `required` needs one, as a plain pod has no name."""
+        return pod
 
     def objection(self, value: str | None) -> str | None:
         """Returns the key of the rule that this value breaks, if any."""

@@ -31,9 +31,5 @@ class NodeNames(NodeRule, Names):
         return Proof(all_of(self.permits_optional(text_field("object.spec", "nodeName")), required, preferred))
 
     @classmethod
-    def with_value(cls, pod: Pod, value: str) -> Pod:
-        return pod._replace(node_name=value)
-
-    @classmethod
     def repairs(cls, draft: Draft, rules: Sequence[Rule]) -> Iterable[Step]:
         return draft.remove(*cls.path)  # `nodes`, which is in its group, offers to remove `matchFields`

@@ -71,10 +71,6 @@ class PriorityClassNames(Names):
         return Proof(self.permits_optional(name), complete)
 
     @classmethod
-    def with_value(cls, pod: Pod, value: str) -> Pod:
-        return pod._replace(priority_class=value)
-
-    @classmethod
     def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
         was_set = str(SetClass(pod.priority_class or "")) in recorded
         return pod._replace(priority_class=None, priority=0) if was_set else pod
