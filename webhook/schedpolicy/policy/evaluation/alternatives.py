@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from schedpolicy.pacing.checkpoints import checkpoint, paced
-from schedpolicy.policy.evaluation.candidate import Candidate, Trial, Violations
+from schedpolicy.policy.evaluation.candidate import Candidate, TriedPod, Violations
 from schedpolicy.policy.evaluation.conflicts import Conflict, conflicts, witness
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.node_constraints import Constraints
@@ -35,7 +35,7 @@ class _Part(NamedTuple):
 
     group: Group
     candidate: Candidate
-    trial: Trial  # it has only the alternative's violations
+    trial: TriedPod  # it has only the alternative's violations
 
 
 class Alternatives:

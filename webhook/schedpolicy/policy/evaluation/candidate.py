@@ -46,7 +46,9 @@ def runs(edits: Iterable[Edit]) -> Iterator[list[Change]]:
     return (list(run) for _, run in groupby((edit.change for edit in edits), type))
 
 
-class Trial(NamedTuple):
+class TriedPod(NamedTuple):
+    """A pod on which one candidate has been tried."""
+
     pod: Pod  # with the edits
     edits: tuple[Edit, ...]
     carried: tuple[Edit, ...]  # the edits, and the defaults that needed none as the pod already had their value
@@ -114,15 +116,15 @@ class Candidate:
         defaults = (change for rule in own.rules.values() for change in rule.defaults(pod, self._imposed_on(own)))
         return bool(own.requirements) or any(defaults)
 
-    def attempt(self, pod: Pod, classes: Classes) -> Trial:
+    def attempt(self, pod: Pod, classes: Classes) -> TriedPod:
         """Adds the defaults, then the `nodes` requirements, then checks every policy."""
         trial = self.edit(pod, classes)
-        return Trial(*trial[:-1], self.violations(trial.pod))
+        return TriedPod(*trial[:-1], self.violations(trial.pod))
 
-    def edit(self, pod: Pod, classes: Classes) -> Trial:
+    def edit(self, pod: Pod, classes: Classes) -> TriedPod:
         """Adds the defaults and the `nodes` requirements, and checks no policy."""
         if not self._adders():
-            return Trial(pod, (), (), (), None, ())
+            return TriedPod(pod, (), (), (), None, ())
         edits, carried, ties, missing = [], [], [], None
         for offers in self.top_defaults(pod):
             checkpoint()
@@ -141,7 +143,7 @@ class Candidate:
             added = [Edit(change, tuple(owners)) for change, owners in confinements.items()]
             edits += added
             carried += added
-        return Trial(pod, tuple(edits), tuple(carried), tuple(ties), missing, ())
+        return TriedPod(pod, tuple(edits), tuple(carried), tuple(ties), missing, ())
 
     def _adders(self) -> list[Policy]:
         return [*self._adding, self.alternative] if self.alternative and self.alternative.adds else self._adding

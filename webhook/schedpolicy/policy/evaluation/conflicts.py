@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from schedpolicy.crds.validation import dotted
 from schedpolicy.pacing.checkpoints import checkpoint
-from schedpolicy.policy.evaluation.candidate import Candidate, Edit, Trial, runs
+from schedpolicy.policy.evaluation.candidate import Candidate, Edit, TriedPod, runs
 from schedpolicy.policy.evaluation.satisfiability import GroupSolver
 from schedpolicy.policy.exceptions import exception_names
 from schedpolicy.policy.model import Policy, PolicyId
@@ -49,7 +49,7 @@ class Conflict(NamedTuple):
         return f"policy conflict {who}, rule{'s' * (len(self.rules) > 1)} {' and '.join(self.rules)}: {self.reason}"
 
 
-def conflicts(candidate: Candidate, trial: Trial, classes: Classes) -> list[Conflict]:
+def conflicts(candidate: Candidate, trial: TriedPod, classes: Classes) -> list[Conflict]:
     """Returns the conflicts of a candidate on the pod of a trial. There are none if the trial holds."""
     found = list(_direct_conflicts(candidate, trial, owners=1))
     for clash in _clashes(candidate, trial, classes):
@@ -57,7 +57,7 @@ def conflicts(candidate: Candidate, trial: Trial, classes: Classes) -> list[Conf
     return sorted(found)
 
 
-def every_conflict(candidate: Candidate, trial: Trial, classes: Classes) -> list[Conflict]:
+def every_conflict(candidate: Candidate, trial: TriedPod, classes: Classes) -> list[Conflict]:
     """Returns `conflicts`, and also those that would show next: two policies may each clash with a third."""
     found = set(_direct_conflicts(candidate, trial, owners=None))
     for clash in _clashes(candidate, trial, classes):
@@ -66,13 +66,13 @@ def every_conflict(candidate: Candidate, trial: Trial, classes: Classes) -> list
     return sorted(found)
 
 
-def witness(group: Group, candidate: Candidate, trial: Trial, classes: Classes) -> Pod | None:
+def witness(group: Group, candidate: Candidate, trial: TriedPod, classes: Classes) -> Pod | None:
     """Returns a pod that has what the trial's got in this group of rules, and satisfies the group."""
     clash = _GroupConflict(group, candidate, trial, classes)
     return clash.witness(clash.involved) if clash.involved else None
 
 
-def _direct_conflicts(candidate: Candidate, trial: Trial, owners: int | None) -> Iterator[Conflict]:
+def _direct_conflicts(candidate: Candidate, trial: TriedPod, owners: int | None) -> Iterator[Conflict]:
     """Yields the conflicts that need no search.
 
     `owners` limits how many of the policies that share a default are named.
@@ -106,7 +106,7 @@ def _exceptions(policies: Sequence[Policy], rules: Sequence[str]) -> tuple[str, 
 class _GroupConflict:
     """One group of a candidate's rules, with the edits that the pod of a trial gets from them."""
 
-    def __init__(self, group: Group, candidate: Candidate, trial: Trial, classes: Classes) -> None:
+    def __init__(self, group: Group, candidate: Candidate, trial: TriedPod, classes: Classes) -> None:
         self._group, self._imposed, self._classes = group, candidate.imposed, classes
         self._namespace = trial.pod.namespace
         self.reads_classes = any(kind.reads_class for kind in types_in(group))
@@ -137,7 +137,7 @@ class _GroupConflict:
         return [edit for edit in self.edits if not ids.isdisjoint(edit.policies)]
 
 
-def _clashes(candidate: Candidate, trial: Trial, classes: Classes) -> Iterator[_GroupConflict]:
+def _clashes(candidate: Candidate, trial: TriedPod, classes: Classes) -> Iterator[_GroupConflict]:
     # Only a group that the pod violates can be unsatisfiable: for the others, the pod is a witness.
     groups = {group_of(violation.rule) for violation in trial.violations}
     if trial.missing_class:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.evaluation.alternatives import Alternatives
 from schedpolicy.policy.evaluation.blame import Blame
-from schedpolicy.policy.evaluation.candidate import Candidate, Edit, Trial, Violation, Violations, candidates
+from schedpolicy.policy.evaluation.candidate import Candidate, Edit, TriedPod, Violation, Violations, candidates
 from schedpolicy.policy.evaluation.conflicts import Conflict, conflicts
 from schedpolicy.policy.model import Policy, PolicyId, binding
 from schedpolicy.policy.objects.patterns import listing
@@ -153,10 +153,10 @@ class _Round:
 
     def __init__(self, pod: Pod, choices: Sequence[Candidate], classes: Classes) -> None:
         self._pod, self._choices, self._classes = pod, choices, classes
-        self._failed: list[Trial] = []
+        self._failed: list[TriedPod] = []
         self._alternatives: Alternatives | None = None
 
-    def first_that_holds(self) -> Trial | None:
+    def first_that_holds(self) -> TriedPod | None:
         for candidate in paced(self._choices):
             if self._alternatives and candidate.alternative and not self._alternatives.holds(candidate.alternative):
                 continue
