@@ -26,6 +26,7 @@ LIFECYCLE_TAINTS = Patterns(
         "node.cluster.x-k8s.io/uninitialized",
         "cloud.google.com/impending-node-termination",
         "aws-node-termination-handler/*",
+        "NodeWithImpairedVolumes",
         "ToBeDeletedByClusterAutoscaler",
         "DeletionCandidateOfClusterAutoscaler",
         "startup-taint.cluster-autoscaler.kubernetes.io/*",
