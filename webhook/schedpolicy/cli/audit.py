@@ -80,17 +80,10 @@ def _print_findings(report: Report, heading: str) -> None:
         say(one_line(f"{name}: {workload.in_full}: {risk.text}"), "red")
     if risks:
         say()
-    rows = (
-        (
-            ",".join(r.name for r in f.risks) or "-",
-            f.workload.namespace,
-            f.workload,
-            pods,
-            f.outcome,
-            "\n".join(f.impact.details),
-        )
-        for f, pods in report.findings
-    )
+    rows = []
+    for each, pods in report.findings:
+        names, details = ",".join(risk.name for risk in each.risks) or "-", "\n".join(each.impact.details)
+        rows.append((names, each.workload.namespace, each.workload, pods, each.outcome, details))
     first = 0 if risks else 1
     print_table(("RISKS", "NAMESPACE", "WORKLOAD", "PODS", "NEXT POD", heading)[first:], (row[first:] for row in rows))
     say()

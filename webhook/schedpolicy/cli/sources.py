@@ -59,15 +59,12 @@ def offline_world(
         world.index.set_time(args.at or world.index.now)
         return world, args.namespace or "default"
     from schedpolicy.inspection.live import read_world
-    from schedpolicy.kube.client import ApiError
+    from schedpolicy.inspection.rights import unless_forbidden
 
     cluster, kinds = live_cluster(args), [*CONTEXT_KINDS, *more_kinds]
     home = args.namespace or cluster.client.namespace
-    try:
+    with unless_forbidden():
         return read_world(cluster, kinds), home
-    except ApiError as error:
-        if error.status != 403:
-            raise
     named = (name for each in manifests if NAMESPACE.accepts(name := str(each.body["metadata"].get("namespace", ""))))
     own = args.namespace or next(named, home)
     world = read_world(cluster, kinds, own)

@@ -11,7 +11,7 @@ from schedpolicy.cli import sources
 from schedpolicy.cli.output import add_output, as_yaml, counted, first_few, note, one_line, print_json, say
 from schedpolicy.inspection import live, stored
 from schedpolicy.inspection.evaluate import is_stored_pod
-from schedpolicy.inspection.suggest.survey import Survey
+from schedpolicy.inspection.suggest.survey import Suggestion, Survey
 from schedpolicy.inspection.world import World, placed
 from schedpolicy.kube.paths import path
 from schedpolicy.manifests.files import Manifest, read_manifests
@@ -54,16 +54,11 @@ def run(args: argparse.Namespace) -> int:
     suggestions = list(survey.suggestions())
     if args.output == "json":
         print_json({"apiVersion": "v1", "kind": "List", "items": [policy for policy, _ in suggestions]})
-    for index, (policy, comments) in enumerate(suggestions):
-        if args.output == "json":
+        for policy, comments in suggestions:
             for comment in comments:
                 note(f"{policy['metadata']['name']}: {comment}")
-        else:
-            say(
-                "\n".join(
-                    [*["---"] * bool(index), *(f"# {one_line(line)}" for line in comments), as_yaml(policy).rstrip()]
-                )
-            )
+    elif suggestions:
+        say("---\n".join(map(_document, suggestions)).rstrip())
     for text in (*world.caveats, *survey.notes):
         note(f"note: {text}")
     if names := survey.left_out():
@@ -73,6 +68,10 @@ def run(args: argparse.Namespace) -> int:
     dangers = f"; {counted(marked, 'comment marks', 'comments mark')} what looks dangerous" * bool(marked)
     note(f"Suggested {counted(len(suggestions), 'policy', 'policies')}{dangers}.")
     return int(bool(survey.notes or not suggestions))
+
+
+def _document(suggestion: Suggestion) -> str:
+    return "".join(f"# {one_line(line)}\n" for line in suggestion.comments) + as_yaml(suggestion.policy)
 
 
 def _checked(manifest: Manifest) -> bool:

@@ -124,7 +124,7 @@ def _proposed(every: list[tuple[Finding, int]], question: Question) -> list[tupl
 def _outdated(every: list[tuple[Finding, int]], auditor: Auditor) -> list[tuple[Finding, int]]:
     """The findings on running pods that enforced policies would change, highest new priority first."""
     kept = [
-        (finding._replace(already=False), pods)
+        (finding, pods)
         for finding, pods in every
         if pods and finding.impact.outcome == "changed" and not (finding.impact.latent or finding.impact.faults)
     ]

@@ -77,8 +77,7 @@ class Auditor:
         self._gated: dict[str, Workload] = {}  # by the uid of a pod that has a scheduling gate
         self._today, self._proposed, self._world = today, proposed, proposed or today
         self._cluster, self._final_cluster = today.cluster(), self._world.cluster()
-        storage = VolumeReader(client, self.caveats).behind
-        self._risks = RiskFinder(Placements(self._world, nodes or EmptyNodes(), storage))
+        self._risks = RiskFinder(Placements(self._world, nodes or EmptyNodes(), VolumeReader(client, self.caveats)))
         self._of_pods, self._of_templates = Counter[Finding](), set[Finding]()
         self._excepted = set[tuple[Workload, PolicyException]]()
         self._next_priorities: dict[Workload, int] = {}  # only for a proposal
@@ -100,9 +99,8 @@ class Auditor:
             self._examine(self._examine_template, found)
         self._judge_budgets()
         if self._gated:
-            for found in stored.listed(
-                client, "Event", namespace, caveats, fieldSelector=f"reason={UPDATE_DENIED_REASON}"
-            ):
+            denied = f"reason={UPDATE_DENIED_REASON}"
+            for found in stored.listed(client, "Event", namespace, caveats, fieldSelector=denied):
                 self._examine(self._examine_denied_update, found)
 
     def _examine(self, judge: Callable[[Json], None], found: Json) -> None:
@@ -321,9 +319,8 @@ class Auditor:
             named = ((policy.id, rule) for policy in self._world.bound(workload.namespace) for rule in policy.rules)
             text = f"a pod stays gated, as its update was denied: {one_line(message, _MAX_DENIAL)}"
             if faults := [Fault(policy, rule, text) for policy, rule in named if f"{policy}, rule {rule}" in message]:
-                self._of_pods[
-                    Finding(workload, breaches.impact_of("admitted", False, faults), bool(self._proposed))
-                ] += 1
+                impact = breaches.impact_of("admitted", False, faults)
+                self._of_pods[Finding(workload, impact, bool(self._proposed))] += 1
                 del self._gated[event["involvedObject"]["uid"]]
 
     def _judge_template(self, found: Json, namespace: str) -> _Judgement:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from schedpolicy.api.names import Json
 from schedpolicy.api.owners import controller_of
+from schedpolicy.kube.event_writer import one_line
 from schedpolicy.policy.analysis.impact import Impact
 from schedpolicy.policy.model import PolicyId
 
@@ -25,7 +26,8 @@ class Workload(NamedTuple):
         revision = metadata.get("labels", {}).get(REVISION)
         if kind == "ReplicaSet" and name.endswith(f"-{revision}"):
             kind, name = "Deployment", name.removesuffix(f"-{revision}")
-        return cls(metadata["namespace"], _plain(kind), _plain(name))
+        # Whoever creates a pod may write anything into its owner reference.
+        return cls(metadata["namespace"], one_line(kind, 253), one_line(name, 253))
 
     @property
     def in_full(self) -> str:
@@ -33,11 +35,6 @@ class Workload(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kind}/{self.name}"
-
-
-def _plain(text: str) -> str:
-    """The text as one short line. Whoever creates a pod may write anything into its owner reference."""
-    return text[:253] if text.isprintable() else ascii(text[:253])[1:-1]
 
 
 class Risk(NamedTuple):
@@ -50,9 +47,6 @@ class Risk(NamedTuple):
     @property
     def policies(self) -> frozenset[PolicyId]:
         return frozenset(policy for policy, _ in self.causes)
-
-    def __str__(self) -> str:
-        return f"{self.name}: {self.text}"
 
 
 class Finding(NamedTuple):

@@ -1,7 +1,7 @@
 """Reads a running cluster for the reporting commands. They never write to it."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from schedpolicy.api.claims import ServingClass
@@ -10,6 +10,7 @@ from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.inspection import summary
 from schedpolicy.inspection.installation import PodWebhook
 from schedpolicy.inspection.nodes import trimmed
+from schedpolicy.inspection.rights import unless_forbidden
 from schedpolicy.inspection.world import POLICY_KINDS, World
 from schedpolicy.kube.claims import ClaimReader
 from schedpolicy.kube.client import ApiError, Client
@@ -19,6 +20,8 @@ from schedpolicy.policy.objects.scope import Scope
 
 ADMISSION_KINDS = ("Namespace", "PriorityClass", "RuntimeClass", *POLICY_KINDS, EXCEPTION)
 _SCOPE_FIELDS = ("namespaceSelector", "objectSelector", "matchConditions")
+_NO_DEVICE_CLASSES = "you may not list DeviceClasses, so a device is known only by the name that a pod uses"
+_NO_NODES = "you may not list nodes, so nothing that depends on a node's labels or taints was checked"
 
 
 class LiveCluster(NamedTuple):
@@ -35,16 +38,12 @@ class _Claims(ClaimReader):
 
     def __init__(self, client: Client, caveats: list[str]) -> None:
         super().__init__(client)
-        self._caveats, self._forbidden = caveats, False
+        self._caveats = caveats
 
     def device_classes(self) -> dict[str, ServingClass]:
-        try:
-            return {} if self._forbidden else super().device_classes()
-        except ApiError as error:
-            if error.status != 403:
-                raise
-        self._forbidden = True
-        self._caveats.append("you may not list DeviceClasses, so a device is known only by the name that a pod uses")
+        if _NO_DEVICE_CLASSES not in self._caveats:
+            with unless_forbidden(self._caveats, _NO_DEVICE_CLASSES):
+                return super().device_classes()
         return {}
 
 
@@ -55,7 +54,7 @@ def read_world(cluster: LiveCluster, kinds: Collection[str], namespace: str = ""
     """
     try:
         world = _filled(_as_installed(cluster), cluster, kinds, namespace)
-        world.stored_nodes = _nodes(cluster.client, world.caveats)
+        world.stored_nodes = cache(partial(_nodes, cluster.client, world.caveats))
     except ApiError as error:
         if error.status != 403 or not namespace:
             raise
@@ -86,20 +85,10 @@ def _summarized(client: Client, namespace: str, refusal: ApiError, with_policies
     return world
 
 
-def _nodes(client: Client, caveats: list[str]) -> Callable[[], Mapping[str, Json] | None]:
-    """Returns a function that lists the nodes when it is first called."""
-
-    @cache
-    def listed() -> Mapping[str, Json] | None:
-        try:
-            return {node["metadata"]["name"]: trimmed(node) for node in client.items(path("Node"))}
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            caveats.append("you may not list nodes, so nothing that depends on a node's labels or taints was checked")
-            return None
-
-    return listed
+def _nodes(client: Client, caveats: list[str]) -> Mapping[str, Json] | None:
+    with unless_forbidden(caveats, _NO_NODES):
+        return {node["metadata"]["name"]: trimmed(node) for node in client.items(path("Node"))}
+    return None
 
 
 def items_if_permitted(client: Client, kind: str, namespace: str = "", **query: str) -> list[Json] | None:

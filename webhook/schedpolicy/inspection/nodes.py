@@ -3,11 +3,6 @@
 from sys import intern
 
 from schedpolicy.api.names import Json
-from schedpolicy.manifests.files import Manifest
-
-
-def is_node(manifest: Manifest) -> bool:
-    return manifest.kind == "Node" and not manifest.group
 
 
 def trimmed(node: Json) -> Json:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from schedpolicy.api.names import Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.inspection.findings import REVISION
+from schedpolicy.inspection.rights import unless_forbidden
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import path
 from schedpolicy.policy.analysis.assumed_classes import without_class_rules
@@ -22,16 +23,12 @@ _MIRROR = "kubernetes.io/config.mirror"
 
 def templates(client: Client, namespace: str, caveats: list[str], **query: int) -> Iterator[Json]:
     """The objects of Kubernetes' own kinds that create pods, in one namespace or all."""
-    hidden = []
+    hidden: list[str] = []
     for kind in (kind for kind in KINDS if kind != "Pod"):
         # A Deployment speaks for its ReplicaSets, of which most are old revisions.
         selector = {"labelSelector": f"!{REVISION}"} if kind == "ReplicaSet" else {}
-        try:
+        with unless_forbidden(hidden, f"{kind}s"):
             yield from client.items(path(kind, namespace), **selector, **query)
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            hidden.append(f"{kind}s")
     if hidden:
         caveats.append(f"you may not list {', '.join(hidden)}, so those that have no pod were not judged")
 
@@ -50,12 +47,8 @@ def operators_workloads(client: Client, namespace: str, caveats: list[str]) -> I
 
 def listed(client: Client, kind: str, namespace: str, caveats: list[str], **query: str | int) -> Iterator[Json]:
     """The objects of a kind that an audit can do without."""
-    try:
+    with unless_forbidden(caveats, f"you may not list {kind}s, so they were left out"):
         yield from client.items(path(kind, namespace), **query)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        caveats.append(f"you may not list {kind}s, so they were left out")
 
 
 def is_live(pod: Json) -> bool:

@@ -24,13 +24,12 @@ from schedpolicy.api.syntax import quote
 from schedpolicy.api.taints import Taint
 from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.crds.validation import Problem
-from schedpolicy.inspection.nodes import is_node, trimmed
+from schedpolicy.inspection.nodes import trimmed
 from schedpolicy.manifests.files import CONTEXT_KINDS, Manifest
 from schedpolicy.manifests.schemas import name_problems, shape_problems
 from schedpolicy.policy.analysis.impact import Running
 from schedpolicy.policy.analysis.validation import resource_problems
 from schedpolicy.policy.dryrun.apiserver import SYSTEM_CLASSES, Cluster
-from schedpolicy.policy.evaluation.claims import may_use_devices
 from schedpolicy.policy.evaluation.narrowing import has_any
 from schedpolicy.policy.index import PolicyIndex
 from schedpolicy.policy.model import Policy, PolicyId
@@ -54,9 +53,8 @@ class World(PolicyStore):
 
     scope: Scope
     platform: Platform
-    index: PolicyIndex = field(
-        default_factory=lambda: PolicyIndex(now=time.time()), kw_only=True
-    )  # `--at` sets another
+    # Its time is the present, unless `--at` sets another.
+    index: PolicyIndex = field(default_factory=lambda: PolicyIndex(now=time.time()), kw_only=True)
     claims: dict[ClaimName, tuple[str, ...]] = field(default_factory=dict)  # the classes of those from files
     given_device_classes: dict[str, ServingClass] = field(default_factory=dict)
     stored_claims: Claims = no_claims  # a cluster's, which are fetched when a pod names them
@@ -95,18 +93,9 @@ class World(PolicyStore):
 
     def copy(self) -> "World":
         """A world that files can be laid over, leaving this one as it is."""
-        return replace(
-            self,
-            index=PolicyIndex(self.index.policies.values(), self.index.exceptions.values(), self.index.now),
-            records=dict(self.records),
-            specs=dict(self.specs),
-            namespaces=dict(self.namespaces),
-            priority_classes=dict(self.priority_classes),
-            runtime_classes=dict(self.runtime_classes),
-            claims=dict(self.claims),
-            given_device_classes=dict(self.given_device_classes),
-            given_nodes=dict(self.given_nodes),
-        )
+        tables: Json = {name: dict(value) for name, value in vars(self).items() if isinstance(value, dict)}
+        index = PolicyIndex(self.index.policies.values(), self.index.exceptions.values(), self.index.now)
+        return replace(self, index=index, **tables)
 
     def only(self, name: str) -> "World":
         """What bears on one namespace, as it is now. Later changes to this world leave it alone."""
@@ -149,9 +138,7 @@ class World(PolicyStore):
 
     def running(self, pod: Json, policies: Sequence[Policy]) -> Running:
         """Reads a stored pod, with what the policies ask about its claims and its node. It may raise ApiError."""
-        running = Running.read(pod, self.platform)
-        if may_use_devices(running.pod, pod):
-            running = running.with_claims(pod, policies, self.device_classes)
+        running = Running.read(pod, self.platform).with_claims(pod, policies, self.device_classes)
         return running.with_node(policies, self.node_taints, self.platform)
 
     def node_taints(self, name: str) -> Sequence[Taint] | None:
@@ -218,7 +205,8 @@ def is_relevant(manifest: Manifest) -> bool:
 def bears_on_admission(manifest: Manifest) -> bool:
     """Whether a `World` takes it in. A claim with only a `generateName` is one that no pod can name."""
     named_claim = is_claim(manifest.body) and "name" in manifest.body["metadata"]
-    return is_relevant(manifest) or is_node(manifest) or is_device_class(manifest.body) or named_claim
+    is_node = (manifest.group, manifest.kind) == ("", "Node")
+    return is_relevant(manifest) or is_node or is_device_class(manifest.body) or named_claim
 
 
 def manifest_problems(manifest: Manifest, platform: Platform) -> list[Problem]:

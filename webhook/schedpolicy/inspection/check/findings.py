@@ -83,6 +83,15 @@ class Report(NamedTuple):
     exceptions: int
 
 
+class _Given(NamedTuple):
+    """The files' valid policies and exceptions, the world that they were laid over, and the namespaces to try."""
+
+    policies: Mapping[PolicyId, Manifest]
+    exceptions: Mapping[str, Manifest]
+    world: World
+    tried: Mapping[str, CheckedNamespace]
+
+
 def examine(manifests: Sequence[Manifest], world: World, namespace: str) -> Report:
     """Lays the manifests over the world, and finds what is wrong with them. `namespace` is the default.
 
@@ -109,10 +118,10 @@ def examine(manifests: Sequence[Manifest], world: World, namespace: str) -> Repo
     queues = {manifest.name: manifest for manifest in valid.values() if manifest.kind == QUEUE}
     exceptions = {manifest.name: manifest for manifest in valid.values() if manifest.kind == EXCEPTION}
     tried = namespaces_to_check(world, set().union(*kueue.namespaces_with_queues(kueues, namespace).values()))
-    findings += _without_nodes(policies, exceptions, world, tried)
+    given = _Given(policies, exceptions, world, tried)
     for flavor, text in kueue.ruled_out_flavors(kueues, world, tried, namespace):
         findings.append(Finding.at(flavor, ("spec",), "warning", "kueue-flavor", text))
-    findings += (*_between_policies(policies, exceptions, world, tried), *_about_exceptions(exceptions, world))
+    findings += (*_without_nodes(given), *_between_policies(given), *_about_exceptions(exceptions, world))
     findings += (*_between_queues(queues), *_about_guarantees(queues, world))
     kinds = [manifest.kind for manifest in manifests if is_ours(manifest)]
     findings.sort(key=lambda finding: (finding.place[:2], finding.severity, finding.message))
@@ -134,12 +143,8 @@ def _faults(manifest: Manifest, world: World) -> Iterator[Finding]:
         yield finding._replace(related=(Place.of(manifest, other),)) if other and other != problem.path else finding
 
 
-def _between_policies(
-    sources: Mapping[PolicyId, Manifest],
-    exceptions: Mapping[str, Manifest],
-    world: World,
-    tried: Mapping[str, CheckedNamespace],
-) -> Iterator[Finding]:
+def _between_policies(given: _Given) -> Iterator[Finding]:
+    sources, exceptions, world, tried = given
     classes = _classes(world)
     predictor, excepted = Predictor(classes), {world.index.exceptions[name].policy for name in exceptions}
     bindings = {
@@ -150,7 +155,7 @@ def _between_policies(
     for predicted in by_conflict({name: predictor.predict(policies, name) for name, policies in bindings.items()}):
         conflict = predicted.prediction.conflict
         if sources.keys() & conflict.policies or exceptions.keys() & conflict.exceptions:
-            yield _conflict(predicted, sources, exceptions, world, tried)
+            yield _conflict(predicted, given)
     for policy_id, path, code, message in advise(bindings, classes):
         if policy_id in sources:
             yield Finding.at(sources[policy_id], path, "warning", code, message)
@@ -166,13 +171,9 @@ def _classes(world: World) -> Classes | None:
     return Classes([*known.values(), *(PriorityClass(name, 0) for name in unseen)])
 
 
-def _without_nodes(
-    sources: Mapping[PolicyId, Manifest],
-    exceptions: Mapping[str, Manifest],
-    world: World,
-    tried: Mapping[str, CheckedNamespace],
-) -> Iterator[Finding]:
+def _without_nodes(given: _Given) -> Iterator[Finding]:
     """Warns of each `nodes` rule that, as it reads in some namespace, matches none of the nodes that are known."""
+    sources, exceptions, world, tried = given
 
     @cache
     def unmatched(requirements: tuple[Requirement, ...]) -> bool:
@@ -197,14 +198,8 @@ def _about_exceptions(sources: Mapping[str, Manifest], world: World) -> Iterator
             yield Finding.at(manifest, path, "warning", code, text)
 
 
-def _conflict(
-    predicted: PredictedConflict,
-    sources: Mapping[PolicyId, Manifest],
-    exceptions: Mapping[str, Manifest],
-    world: World,
-    tried: Mapping[str, CheckedNamespace],
-) -> Finding:
-    conflict, witness, latent = predicted.prediction
+def _conflict(predicted: PredictedConflict, given: _Given) -> Finding:
+    (sources, exceptions, world, tried), (conflict, witness, latent) = given, predicted.prediction
     places = []
     for source in filter(None, (*map(sources.get, conflict.policies), *map(exceptions.get, conflict.exceptions))):
         rule = next((name for name in conflict.rules if name in source.body["spec"].get("rules", ())), None)

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import Json
-from schedpolicy.api.syntax import quote
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import API_VERSIONS, plural
 
@@ -34,7 +32,7 @@ class ServedKind(NamedTuple):
         return f"/{root}/{self.api_version}/namespaces/{namespace}/{self.plural}/{name}"
 
 
-def find_kind(client: Client, word: str) -> ServedKind:
+def find_kind(client: Client, word: str) -> ServedKind | None:
     """The namespaced kind with this name, plural or short name, which may be followed by its API group."""
     name, _, group = word.lower().partition(".")
     for kind, short in _SHORT_NAMES.items():
@@ -44,13 +42,6 @@ def find_kind(client: Client, word: str) -> ServedKind:
     for version, resource in _resources(client, group):
         if name in (resource["kind"].lower(), resource["name"], *resource.get("shortNames", ())):
             return ServedKind(version, resource["kind"], resource["name"])
-    raise UserError(f"the cluster has no kind of workload {quote(word)}; `kubectl api-resources` lists its kinds")
-
-
-def kind_in(client: Client, api_version: str, kind: str) -> ServedKind | None:
-    """The kind that an owner reference names, if the cluster serves it."""
-    with suppress(UserError):
-        return find_kind(client, f"{kind}.{api_version.rpartition('/')[0]}")
     return None
 
 

@@ -13,8 +13,9 @@ from schedpolicy.engine.objects.pod_info import read_pod
 from schedpolicy.inspection import live
 from schedpolicy.inspection.audit import exception_facts
 from schedpolicy.inspection.explain.queues import queue_path
+from schedpolicy.inspection.rights import unless_forbidden
 from schedpolicy.inspection.world import World
-from schedpolicy.kube.client import ApiError, Client
+from schedpolicy.kube.client import Client
 from schedpolicy.kube.paths import path
 from schedpolicy.policy.analysis.breaches import Standing, of_running
 from schedpolicy.policy.analysis.impact import Running, pool
@@ -53,13 +54,10 @@ def gather(cluster: live.LiveCluster, namespace: str, name: str) -> tuple[Json, 
 def _read_if_permitted(cluster: live.LiveCluster, found: Json) -> tuple[World | None, Running]:
     """Reads the policies and the pod. Its author may have no right to the former, and still gets the rest."""
     namespace = found["metadata"]["namespace"]
-    try:
+    with unless_forbidden():
         world = live.read_world(cluster, live.ADMISSION_KINDS, namespace)
         return world, world.running(found, world.bound(namespace))
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return None, Running.read(found, cluster.platform)
+    return None, Running.read(found, cluster.platform)
 
 
 def _events_about(client: Client, namespace: str, name: str, uid: str | None) -> list[Json]:

@@ -10,11 +10,12 @@ from schedpolicy.api.owners import controller_of
 from schedpolicy.api.selectors import Selector
 from schedpolicy.api.syntax import NAME, quote
 from schedpolicy.inspection import live
-from schedpolicy.inspection.explain.kinds import find_kind, kind_in
+from schedpolicy.inspection.explain.kinds import find_kind
 from schedpolicy.inspection.explain.pod import event_facts, outcome, queue_of
 from schedpolicy.inspection.explain.queues import queue_path
 from schedpolicy.inspection.findings import Workload
-from schedpolicy.kube.client import ApiError, Client
+from schedpolicy.inspection.rights import unless_forbidden
+from schedpolicy.kube.client import Client
 from schedpolicy.workloads import job_backoff
 from schedpolicy.workloads.built_in import is_workload
 from schedpolicy.workloads.registry import templates_in
@@ -27,7 +28,8 @@ def gather(client: Client, word: str, namespace: str, name: str) -> tuple[Json, 
     """The facts about a workload, and its pods. `word` names its kind as it would for kubectl."""
     if not NAME.accepts(name):
         raise UserError(f"{quote(name)} is not {NAME.what}")
-    served = find_kind(client, word)
+    if not (served := find_kind(client, word)):
+        raise UserError(f"the cluster has no kind of workload {quote(word)}; `kubectl api-resources` lists its kinds")
     kind = served.kind
     if not (found := client.find(served.path(namespace, name))):
         raise UserError(f"there is no {kind} {name} in the namespace {namespace}")
@@ -62,7 +64,7 @@ class _Family:
     def __init__(self, client: Client, workload: Json) -> None:
         self.workload, self._client = workload, client
         self._members: dict[str, bool] = {workload["metadata"]["uid"]: True}  # by uid
-        self._kind = cache(partial(kind_in, client))
+        self._kind = cache(partial(find_kind, client))
 
     def has(self, found: Json, generation: int = 0) -> bool:
         if not (owner := controller_of(found["metadata"])) or generation > _MAX_GENERATIONS:
@@ -86,15 +88,11 @@ class _Family:
         name, own = reference.get("name", ""), self.workload["metadata"]
         # Of Kubernetes' own kinds, only a CronJob has pods that take another object to trace.
         direct = is_workload(self.workload) and (self.workload["kind"], reference.get("kind")) != ("CronJob", "Job")
-        if direct or not NAME.accepts(name):
-            return None
-        try:
-            kind = self._kind(reference.get("apiVersion", ""), reference.get("kind", ""))
-            return kind and self._client.find(kind.path(own["namespace"], name))
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            return None
+        group = reference.get("apiVersion", "").rpartition("/")[0]
+        if not direct and NAME.accepts(name) and (kind := self._kind(f"{reference.get('kind')}.{group}")):
+            with unless_forbidden():
+                return self._client.find(kind.path(own["namespace"], name))
+        return None
 
 
 def _state(pod: Json) -> str:

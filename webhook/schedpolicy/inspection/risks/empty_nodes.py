@@ -1,7 +1,7 @@
 """Asks the scheduler's own filters which nodes a pod would fit, were they all empty."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import orjson
 from cachetools import LRUCache
@@ -9,12 +9,11 @@ from cachetools import LRUCache
 from schedpolicy.api.names import Json
 from schedpolicy.api.selectors import NodeTerm, Requirement
 from schedpolicy.api.taints import Toleration
+from schedpolicy.engine.config import Config
+from schedpolicy.engine.core import Engine
 from schedpolicy.pacing.checkpoints import checkpoint, uninterrupted
 from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.pod import NODE_OUTAGES, REQUIRED, Pod
-
-if TYPE_CHECKING:
-    from schedpolicy.engine.core import Engine
 
 _CACHE_SIZE = 4096
 
@@ -67,24 +66,24 @@ NO_SIZE = size_of({})
 class EmptyNodes:
     """An engine that has the cluster's nodes and no pod.
 
-    It owns that engine, which it makes only when it is first asked, and its answers. Between two questions the engine
+    It owns that engine and its answers. Between two questions the engine
     holds nothing but the nodes last given to `follow`, so that several audits can take turns with it.
     """
 
     def __init__(self) -> None:
-        self._engine: Engine | None = None
-        self._nodes: dict[str, Json] = {}
+        self._engine = Engine(Config())
+        self.nodes: dict[str, Json] = {}
         self._answers: LRUCache[tuple[Placement, bytes], bool] = LRUCache(_CACHE_SIZE)
 
     def follow(self, nodes: Mapping[str, Json]) -> None:
         """Takes in the nodes as they are now. One that is the same object as last time costs next to nothing."""
-        for name in self._nodes.keys() - nodes.keys():
-            self._started().delete("Node", self._nodes.pop(name))
+        for name in self.nodes.keys() - nodes.keys():
+            self._engine.delete("Node", self.nodes.pop(name))
             self._answers.clear()
         for name, node in list(nodes.items()):
-            if self._nodes.get(name) is not node:
-                self._started().update("Node", node)
-                self._nodes[name] = node
+            if self.nodes.get(name) is not node:
+                self._engine.update("Node", node)
+                self.nodes[name] = node
                 self._answers.clear()
                 checkpoint()
 
@@ -97,10 +96,10 @@ class EmptyNodes:
 
     def fitting(self, placement: Placement, size: bytes = NO_SIZE, storage: Sequence[Json] = ()) -> list[str]:
         """The names of the nodes. `storage` has the pod's claims, with their volumes and classes."""
-        return uninterrupted(self._filter, placement.spec() | orjson.loads(size), storage) if self._nodes else []
+        return uninterrupted(self._filter, placement.spec() | orjson.loads(size), storage)
 
     def _filter(self, spec: Json, storage: Sequence[Json]) -> list[str]:
-        engine = self._started()
+        engine = self._engine
         claims = [each["metadata"] for each in storage if each["kind"] == "PersistentVolumeClaim"]
         volumes = [{"name": claim["name"], "persistentVolumeClaim": {"claimName": claim["name"]}} for claim in claims]
         metadata = {"name": "next", "uid": "next", "namespace": claims[0]["namespace"] if claims else "default"}
@@ -111,12 +110,3 @@ class EmptyNodes:
         finally:
             for each in storage:
                 engine.delete(each["kind"], each)
-
-    def _started(self) -> "Engine":
-        if self._engine is None:
-            # The engine loads NumPy, which an audit that moves no pod can do without.
-            from schedpolicy.engine.config import Config
-            from schedpolicy.engine.core import Engine
-
-            self._engine = Engine(Config())
-        return self._engine

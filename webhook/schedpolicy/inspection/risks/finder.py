@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from schedpolicy.api.names import Json
 from schedpolicy.inspection.findings import NO_NODE, STRANDED, Risk, Workload
-from schedpolicy.inspection.risks.empty_nodes import Placement, size_of
+from schedpolicy.inspection.risks.empty_nodes import Placement
 from schedpolicy.inspection.risks.placement import Placements
 from schedpolicy.inspection.risks.ranks import Contender, Laggard, Ranks
-from schedpolicy.inspection.risks.volumes import claim_names
 from schedpolicy.policy.analysis.impact import NODE_RULES, Running, Successor
 from schedpolicy.policy.evaluation.messages import reasons
 from schedpolicy.policy.model import PolicyId
@@ -89,14 +88,9 @@ class RiskFinder:
         self.found = defaultdict[tuple[Workload, bool], dict[tuple[str, Causes], Risk]](dict)
         self.ranks = Ranks()
         self._placements = placements
-        self._last: object = None  # a workload's pods come together, and most are alike
 
     def examine_pod(self, workload: Workload, spec: Json, prospects: Prospects) -> None:
         bound = "nodeName" in spec
-        sample = workload, prospects, bound, (size_of(spec), claim_names(spec)) if prospects.moves else None
-        if sample == self._last:
-            return
-        self._last = sample
         self._note(workload, prospects)
         if bound and prospects.priorities[0] < prospects.priorities[1]:
             self.ranks.laggards.add(Laggard(workload, *prospects.priorities))

@@ -1,13 +1,13 @@
 """The risks `no-node` and `stranded`: policies leave a pod, or some of a DaemonSet's pods, nowhere to run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from schedpolicy.api.names import Json
 from schedpolicy.api.selectors import NodeTerm
 from schedpolicy.api.taints import Toleration
 from schedpolicy.inspection.risks.empty_nodes import NO_SIZE, EmptyNodes, Placement, size_of
-from schedpolicy.inspection.risks.volumes import claim_names
+from schedpolicy.inspection.risks.volumes import VolumeReader, claim_names
 from schedpolicy.inspection.world import World
 from schedpolicy.policy.analysis.impact import pool
 from schedpolicy.policy.objects.parse import read_new
@@ -16,14 +16,12 @@ from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.workloads.built_in import daemon_tolerations
 
-Storage = Callable[[str, Sequence[str]], list[Json]]  # as `VolumeReader.behind`
-
 
 class Placements:
     """Compares where a pod could run with and without what policies do to it. It reads the nodes when first asked."""
 
-    def __init__(self, world: World, nodes: EmptyNodes, storage: Storage) -> None:
-        self._world, self._unfilled, self._storage = world, nodes, storage
+    def __init__(self, world: World, nodes: EmptyNodes, volumes: VolumeReader) -> None:
+        self._world, self._unfilled, self._volumes = world, nodes, volumes
 
     @cached_property
     def _nodes(self) -> EmptyNodes:
@@ -37,7 +35,7 @@ class Placements:
         in the way, and policies are not blamed for a pod that fits nowhere without them.
         """
         nodes, size = self._nodes, size_of(spec)
-        storage = self._storage(pod.namespace, claim_names(spec)) if self._world.nodes() else []
+        storage = self._volumes.behind(pod.namespace, claim_names(spec)) if nodes.nodes else []
         if nodes.any_fits(placement, size, storage):
             return None
         claims = listing(each["metadata"]["name"] for each in storage if each["kind"] == "PersistentVolumeClaim")

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from schedpolicy.api.names import Json
-from schedpolicy.kube.client import ApiError, Client
+from schedpolicy.inspection.rights import unless_forbidden
+from schedpolicy.kube.client import Client
 from schedpolicy.kube.paths import path
 
 MAX_GETS = 50  # past this many volumes, one list answers for the rest
+_FORBIDDEN = "you may not read claims, volumes or StorageClasses, so no volume was checked"
 
 
 def claim_names(spec: Json) -> list[str]:
@@ -19,24 +21,20 @@ class VolumeReader:
     """Reads claims, volumes and StorageClasses for one audit. Of the claims, it keeps one namespace's at a time."""
 
     def __init__(self, client: Client, caveats: list[str]) -> None:
-        self._client, self._caveats, self._forbidden = client, caveats, False
+        self._client, self._caveats = client, caveats
         self._namespace, self._claims = "", dict[str, Json]()
         self._volumes, self._has_every_volume = dict[str, Json | None](), False
 
     def behind(self, namespace: str, names: Sequence[str]) -> list[Json]:
         """The claims that exist, each with its volume or else its StorageClass. Raises ApiError."""
-        if not names or self._forbidden:
-            return []
-        try:
-            if namespace != self._namespace:
-                self._namespace, self._claims = namespace, self._listed("PersistentVolumeClaim", namespace)
-            return [each for name in names if name in self._claims for each in self._with_storage(self._claims[name])]
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            self._forbidden = True
-            self._caveats.append("you may not read claims, volumes or StorageClasses, so no volume was checked")
-            return []
+        if names and _FORBIDDEN not in self._caveats:
+            with unless_forbidden(self._caveats, _FORBIDDEN):
+                if namespace != self._namespace:
+                    self._namespace, self._claims = namespace, self._listed("PersistentVolumeClaim", namespace)
+                return [
+                    each for claim in filter(None, map(self._claims.get, names)) for each in self._with_storage(claim)
+                ]
+        return []
 
     def _with_storage(self, claim: Json) -> list[Json]:
         spec = claim["spec"]

@@ -42,9 +42,8 @@ class Survey:
         self.notes: list[str] = []
         self._world, self._label, self._cluster = world, label, world.cluster()
         self._groups: dict[str, Usage] = {}  # by the namespace's name, or by its label's value
-        self._namespaces: dict[str, str | None] = {}  # those with workloads, each with its group
+        self._namespaces: set[str] = set()  # those with workloads
         self._budgets = Budgets()
-        self._last: Running | None = None
 
     def add(self, found: Json, *, is_stored: bool = True) -> None:
         """Takes an object of any kind. A Pod that is not stored has yet to be admitted. Raises ApiError."""
@@ -70,17 +69,15 @@ class Survey:
 
     def left_out(self) -> list[str]:
         """The namespaces that get no policy, though they are not exempt."""
-        names = (self._world.namespaces.keys() | self._namespaces.keys()) - {""}
+        names = self._namespaces.union(self._world.namespaces)
         return sorted(n for n in names if self._group(n) not in self._groups and not self._world.scope.exempt.covers(n))
 
     def _add_pod(self, pod: Json) -> None:
         if stored.is_live(pod) and (usage := self._usage(pod["metadata"]["namespace"])):
             self._budgets.count(pod)
             running, workload = Running.read(pod, self._world.platform), Workload.of(pod)
-            if running != self._last or workload not in usage.workloads:
-                self._last = running
-                usage.add(workload, self._on_its_node(running.pod))
-                usage.allow(self._on_its_node(self._admitted(running.replacement(self._cluster.classes))))
+            usage.add(workload, self._on_its_node(running.pod))
+            usage.allow(self._on_its_node(self._admitted(running.replacement(self._cluster.classes))))
 
     def _add_templates(self, found: Json) -> None:
         namespace = found["metadata"]["namespace"]
@@ -109,7 +106,8 @@ class Survey:
         return self._world.namespace(namespace).labels.get(self._label) if self._label else namespace
 
     def _usage(self, namespace: str) -> Usage | None:
-        if (group := self._namespaces.setdefault(namespace, self._group(namespace))) is None:
+        self._namespaces.add(namespace)
+        if (group := self._group(namespace)) is None:
             return None
         return self._groups.get(group) or self._groups.setdefault(group, Usage())
 

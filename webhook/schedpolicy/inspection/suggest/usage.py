@@ -20,7 +20,6 @@ class Usage:
     """Is given pods as admission would leave them. Its `rules` always allow each of those."""
 
     def __init__(self) -> None:
-        self.workloads: set[Workload] = set()
         self.dangers = defaultdict[str, set[Workload]](set)  # by what they do
         self.classes: set[str | None] = set()
         self.longest_deadline: float = 0
@@ -29,7 +28,6 @@ class Usage:
         self._grace, self._stay = DEFAULT_GRACE_SECONDS, float(OUTAGE_SECONDS)
 
     def add(self, workload: Workload, pod: Pod) -> None:
-        self.workloads.add(workload)
         self.classes.add(pod.priority_class)
         self.longest_deadline = max(self.longest_deadline, pod.deadline or math.inf)
         self.allow(pod)
