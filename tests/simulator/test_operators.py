@@ -27,8 +27,16 @@ def test_a_workloads_topology_reaches_its_pods(simulate, kind):
     assert not any("does not read" in each for each in report["notes"])
 
 
+@pytest.mark.parametrize(
+    ("kind", "field"), [("Deployment", "replicas"), ("StatefulSet", "replicas"), ("CronJob", "parallelism")]
+)
+def test_so_does_that_of_kubernetes_own_kinds(simulate, kind, field):
+    report = simulate(node(4, "a", rack="a"), node(5, "b", rack="b"), merge(built_in(kind, **{field: 5}), KAI))
+    assert ([each["node"] for each in report["pods"]], report["notes"]) == (["b"] * 5, [])
+
+
 def test_a_topology_that_is_not_read_is_named(simulate):
-    (note,) = simulate(node(4), merge(built_in("Deployment"), KAI))["notes"]
+    (note,) = simulate(node(4), merge(built_in("DaemonSet"), KAI))["notes"]
     assert note.endswith("does not read kai.scheduler/topology-required-placement here; put it on the pod template")
 
 

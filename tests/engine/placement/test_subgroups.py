@@ -4,9 +4,10 @@ from random import Random
 
 import pytest
 
+from schedpolicy.engine.kinds import Unavailable
 from tests.engine.cycle.test_workloads import PODS, VOLCANO, job_set, lws, owned_by, owner, volcano
 from tests.engine.placement.test_domains import racks, used
-from tests.engine.world import HOST, REQUIRED, World, expression, node, queue, term
+from tests.engine.world import HOST, REQUIRED, World, expression, node, pod, queue, term
 
 POD_SET = {"kueue.x-k8s.io/podset-required-topology": "rack"}
 KAI = {"kai.scheduler/topology-required-placement": "rack"}
@@ -79,6 +80,19 @@ def test_a_job_that_is_no_gang_keeps_to_one_rack(on_pods, on_job, gangs):
     assert (used(world), world.count("job")) == ("b", 2)
     assert "outside rack=b" in world.run(seconds=3600).why("job-2") and world.evicted() == []
     assert used(world.delete("job-0", "job-1").node("b1", 0, {"rack": "b"}).node("b2", 0, {"rack": "b"})) == "a"
+
+
+@pytest.mark.parametrize("cure", ["the Job comes", "Jobs cannot be listed"])
+def test_a_controllers_pod_that_is_seen_before_its_job_waits_for_it(cure):
+    world, early = racks(a1=1).node("unlabelled", 9), pod("job", 1, **owned_by("Job.batch"))
+    early["metadata"]["ownerReferences"][0]["blockOwnerDeletion"] = True
+    world.engine.retain("Job.batch", ())
+    assert "is not seen yet" in world.add(early).why("job")
+    if cure == "the Job comes":
+        assert world.add(owner("Job.batch", metadata={"annotations": KAI})).where("job") == "a1"
+    else:
+        world.engine.set_availability("Job.batch", Unavailable.FAILING)
+        assert world.where("job")
 
 
 def test_a_lone_pod_needs_a_node_with_the_label():

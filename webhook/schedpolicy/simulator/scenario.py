@@ -30,7 +30,7 @@ from schedpolicy.workloads import topology, volcano
 from schedpolicy.workloads.built_in import creator_of, pod_of
 from schedpolicy.workloads.gang import annotations_of
 from schedpolicy.workloads.model import After, Remark, Replicas, Template
-from schedpolicy.workloads.registry import plan
+from schedpolicy.workloads.registry import WATCHED, plan
 
 MAX_PODS = 200_000
 
@@ -150,7 +150,7 @@ def _unread_topology(workload: _Workload) -> str | None:
     written = annotations_of(workload.manifest.body)
     if workload.manifest.kind == "Pod":
         return None
-    is_read = workload.templates[0].operator.member or any(map(annotations_of, workload.children))
+    is_read = workload.templates[0].operator in WATCHED or any(map(annotations_of, workload.children))
     return min(
         written.keys() & (topology.ANNOTATIONS - topology.ON_WORKLOADS if is_read else topology.ANNOTATIONS),
         default=None,

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from schedpolicy.api.names import Json
 from schedpolicy.workloads.built_in import GENERATED
-from schedpolicy.workloads.gang import Member, Minimum, PodFields, Workload, minimum_of, number
-from schedpolicy.workloads.model import Operator, Plan, Replicas, Template
+from schedpolicy.workloads.gang import Minimum, Workload, annotations_of, minimum_of, number
+from schedpolicy.workloads.model import Operator, Plan, Replicas, Template, owned_by
 
 
 def job_pods(template: Template, owner: Json | None) -> Replicas:
@@ -18,12 +18,10 @@ def job_pods(template: Template, owner: Json | None) -> Replicas:
 
 def _one_run(templates: Sequence[Template]) -> Plan:
     (template,) = templates
-    job = template.child("batch/v1", "Job", GENERATED, spec=template.at(template.path[:-1]))
+    owner = {"apiVersion": "batch/v1", "kind": "CronJob", "name": template.name, "controller": True}
+    metadata = {"annotations": annotations_of(template.at(("spec", "jobTemplate"))), "ownerReferences": [owner]}
+    job = template.child("batch/v1", "Job", GENERATED, metadata=metadata, spec=template.at(template.path[:-1]))
     yield from (job, job_pods(template, job))
-
-
-def _member(pod: PodFields) -> Member | None:
-    return Member(name) if (name := pod.owner("batch", "Job")) else None
 
 
 def _read(raw: Json) -> Workload:
@@ -37,6 +35,11 @@ def _read(raw: Json) -> Workload:
 
 
 JOB = Operator(
-    "batch/v1", "Job", plan=lambda each: iter([job_pods(each[0], None)]), marks={"Job"}, member=_member, read=_read
+    "batch/v1",
+    "Job",
+    plan=lambda each: iter([job_pods(each[0], None)]),
+    marks={"Job"},
+    member=owned_by("batch", "Job"),
+    read=_read,
 )
 CRON_JOB = Operator("batch/v1", "CronJob", plan=_one_run)

@@ -156,7 +156,7 @@ class Operator:
     plan: Callable[[Sequence[Template]], Plan] | None = None  # from all the templates of one workload
     marks: Set[str] = frozenset()  # labels, annotations, fields or owners' kinds, of which a member has one
     member: Callable[[PodFields], Member | None] | None = None  # None for a pod that is not of this kind
-    read: Callable[[Json], Workload] = lambda _: Workload(None)  # a malformed object may make it raise
+    read: Callable[[Json], Workload] | None = None  # None if it makes no gangs; a malformed object may make it raise
     resized: Callable[[Workload, int], Workload] | None = None  # what `read` gave, for a member with a `size`
     topology: Callable[[Json], Topology] = of_workload  # for all of an object's pods; it may raise too
     uid_label: str = ""  # the label of its pods that has the object's uid
@@ -165,6 +165,11 @@ class Operator:
     @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
+
+
+def owned_by(group: str, kind: str) -> Callable[[PodFields], Member | None]:
+    """The `member` of a kind that is itself the controller of its pods."""
+    return lambda pod: Member(name) if (name := pod.owner(group, kind)) else None
 
 
 def prefixed(prefix: str, labels: Mapping[str, str]) -> dict[str, str]:

@@ -39,6 +39,4 @@ KUBERNETES = Operator(
     auto=False,
 )
 # Its pods name it in a gang label, which is read with the other such labels.
-SCHEDULER_PLUGINS = Operator(
-    "scheduling.x-k8s.io/v1alpha1", "PodGroup", member=lambda _: None, read=_read_scheduler_plugins, auto=False
-)
+SCHEDULER_PLUGINS = Operator("scheduling.x-k8s.io/v1alpha1", "PodGroup", read=_read_scheduler_plugins, auto=False)

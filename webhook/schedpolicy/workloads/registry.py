@@ -24,7 +24,8 @@ OPERATORS = [
     job.CRON_JOB,
     *services.OPERATORS,
 ]
-GANG_SOURCES = [each for each in OPERATORS if each.member]  # the kinds that the scheduler reads
+GANG_SOURCES = [each for each in OPERATORS if each.read]
+WATCHED = [each for each in OPERATORS if each.read or each.member or each is job.CRON_JOB]  # some for a topology alone
 
 _BY_KIND = {(each.group, each.kind): each for each in OPERATORS}
 _UNKNOWN = Operator("", "")

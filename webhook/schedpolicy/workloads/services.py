@@ -1,14 +1,20 @@
-"""The kinds that keep a number of replicas running: Kubernetes' own, and Argo's Rollout. None of them is a gang."""
+"""The kinds that keep a number of replicas running: Kubernetes' own, and Argo's Rollout. None of them is a gang.
+
+A Deployment copies its annotations to its ReplicaSets, which is where the scheduler reads its topology.
+"""
 
 from collections.abc import Sequence
 
 from schedpolicy.workloads.built_in import GENERATED
-from schedpolicy.workloads.model import Operator, Plan, Remark, Replicas, Template
+from schedpolicy.workloads.gang import annotations_of
+from schedpolicy.workloads.model import Operator, Plan, Remark, Replicas, Template, owned_by
 
 
 def _replicas(templates: Sequence[Template]) -> Plan:
     for each in templates:
-        owner = each.child("apps/v1", "ReplicaSet") if each.body["kind"] in ("Deployment", "Rollout") else None
+        owner = None
+        if each.body["kind"] in ("Deployment", "Rollout"):
+            yield (owner := each.child("apps/v1", "ReplicaSet", metadata={"annotations": annotations_of(each.body)}))
         yield Replicas(each, each.count(("spec",), "replicas"), owner)
 
 
@@ -29,9 +35,11 @@ def _one(templates: Sequence[Template]) -> Plan:
 OPERATORS = [
     Operator("v1", "Pod", plan=_one),
     Operator("v1", "ReplicationController", plan=_replicas),
-    Operator("apps/v1", "ReplicaSet", plan=_replicas),
+    Operator("apps/v1", "ReplicaSet", plan=_replicas, marks={"ReplicaSet"}, member=owned_by("apps", "ReplicaSet")),
     Operator("apps/v1", "Deployment", plan=_replicas),
-    Operator("apps/v1", "StatefulSet", plan=_stateful_set),
+    Operator(
+        "apps/v1", "StatefulSet", plan=_stateful_set, marks={"StatefulSet"}, member=owned_by("apps", "StatefulSet")
+    ),
     Operator("apps/v1", "DaemonSet", plan=_one),  # only the caller knows the nodes
     Operator(
         "argoproj.io/v1alpha1", "Rollout", labels=lambda _: {"rollouts-pod-template-hash": GENERATED}, plan=_replicas

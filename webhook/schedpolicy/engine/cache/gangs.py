@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from schedpolicy.api.names import Json
+from schedpolicy.api.owners import controller_of
 from schedpolicy.api.syntax import quote
 from schedpolicy.engine.cache.counters import adjust
 from schedpolicy.engine.cache.gang_spec import GangSpec
@@ -14,6 +15,7 @@ from schedpolicy.engine.dirty import Feed
 from schedpolicy.engine.kinds import Kind, Unavailable
 from schedpolicy.engine.objects.errors import UNREADABLE, explain
 from schedpolicy.engine.objects.pod_groups import (
+    CRON_JOB,
     JOB,
     KUEUE_SIZE,
     UNGROUPED,
@@ -24,7 +26,7 @@ from schedpolicy.engine.objects.pod_groups import (
     shared,
 )
 from schedpolicy.engine.objects.pod_info import PodInfo
-from schedpolicy.workloads.gang import Minimum, Workload
+from schedpolicy.workloads.gang import Minimum, PodFields, Workload
 from schedpolicy.workloads.topology import ANYWHERE, Subgroup, Topology
 
 _Key = tuple[str, str, str]  # a kind's name, a namespace and a name; with no kind, a gang's family
@@ -38,6 +40,7 @@ class _Object(NamedTuple):
     uid: str = ""
     generation: int = 0
     succeeded: int = 0  # a Job's pods
+    cron_job: str = ""  # the name of a Job's CronJob
 
 
 _MISSING = _Object()
@@ -59,6 +62,7 @@ class Gangs:
         self._objects: dict[_Key, _Object] = {}
         self._with_topology = 0  # of those
         self._availability: dict[str, Unavailable | None] = {}  # by kind, once that is known
+        self._listed: set[str] = set()  # the kinds of which every object is told
         self._pods_of: dict[_Key, dict[Pod, None]] = {}  # by their options, their subgroups and their replica
         self._gangs_of: dict[_Key, Counter[Gang]] = {}  # those whose needs depend on it, with their members that say so
         self._outsiders: dict[_Key, Counter[tuple[str, str]]] = {}
@@ -74,9 +78,10 @@ class Gangs:
         """
         grouping = written = info.grouping.as_written or info.grouping
         first = written.options[0]
-        if first.operator.auto and not (auto or self._with_topology or info.grouping.gang):  # nothing can apply
+        if first.operator.auto and not (auto or self._with_topology or info.grouping.gang):
             self._watch(first.kind)
-            return info
+            if not written.owned or _key(info.namespace, first) in self._objects:  # so nothing can apply
+                return info
         found = [(source, self._object(info.namespace, source)) for source in written.options]
         for source, _ in found:
             self._watch(source.kind)
@@ -89,7 +94,7 @@ class Gangs:
             for source, known in islice(deciding, 1):
                 grouping = _in_gang_of(source, known.workload, grouping)
         for source, known in reversed(found):
-            grouping = _with_topology_of(source, known.topology, grouping)
+            grouping = _with_topology_of(source, self._topology(info.namespace, source, known, grouping), grouping)
         if found and not grouping.gang and (grouping.subgroups or any(grouping.topology)):
             grouping = grouping.loosely_with(found[-1][0].family)
         if grouping is not written:
@@ -103,8 +108,16 @@ class Gangs:
     def _decides(self, source: Source, auto: bool) -> bool:
         """Whether this object says which gang its pods are in. A PodGroup does wherever its kind is installed."""
         if source.operator.auto:
-            return auto
+            return auto and bool(source.operator.read)
         return self._availability.get(source.kind.name, Unavailable.NOT_INSTALLED) is not Unavailable.NOT_INSTALLED
+
+    def _topology(self, namespace: str, source: Source, known: _Object, grouping: Grouping) -> Topology | str:
+        """What this object, or else its CronJob, requires of its pods. As a text, it is why they must wait."""
+        if known is _MISSING and grouping.owned and source.kind.name in self._listed and source is not grouping.source:
+            return f"its {source.kind.kind} {quote(source.member.name)}, which may require a topology, is not seen yet"
+        if known.cron_job and known.topology == ANYWHERE:
+            return self._objects.get((CRON_JOB.name, namespace, known.cron_job), _MISSING).topology
+        return known.topology
 
     def subgroup(self, namespace: str, name: str) -> Collection[Pod]:
         """The pods of a subgroup, at any stage."""
@@ -161,7 +174,9 @@ class Gangs:
         """Notes a pod that would be in a gang, but for its scheduler or its opting out. Returns the gangs affected."""
         if grouping is UNGROUPED and uid not in self._outsider_keys:
             return []
-        families = [(each.family, each.member.role) for each in grouping.options if each.kind != JOB]
+        families = [
+            (each.family, each.member.role) for each in grouping.options if each.kind != JOB and each.operator.read
+        ]
         if grouping.gang and not grouping.loose:
             families = [(grouping.gang, grouping.role)]
         old, new = (
@@ -191,14 +206,19 @@ class Gangs:
         if raw is not None:
             new = self._objects[key] = _read(source, raw)
             if source.kind.name not in self._availability:
-                changed = self.set_availability(source.kind.name, None)
+                changed = self.set_availability(source.kind.name, None, listed=False)
+            if new.cron_job:
+                self._watch(CRON_JOB)
         self._with_topology += (new.topology != ANYWHERE) - (old.topology != ANYWHERE)
-        if _resolved_by(old) != _resolved_by(new):
-            for pod in self._pods_of.get(key, ()):
-                self.to_resolve.publish(pod)
+        affected = [key] if _resolved_by(old) != _resolved_by(new) else []
+        if source.kind == CRON_JOB and old.topology != new.topology:
+            affected = [each for each in self._pods_of if each[:2] == (JOB.name, namespace)]
+        for pod in (pod for each in affected for pod in self._pods_of.get(each, ())):
+            self.to_resolve.publish(pod)
         return changed if old == new else changed + self._invalidated([key])
 
-    def set_availability(self, kind: str, fault: Unavailable | None) -> list[Gang]:
+    def set_availability(self, kind: str, fault: Unavailable | None, listed: bool = True) -> list[Gang]:
+        self._listed = self._listed | {kind} if listed and not fault else self._listed - {kind}
         if kind in self._availability and self._availability[kind] is fault:
             return []
         self._availability[kind] = fault
@@ -250,19 +270,20 @@ def lost_with(gang: Gang, evicted: Collection[Pod]) -> Collection[Pod]:
 
 
 def _read(source: SourceKind, raw: Json) -> _Object:
-    metadata, succeeded, generation = raw["metadata"], 0, 0
+    metadata, succeeded, generation, cron_job = raw["metadata"], 0, 0, ""
     try:
         generation = int(metadata.get("generation", 0))
         if source.kind == JOB:
             succeeded = int((raw.get("status") or {}).get("succeeded", 0))
-        workload: Workload | str = source.operator.read(raw)
+            cron_job = PodFields({}, {}, {}, controller_of(metadata) or {}).owner("batch", "CronJob")
+        workload: Workload | str = source.operator.read(raw) if source.operator.read else Workload(None)
     except UNREADABLE as error:
         workload = f"{source.kind.kind} {quote(metadata['name'])} cannot be used: {explain(error)}"
     try:
         topology: Topology | str = source.operator.topology(raw)
     except UNREADABLE as error:
         topology = f"the topology of {source.kind.kind} {quote(metadata['name'])} cannot be used: {explain(error)}"
-    return _Object(workload, topology, metadata.get("uid", ""), generation, succeeded)
+    return _Object(workload, topology, metadata.get("uid", ""), generation, succeeded, cron_job)
 
 
 def _key(namespace: str, source: Source) -> _Key:
@@ -327,6 +348,6 @@ def _with_topology_of(source: Source, topology: Topology | str, grouping: Groupi
 def _resolved_by(known: _Object) -> object:
     """All of an object that `resolve` reads, so that its pods need a new look only if this changes."""
     if not isinstance(workload := known.workload, Workload):
-        return known.topology
+        return known.topology, known is _MISSING
     later = {role: bool(minimum) for role, minimum in workload.later.items()}
-    return known.topology, bool(workload.first), later, workload.hosts, workload.leaders
+    return known.topology, known.cron_job, bool(workload.first), later, workload.hosts, workload.leaders

@@ -18,7 +18,7 @@ from schedpolicy.engine.objects.requests import Request, request_for
 from schedpolicy.workloads import job, pod_groups, topology
 from schedpolicy.workloads.gang import MAX_MEMBERS, MAX_NAME, Member, PodFields, member_count
 from schedpolicy.workloads.model import Operator
-from schedpolicy.workloads.registry import GANG_SOURCES
+from schedpolicy.workloads.registry import WATCHED
 from schedpolicy.workloads.topology import ANYWHERE, Subgroup, Topology
 
 APP_LABELS = (f"{GROUP}/app", "yunikorn.apache.org/app-id", "applicationId", "spark-app-selector")
@@ -66,12 +66,12 @@ class SourceKind(NamedTuple):
         return cls(Kind(operator.api_version, operator.kind, True, operator.other_versions), operator)
 
 
-SOURCE_KINDS = list(map(SourceKind.of, GANG_SOURCES))
-JOB = SourceKind.of(job.JOB).kind
+SOURCE_KINDS = list(map(SourceKind.of, WATCHED))
+JOB, CRON_JOB = SourceKind.of(job.JOB).kind, SourceKind.of(job.CRON_JOB).kind
 # A pod with none of these has nothing to read here.
 _MARKS = {*GANG_SPELLINGS, _KUEUE_GROUP, GANG_SIZE, TIMEOUT, TASK_GROUPS, TASK_GROUP_NAME, *topology.ANNOTATIONS}
-_JOB_ALONE = job.JOB.marks
-_MARKS.update(mark for each in GANG_SOURCES for mark in each.marks)
+_CONTROLLERS = {each.kind.kind: each for each in SOURCE_KINDS if each.operator.group in ("apps", "batch")}
+_MARKS.update(mark for each in WATCHED for mark in each.marks)
 
 
 class Source(NamedTuple):
@@ -104,6 +104,7 @@ class Grouping(NamedTuple):
     options: tuple[Source, ...] = ()  # its PodGroup and its workload, as far as it has them
     opted_out: bool = False  # of the gang that its workload would give it
     job: str = ""  # the name of its controller, if that is a Job
+    owned: bool = False  # a controller made it, as blockOwnerDeletion shows, so its workload is sure to exist
     declarer: bytes = b""  # with task groups: the pod's fields that its groups' pods are taken to share, as JSON
     loose: bool = False  # its gang only keeps pods in one domain, and each of them starts alone
     hosts: int = 1  # the size of its replica, which starts whole or not at all
@@ -141,8 +142,11 @@ def grouping_of(pod: PodFields) -> Grouping:
     marks = _MARKS.intersection((*labels, *annotations, *pod.spec, pod.controller.get("kind")))
     if not marks:
         return UNGROUPED
-    if marks == _JOB_ALONE and (name := pod.owner("batch", "Job")):
-        return _of_plain_job(name)
+    owner = pod.controller
+    if len(marks) == 1 and (kind := owner.get("kind")) in marks and kind in _CONTROLLERS:
+        return _of_plain_pod(
+            owner.get("apiVersion", "")[:MAX_NAME], kind, owner["name"][:MAX_NAME], owner.get("blockOwnerDeletion")
+        )
     task_group, declared = pod.annotation(TASK_GROUP_NAME), annotations.get(TASK_GROUPS)
     gang, size_key, source = _gang_label(pod)
     options, has_topology = _options(pod, marks), not topology.ANNOTATIONS.isdisjoint(marks)
@@ -156,6 +160,7 @@ def grouping_of(pod: PodFields) -> Grouping:
         options=options,
         opted_out=bool(options) and not gang and annotations.get(GANG_SIZE, labels.get(GANG_SIZE)) == "1",
         job=pod.owner("batch", "Job"),
+        owned=bool(owner.get("blockOwnerDeletion")),
         declarer=b"" if declared is None else _declarer(pod),
     )
     family, role = _pod_set(pod, found) if has_topology else ("", "")
@@ -175,9 +180,12 @@ def grouping_of(pod: PodFields) -> Grouping:
 
 
 @lru_cache(maxsize=1024)
-def _of_plain_job(name: str) -> Grouping:
-    """The grouping of a Job's pod that says nothing more, as most batch pods do."""
-    return Grouping(options=(Source(JOB, job.JOB, Member(name)),), job=name)
+def _of_plain_pod(api_version: str, kind: str, name: str, owned: bool | None) -> Grouping:
+    """The grouping of a pod that only names one of Kubernetes' own controllers, as most pods do."""
+    source = Source(*_CONTROLLERS[kind], Member(name))
+    if api_version != source.kind.api_version:
+        return UNGROUPED
+    return Grouping(options=(source,), job=name if source.kind == JOB else "", owned=bool(owned))
 
 
 def _gang_label(pod: PodFields) -> tuple[str, str, Source | None]:
