@@ -1,12 +1,12 @@
 apiVersion: v1
 kind: Namespace
-metadata: {name: ledger, labels: {tier: tenant}}
+metadata: {name: invoicing, labels: {tier: tenant}}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
   name: plain
-  namespace: ledger
+  namespace: invoicing
   annotations:
     verdict: 'admitted'
 spec:
@@ -17,7 +17,7 @@ apiVersion: v1
 kind: Pod
 metadata:
   name: do-not-disrupt
-  namespace: ledger
+  namespace: invoicing
   annotations:
     karpenter.sh/do-not-disrupt: "true"
     verdict: 'denied by evictionBlockers'
@@ -28,7 +28,7 @@ apiVersion: v1
 kind: Pod
 metadata:
   name: slow-to-stop
-  namespace: ledger
+  namespace: invoicing
   annotations:
     verdict: 'denied by terminationGracePeriodSeconds'
 spec:
@@ -39,7 +39,7 @@ apiVersion: v1
 kind: Pod
 metadata:
   name: stays-for-ever
-  namespace: ledger
+  namespace: invoicing
   annotations:
     verdict: 'denied by tolerationSeconds'
 spec:
