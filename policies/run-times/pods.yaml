@@ -1,12 +1,12 @@
 apiVersion: v1
 kind: Namespace
-metadata: {name: speech, labels: {tier: training}}
+metadata: {name: robotics, labels: {tier: training}}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
   name: says-nothing
-  namespace: speech
+  namespace: robotics
   annotations:
     verdict: 'admitted with activeDeadlineSeconds 14400'
 spec:
@@ -16,7 +16,7 @@ apiVersion: v1
 kind: Pod
 metadata:
   name: overnight
-  namespace: speech
+  namespace: robotics
   annotations:
     verdict: 'admitted'
 spec:
@@ -27,7 +27,7 @@ apiVersion: v1
 kind: Pod
 metadata:
   name: a-week
-  namespace: speech
+  namespace: robotics
   annotations:
     verdict: 'denied by activeDeadlineSeconds'
 spec:
@@ -38,7 +38,7 @@ apiVersion: v1
 kind: Pod
 metadata:
   name: no-gpu
-  namespace: speech
+  namespace: robotics
   annotations:
     verdict: 'admitted'
 spec:
