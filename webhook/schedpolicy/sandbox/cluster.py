@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from schedpolicy.sandbox import example, folder, programs
 from schedpolicy.sandbox.control_plane import ControlPlane
@@ -33,17 +34,10 @@ def control_plane(
 
 @contextmanager
 def sandbox(
-    target: Path,
-    version: str,
-    nodes: int,
-    *,
-    empty: bool,
-    settings: Sequence[str] = (),
-    feature_gates: Mapping[str, bool] | None = None,
-    own_programs: Path | None = None,
+    target: Path, version: str, nodes: int, *, empty: bool, settings: Sequence[str] = (), **options: Any
 ) -> Iterator[Release]:
-    """Runs the whole sandbox, ready for use. `settings` are chart values, as helm's --set takes them."""
-    with control_plane(target, version, feature_gates=feature_gates, own_programs=own_programs) as plane:
+    """Runs the whole sandbox. `settings` are chart values, as for helm's --set, and `options` go to `control_plane`."""
+    with control_plane(target, version, **options) as plane:
         release = Release(plane, settings=settings)
         plane.start_controllers()
         if not empty:

@@ -44,7 +44,7 @@ class Kubelet:
         self._tasks = sched.scheduler()
         self._reflectors = [
             Reflector(client, "Node", ByKey(self._nodes), labels=SIMULATED_LABEL, period=60),
-            Reflector(client, "Pod", ByKey(self), fields="spec.nodeName!=", period=60),
+            Reflector(client, "Pod", ByKey(self._take), fields="spec.nodeName!=", period=60),
         ]
 
     def start(self) -> "Kubelet":
@@ -59,7 +59,11 @@ class Kubelet:
         self._stopped = True
         self._wake.set()
 
-    def put(self, key: ObjectKey, found: Json) -> None:
+    def _take(self, key: ObjectKey, found: Json | None) -> None:
+        """Plans the next step of a pod that is new or has changed, or forgets one that is gone."""
+        if found is None:
+            self._planned.pop(key, None)
+            return
         metadata, phase = found["metadata"], found["status"].get("phase")
         lasts = metadata.get("annotations", {}).get(RUN_SECONDS_ANNOTATION, "")
         if "deletionTimestamp" in metadata and phase in _FINISHED and not self._is_ours(found):
@@ -70,9 +74,6 @@ class Kubelet:
             self._plan(self._start, found, 0.05)  # its node may be as new as the pod
         elif phase == "Running" and lasts.isdecimal():
             self._plan(self._finish, found, float(lasts))
-
-    def drop(self, key: ObjectKey) -> None:
-        self._planned.pop(key, None)
 
     def _plan(self, step: Callable[[Json], None], pod: Json, delay: float) -> None:
         planned = self._planned.setdefault(ObjectKey.of(pod), set())

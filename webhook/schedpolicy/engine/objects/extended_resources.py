@@ -1,6 +1,5 @@
 """What a pod's containers request as extended resources, which a DeviceClass may serve through a claim."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 from schedpolicy.api.names import Json
@@ -39,14 +38,4 @@ def extended_resources(spec: Json, status: Json, request: Request, ours: bool) -
             for place, (name, count) in enumerate(requested)
             if count and "/" in name
         ]
-    shared = _shared if len(found) <= _FEW else tuple
-    return ExtendedResources(shared(tuple(found)), claim)
-
-
-_FEW = 4
-
-
-@lru_cache(maxsize=256)
-def _shared(requests: tuple[ContainerRequest, ...]) -> tuple[ContainerRequest, ...]:
-    """Returns an equal tuple that the pods of a workload share."""
-    return requests
+    return ExtendedResources(tuple(found), claim)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from sys import intern
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -84,9 +85,14 @@ class ClaimSpec:
     varies: bool  # it may take more than that
     size: int  # as JSON
 
+    @cached_property
+    def options(self) -> list[Option]:
+        """The options of all its requests."""
+        return [option for options in self.requests for option in options]
+
     def classes_of(self, results: Iterable["Result"]) -> Counter[str]:
         """Counts the devices of each class in these results. A share counts as one, and admin access as none."""
-        classes = {option.name: option.device_class for options in self.requests for option in options}
+        classes = {option.name: option.device_class for option in self.options}
         return Counter(classes[each.request] for each in results if not each.admin and each.request in classes)
 
 
@@ -178,10 +184,6 @@ class ResourceClaim(NamedTuple):
             },
             owner["name"] if of_group else "",
         )
-
-    def is_for(self, pod_uid: str, spec: ClaimSpec | None) -> bool:
-        """Whether it is the claim that was made with this spec for the extended resources of this pod."""
-        return self.controller == pod_uid and spec is not None and self.spec.requests == spec.requests
 
 
 _known: WeakValueDictionary[bytes, ClaimSpec] = WeakValueDictionary()

@@ -77,20 +77,20 @@ class Charges:
 
         The search is for these listed claims, and for the claim that is drafted for the pod's extended resources.
         """
-        specs = [claim.seen.spec for claim in claims if claim.seen]
+        specs = [claim.spec for claim in claims]
         doubtful = self._uncounted or any(spec.varies for spec in specs) or any(len(each.users) > 1 for each in claims)
         queues = [queue for queue in pod.queue.path if queue.spec.max] if doubtful and pod.stage is PENDING else []
         if not queues:
             return ()
         limits, others = [], max(pod.gang.lacking - 1, 0) if pod.gang else 0
-        for name in sorted({option.device_class for spec in specs for options in spec.requests for option in options}):
+        for name in sorted({option.device_class for spec in specs for option in spec.options}):
             room = math.inf
             for queue in queues:
                 uncounted = sum(more[name] for each, more in self._uncounted.items() if queue in each.queue.path)
                 for resource in (CLASS_RESOURCE + name, self._cluster.nodes.devices.spellings.get(name, "")):
                     room = min(room, queue.room(resource, self._cluster.later) - uncounted)
             # It leaves each member that its gang still lacks as much as the least that it needs itself.
-            least = sum(each.seen.spec.least[name] for each in claims if each.seen and len(each.users) == 1)
+            least = sum(each.spec.least[name] for each in claims if len(each.users) == 1)
             extended = self._extended(pod, name)
             room = max(room - extended - others * (least + extended), min(room - extended, least), 0)
             if room < MAX_DEVICES * len(specs):

@@ -13,9 +13,9 @@ from schedpolicy.engine.objects.requests import total_of
 from schedpolicy.engine.objects.resource_claims import MAX_CONSUMERS, MAX_DEVICES, UNCOPYABLE, ClaimSpec, PodClaim, Use
 from schedpolicy.engine.objects.resource_slices import DeviceID, Meter
 from schedpolicy.engine.plugins.dynamic_resources.charges import Charges
-from schedpolicy.engine.plugins.dynamic_resources.extended import Draft, ServedResources
+from schedpolicy.engine.plugins.dynamic_resources.extended import ServedResources
 from schedpolicy.engine.plugins.dynamic_resources.fits import Demand, Fit, Fits, Verdict
-from schedpolicy.engine.plugins.dynamic_resources.ledger import Claim, ClaimName, View
+from schedpolicy.engine.plugins.dynamic_resources.ledger import Claim, ClaimRef, Draft, View
 from schedpolicy.engine.plugins.dynamic_resources.search import MAX_REQUESTS
 from schedpolicy.engine.plugins.dynamic_resources.usage import device_of
 from schedpolicy.engine.plugins.interface import Change, Check, Cluster, Mask, Node, Numbers, Pod, Refusal
@@ -29,7 +29,7 @@ _GIVEN_BACK = "is being given back, to be allocated anew"
 class _Need(NamedTuple):
     """What a pod still needs allocated on some of the nodes."""
 
-    nodes: Mask | None  # None for all
+    nodes: Mask
     claims: list[Claim]
     demand: Demand
     names: list[str]  # of each of the demand's specs, for messages
@@ -57,7 +57,7 @@ class Checks:
                 raise Refusal(f"the pod {need}, but {why}", kind)
         for entry in pod.info.resource_claims:
             if fault := self.claim_fault(pod, entry):
-                raise Refusal(fault, ClaimName(pod.info.namespace, entry.claim))
+                raise Refusal(fault, ClaimRef(pod.info.namespace, entry.claim))
         if (extended := self._ledger.extended(pod)) and extended.unsettled:
             raise Refusal(f"ResourceClaim {quote(extended.name.name)} {_GIVEN_BACK}", extended.name)
         if fault := self._demand_fault(pod):
@@ -67,7 +67,7 @@ class Checks:
         """Says what is wrong with one of the pod's claims as an object, if anything is."""
         if not entry.claim:
             return f"no ResourceClaim has been made yet from the ResourceClaimTemplate {quote(entry.template)}"
-        claim = self._ledger.claims.get(ClaimName(pod.info.namespace, entry.claim))
+        claim = self._ledger.claims.get(ClaimRef(pod.info.namespace, entry.claim))
         if not (claim and (seen := claim.seen)):
             fault = "does not exist"
         elif seen.deleted:
@@ -98,7 +98,7 @@ class Checks:
         return f"the pod's claims have more than {MAX_REQUESTS} requests" if requests > MAX_REQUESTS else ""
 
     def _spec_fault(self, spec: ClaimSpec, name: str) -> str:
-        for option in (option for options in spec.requests for option in options):
+        for option in spec.options:
             found = self._inventory.classes.get(option.device_class)
             if not (found and all(map(is_whole, found.config))):
                 fault = UNCOPYABLE if found else "does not exist"
@@ -120,7 +120,7 @@ class Checks:
                     yield Check(~nodes, f"where the pod would not use {name}", (*CURES, extended.name))
         for need in self._needs(pod):
             for check in self._serve(pod, need):
-                yield check if need.nodes is None else check._replace(passes=check.passes | ~need.nodes)
+                yield check._replace(passes=check.passes | ~need.nodes) if pod.info.extended else check
 
     def passed_over(self, pod: Pod) -> str:
         """Says why devices that pass the selectors are given to none of the pod's claims."""
@@ -134,8 +134,7 @@ class Checks:
         if any(claim.spec.varies for claim in claims):
             scores = np.zeros(self._cluster.nodes.size, np.int64)
             for need in self._needs(pod):
-                fallbacks = self._fits.fit(need.demand, self._fits.view).fallbacks
-                scores -= fallbacks if need.nodes is None else fallbacks * need.nodes
+                scores -= self._fits.fit(need.demand, self._fits.view).fallbacks * need.nodes
         for claim in claims:
             if pod.gang and len(claim.users) > 1 and _HOST in self._reach_keys(claim):
                 sharers = [each for each in claim.users if each.gang is pod.gang and not each.node]
@@ -179,11 +178,10 @@ class Checks:
         open_ones = {claim: f"claim {quote(entry.name)}" for entry, claim in listed if not claim.allocation}
         claims, names = list(open_ones), list(open_ones.values())
         extended = self._ledger.extended(pod)
-        if not pod.info.extended or (extended and extended.allocation):
-            if claims:
-                yield _Need(None, claims, self.demand(pod, claims, None), names)
-            return
-        for nodes, draft in self._served.by_nodes(pod):
+        groups = (
+            [(self._cluster.nodes.present, None)] if extended and extended.allocation else self._served.by_nodes(pod)
+        )
+        for nodes, draft in groups:
             if claims or draft:
                 resources = [", ".join(draft.resources)] if draft else []
                 yield _Need(nodes, claims, self.demand(pod, claims, draft), names + resources)
@@ -224,7 +222,7 @@ class Checks:
         repelling = [value for values in nodes.untolerated(rules).values() for value in values]
         usable = nodes.selected_by(rules) & ~nodes.taints().among(repelling) & ~nodes.cordoned
         for row, error in fit.errors.items():
-            if usable[row] and (need.nodes is None or need.nodes[row]):
+            if usable[row] and need.nodes[row]:
                 raise Refusal(f"{need.names[error.claim]}: {error}", *CURES)
 
     def _blocker(self, demand: Demand) -> Callable[[Pod], int]:
@@ -236,10 +234,8 @@ class Checks:
                 return 0
             if other.node not in wanted:
                 found = self._fits.suitable(demand, other.node.row)
-                wanted[other.node] = (
-                    {each.id for each in found},
-                    {meter for each in found for meter, _ in each.counters},
-                )
+                meters = {meter for each in found for meter, _ in each.counters}
+                wanted[other.node] = {each.id for each in found}, meters
             (suitable, counters), taken = wanted[other.node], self._ledger.supply(View.LATER).in_use
             least = sum(spec.least.total() for spec in demand.specs)
             lacking = max(least - sum(each not in taken for each in suitable), 1)

@@ -11,36 +11,25 @@ A node that has the resource in its allocatable serves it from there. On any oth
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import orjson
 
 from schedpolicy.api.claims import CLAIM, CLASS_RESOURCE, class_serving_each
-from schedpolicy.api.names import Json
+from schedpolicy.engine.cache.counters import adjust
 from schedpolicy.engine.cache.devices import extended_names
 from schedpolicy.engine.kinds import RESOURCE_CLAIM
 from schedpolicy.engine.objects.extended_resources import ContainerRequest
 from schedpolicy.engine.objects.node_spec import ABSENT
 from schedpolicy.engine.objects.requests import Amounts, Request, combined
-from schedpolicy.engine.objects.resource_claims import ClaimSpec, claim_spec
+from schedpolicy.engine.objects.resource_claims import claim_spec
 from schedpolicy.engine.plugins.dynamic_resources.inventory import Inventory
-from schedpolicy.engine.plugins.dynamic_resources.ledger import ClaimName, Ledger
+from schedpolicy.engine.plugins.dynamic_resources.ledger import ClaimRef, Draft, Ledger
 from schedpolicy.engine.plugins.interface import Cluster, Mask, Node, Patch, Pod
 
 _ANNOTATION = "resource.kubernetes.io/extended-resource-claim"
 _PLENTY = 2**20  # stands for the room on a shared device, or on a network, which only a search can tell
-
-
-class Draft(NamedTuple):
-    """The claim that a pod needs on some node for its extended resources."""
-
-    name: ClaimName
-    resources: tuple[str, ...]
-    spec: ClaimSpec
-    written: Json  # its spec, as it is to be created
-    mappings: list[Json]  # which container gets the devices of which request
 
 
 class ServedResources:
@@ -50,14 +39,14 @@ class ServedResources:
     """
 
     def __init__(self, cluster: Cluster, inventory: Inventory, ledger: Ledger) -> None:
-        self._cluster, self._inventory, self._devices = cluster, inventory, cluster.nodes.devices
+        self._cluster, self._inventory, self._ledger, self._devices = cluster, inventory, ledger, cluster.nodes.devices
         self._requested: set[str] = set()
         self._everywhere: set[str] = set()  # those of them with a device that belongs to no one node
-        self._capacity: Amounts = {}  # what this has added to the cluster's capacity
-        self._ledger = ledger
+        self._capacity = Counter[str]()  # what this has added to the cluster's capacity
         self._devices.served_on, self._devices.claimed_room = self._served_on, self._claimed_room
 
     def classes_changed(self) -> None:
+        """Works out anew which class serves what, and has the pods that could be affected resolved again."""
         cluster, classes = self._cluster, self._inventory.classes
         named = class_serving_each({name: each.serving for name, each in classes.items()})
         provided = named | {CLASS_RESOURCE + name: name for name in classes}
@@ -70,16 +59,13 @@ class ServedResources:
                 if pod.info.ours and (pod.info.extended or pod.info.resource_claims or pod.info.grouping.task_groups):
                     cluster.unresolved.publish(pod)
             cluster.events.fire_all()  # a pod that lacked room for such a resource does not listen for devices
-        self._tell(list(cluster.nodes.by_name))
-
-    def slices_changed(self, nodes: Collection[str]) -> None:
-        """Takes the keys of `Inventory.by_node` whose slices have changed."""
-        self._tell(nodes)
+        self.update_nodes(list(cluster.nodes.by_name))
 
     def note_requests(self, pod: Pod) -> None:
+        """Tells the nodes of any served resource that this pod is the first to request."""
         if new := (self._devices.provided.keys() & extended_names(pod.info)) - self._requested:
             self._requested |= new
-            self._tell(list(self._cluster.nodes.by_name))
+            self.update_nodes(list(self._cluster.nodes.by_name))
 
     def by_nodes(self, pod: Pod) -> Iterator[tuple[Mask, Draft | None]]:
         """Divides the nodes by the claim that the pod would need on them."""
@@ -92,13 +78,14 @@ class ServedResources:
         return ((mask, self._draft(pod, names)) for mask, names in groups)
 
     def draft(self, pod: Pod, node: Node) -> Draft | None:
-        return self._draft(pod, tuple(name for name in self._resources(pod) if not node.info.allocatable.get(name)))
+        """The claim that the pod needs on this node, if it needs one."""
+        return self._draft(pod, [name for name in self._resources(pod) if not node.info.allocatable.get(name)])
 
     def _resources(self, pod: Pod) -> list[str]:
-        requests = pod.info.extended.requests if pod.info.extended else ()
-        return sorted({each.resource for each in requests if each.resource in self._devices.provided})
+        extended = pod.info.extended
+        return sorted({each.resource for each in extended.requests} & self._devices.provided.keys()) if extended else []
 
-    def _draft(self, pod: Pod, resources: tuple[str, ...]) -> Draft | None:
+    def _draft(self, pod: Pod, resources: Sequence[str]) -> Draft | None:
         if not (resources and pod.info.extended):
             return None
         requests, mappings = [], []
@@ -110,10 +97,10 @@ class ServedResources:
         written = {"devices": {"requests": sorted(requests, key=lambda each: str(each["name"]))}}
         # The name follows from the spec, which cannot change. So an attempt can be repeated, by any replica.
         suffix = hashlib.sha256(pod.uid.encode() + orjson.dumps(written)).hexdigest()[:10]
-        name = ClaimName(pod.info.namespace, f"{pod.name[:200].rstrip('.-')}-extended-resources-{suffix}")
+        name = ClaimRef(pod.info.namespace, f"{pod.name[:200].rstrip('.-')}-extended-resources-{suffix}")
         return Draft(name, resources, claim_spec(written), written, mappings)
 
-    def _tell(self, names: Collection[str]) -> None:
+    def update_nodes(self, names: Collection[str]) -> None:
         """Brings the cluster's capacity up to date, and what these nodes could serve."""
         nodes = self._cluster.nodes
         self._count_capacity()
@@ -125,17 +112,14 @@ class ServedResources:
                 self._cluster.update_node(name, node.info)
 
     def _count_capacity(self) -> None:
-        capacity = self._cluster.nodes.capacity
-        added = {
-            resource: capacity.get(CLASS_RESOURCE + name, 0)
-            for resource, name in self._devices.provided.items()
-            if not resource.startswith(CLASS_RESOURCE)
-        }
-        for resource in added.keys() | self._capacity.keys():
-            if change := added.get(resource, 0) - self._capacity.get(resource, 0):
+        """Counts the devices of each serving class in the cluster's capacity of its extended resource too."""
+        capacity, provided = self._cluster.nodes.capacity, self._devices.provided
+        for resource in {*provided, *self._capacity}:
+            count = capacity.get(CLASS_RESOURCE + provided.get(resource, ""), 0)
+            if not resource.startswith(CLASS_RESOURCE) and (change := count - self._capacity[resource]):
+                adjust(self._capacity, resource, change)
                 capacity[resource] = capacity.get(resource, 0) + change
                 self._cluster.nodes.resized.publish(None)
-        self._capacity = added
 
     def _served_on(self, node: str) -> Amounts:
         most = {name: _PLENTY if name in self._everywhere else self._most(node, name) for name in self._requested}

@@ -1,6 +1,5 @@
 """On which nodes some claims can be allocated. A result is kept, and only the nodes whose devices change are redone."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from enum import IntEnum
 from itertools import takewhile
@@ -44,6 +43,10 @@ class Demand(NamedTuple):
 
     specs: tuple[ClaimSpec, ...]
     limits: tuple[tuple[str, int], ...] = ()  # the most devices of some classes
+
+    @property
+    def options(self) -> list[Option]:
+        return [option for spec in self.specs for option in spec.options]
 
 
 class Fit:
@@ -89,7 +92,7 @@ class Fits:
         fit = self._fits.get((demand, view)) or self._new_fit(demand, view)
         if fit.clock == self._clock or (view is View.EMPTY and fit.clock >= 0):
             return fit
-        layout, options, steps = self.inventory.layout(), _options(demand), FIRST_STEPS
+        layout, options, steps = self.inventory.layout(), demand.options, FIRST_STEPS
         tables = [self._matching(each.device_class, each.selectors) for each in options]
         if fit.clock < 0:
             rows: Iterable[int] = layout.slices
@@ -134,14 +137,14 @@ class Fits:
 
     def slices_for(self, spec: ClaimSpec) -> Iterator[ResourceSlice]:
         """The slices with a device that passes the selectors of one of the requests."""
-        for option in _options(Demand((spec,))):
+        for option in spec.options:
             if option.device_class in self.inventory.classes:
                 yield from self._matching(option.device_class, option.selectors)
 
-    def passed_over(self, demand: Demand) -> Counter[str]:
-        """Counts the devices that pass a request's selectors but would not be given to it even if free, by cause."""
+    def passed_over(self, demand: Demand) -> set[str]:
+        """Says why some devices that pass a request's selectors would not be given to it even if they were free."""
         pools, causes = self.inventory.pools, dict[Device, str]()
-        for option in _options(demand):
+        for option in demand.options:
             for each, (devices, errors) in self._matching(option.device_class, option.selectors).items():
                 taints = self.inventory.taints(each)
                 for device in (device for device in devices if device not in errors):
@@ -151,7 +154,7 @@ class Fits:
                         causes[device] = f"are in a pool that {fault}"
                     elif device in taints and (taint := option.untolerated(taints[device])):
                         causes[device] = f"have the untolerated taint {quote(str(taint))}"
-        return Counter(causes.values())
+        return set(causes.values())
 
     def stock(self, device_class: str) -> Stock:
         """Counts the class's devices that belong to one node and have no taint, and those of them that are free."""
@@ -162,12 +165,8 @@ class Fits:
             layout, table = self.inventory.layout(), self._matching(device_class, ())
             changed = table if clock < 0 else (each for each in self._since(clock) if each in table)
             for row in {row for each in changed if each.node for row in layout.rows[each]}:
-                usable = [
-                    one
-                    for each in layout.slices[row]
-                    if each.node and each in table
-                    for one in self._usable(each, table)
-                ]
+                local = (each for each in layout.slices[row] if each.node and each in table)
+                usable = [one for each in local for one in self._usable(each, table)]
                 free = [one for one in usable if one.id not in supply.in_use]
                 stock.total[row] = len(usable)
                 stock.free[row] = sum([not one.counters or supply.covers(one.counters) for one in free])
@@ -187,7 +186,8 @@ class Fits:
     def _note(self, device: DeviceID) -> None:
         if found := self.inventory.slice_of.get(device):
             self._clock += 1
-            for each in self.inventory.pools[found.pool].slices if self.inventory.drawn_by(device) else [found]:
+            affected = self.inventory.pools[found.pool].slices if self.inventory.drawn_by(device) else [found]
+            for each in affected:
                 self._changed.pop(each, None)
                 self._changed[each] = self._clock
 
@@ -198,14 +198,10 @@ class Fits:
         """Applies the class's selectors and these to every slice. Returns only the slices that have a match."""
         table = self._matches.get((device_class, selectors))
         if table is None:
-            inventory = self.inventory
-            expressions = (*inventory.classes[device_class].selectors, *selectors)
-            found = (
-                (each, inventory.matching(each, expressions))
-                for pool in inventory.pools.values()
-                for each in pool.slices
-            )
-            table = self._matches.keep((device_class, selectors), {each: one for each, one in found if one.devices})
+            expressions = (*self.inventory.classes[device_class].selectors, *selectors)
+            slices = (each for pool in self.inventory.pools.values() for each in pool.slices)
+            found = {each: one for each in slices if (one := self.inventory.matching(each, expressions)).devices}
+            table = self._matches.keep((device_class, selectors), found)
         return table
 
     def _slots(self, demand: Demand, slices: Collection[ResourceSlice], supply: Supply) -> list[Slot]:
@@ -223,6 +219,7 @@ class Fits:
                 continue
             matches, taints = table[each], self.inventory.taints(each)
             errors |= matches.errors
+            # A cluster without taints, partitions or shares must not pay for the loop below.
             if each.plain and not (taints or option.capacity or supply.in_use.shares):
                 suitable += len(matches.devices)
                 devices += [one for one in matches.devices if option.admin or one.id not in supply.in_use.whole]
@@ -243,10 +240,6 @@ def _is_open(option: Option, device: Device, supply: Supply) -> bool:
     """Whether other claims leave the device, and the counters that it needs, to this option."""
     taken = device.id in supply.in_use.whole if device.shared else device.id in supply.in_use
     return not device.needs and (option.admin or not taken) and supply.covers(supply.counters_for(device))
-
-
-def _options(demand: Demand) -> list[Option]:
-    return [option for spec in demand.specs for options in spec.requests for option in options]
 
 
 def _judge(demand: Demand, search: Search) -> tuple[Verdict, int, SelectorFailed | None]:

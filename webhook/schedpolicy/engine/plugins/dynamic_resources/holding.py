@@ -9,9 +9,9 @@ from schedpolicy.engine.cache.pods import BOUND, KEPT
 from schedpolicy.engine.objects.resource_slices import Device, DeviceID
 from schedpolicy.engine.plugins.dynamic_resources.charges import Charges
 from schedpolicy.engine.plugins.dynamic_resources.checks import CURES, Checks
-from schedpolicy.engine.plugins.dynamic_resources.extended import Draft, ServedResources
+from schedpolicy.engine.plugins.dynamic_resources.extended import ServedResources
 from schedpolicy.engine.plugins.dynamic_resources.fits import Demand, Fits
-from schedpolicy.engine.plugins.dynamic_resources.ledger import Claim, View
+from schedpolicy.engine.plugins.dynamic_resources.ledger import Claim, Draft, View
 from schedpolicy.engine.plugins.dynamic_resources.search import Choice
 from schedpolicy.engine.plugins.dynamic_resources.usage import device_of
 from schedpolicy.engine.plugins.dynamic_resources.writes import allocation_of
@@ -28,7 +28,6 @@ class Holding:
     """
 
     def __init__(self, fits: Fits, checks: Checks, charges: Charges, served: ServedResources) -> None:
-        self.drafts: dict[Pod, Draft] = {}  # of the pods that hold a claim for their extended resources
         self.unreserved: set[Pod] = set()  # those that hold devices without a `reserve`
         self._fits, self._checks, self._charges, self._served = fits, checks, charges, served
         self._inventory, self._ledger = fits.inventory, fits.ledger
@@ -61,7 +60,6 @@ class Holding:
         if pod.node and pod.occupancy & KEPT and (claims := self._ledger.held.get(pod)):
             self._kept[pod] = {device_of(use) for each in claims if each.allocation for use in each.allocation.taken}
         self.unreserved.discard(pod)
-        self.drafts.pop(pod, None)
         self._charges.withdraw(pod)
         self._ledger.let_go(pod)
 
@@ -73,33 +71,27 @@ class Holding:
         """Holds the claims that have devices. Returns the listed claims that have none, and such a draft."""
         self._checks.refuse(pod)
         self.let_go(pod)
-        listed, draft = self._ledger.listed_by(pod), self._served.draft(pod, node) if pod.info.extended else None
-        own = self._ledger.claims.get(draft.name) if draft else None
-        if (
-            draft
-            and own
-            and own.seen
-            and (own.seen.deleted or own in listed or not own.seen.is_for(pod.uid, draft.spec))
-        ):
-            raise Refusal(f"ResourceClaim {quote(own.name.name)} is in the way of the pod's own of that name", own.name)
+        listed, draft = self._ledger.listed_by(pod), self._served.draft(pod, node)
+        if draft and (own := self._ledger.claims.get(draft.name)) and own.seen:
+            if own.seen.deleted or own in listed or not draft.is_met_by(own.seen, pod):
+                name = quote(own.name.name)
+                raise Refusal(f"ResourceClaim {name} is in the way of the pod's own of that name", own.name)
+            if own.allocation:
+                listed, self._ledger.drafts[pod], draft = [*listed, own], draft, None
         for claim in listed:
             if claim.allocation:
                 self._ledger.hold(claim, pod, claim.allocation)
-        if draft and own and own.allocation:
-            self._ledger.hold(self._drafted(pod, draft), pod, own.allocation)
-            draft = None
         return [claim for claim in listed if not claim.allocation], draft
 
     def _hold(self, pod: Pod, claims: list[Claim], draft: Draft | None, choices: list[Choice]) -> None:
-        for index, claim in enumerate([*claims, self._drafted(pod, draft)] if draft else claims):
-            allocation = allocation_of(claim, [each for each in choices if each.claim == index], self._inventory)
-            self._ledger.hold(claim, pod, allocation)
+        """Promises the claims, and after them the draft, what the search has chosen."""
+        specs = {claim: claim.spec for claim in claims}
+        if draft:
+            specs[self._ledger.named(draft.name)], self._ledger.drafts[pod] = draft.spec, draft
+        for index, (claim, spec) in enumerate(specs.items()):
+            own = [each for each in choices if each.claim == index]
+            self._ledger.hold(claim, pod, allocation_of(claim.name, spec, own, self._inventory))
         self._charges.note(pod, claims)
-
-    def _drafted(self, pod: Pod, draft: Draft) -> Claim:
-        claim = self._ledger.named(draft.name)
-        claim.drafted_for, claim.draft, self.drafts[pod] = pod, draft.spec, draft
-        return claim
 
     def _soonest(self, pod: Pod, node: Node) -> Callable[[Device], tuple[float, ...]]:
         """Returns a key that sorts devices by when they, and the counters that they need, will be free."""

@@ -14,7 +14,7 @@ from schedpolicy.engine.plugins.dynamic_resources.checks import KINDS, Checks
 from schedpolicy.engine.plugins.dynamic_resources.extended import ServedResources, announcing, creating
 from schedpolicy.engine.plugins.dynamic_resources.fits import Fits
 from schedpolicy.engine.plugins.dynamic_resources.holding import Holding
-from schedpolicy.engine.plugins.dynamic_resources.ledger import Claim, ClaimName
+from schedpolicy.engine.plugins.dynamic_resources.ledger import Claim, ClaimRef, View
 from schedpolicy.engine.plugins.dynamic_resources.usage import device_of
 from schedpolicy.engine.plugins.dynamic_resources.writes import giving_back, reserving
 from schedpolicy.engine.plugins.interface import (
@@ -55,40 +55,34 @@ class DynamicResources(Plugin):
         self._checks = Checks(cluster, self._fits, self._charges, self._served)
         self._holding = Holding(self._fits, self._checks, self._charges, self._served)
         self._used: dict[Pod, list[Claim]] = {}
-        self._announced: dict[
-            Pod, str
-        ] = {}  # the claim that was last sent for a pod's status, which may not show it yet
+        self._announced: dict[Pod, str] = {}  # the claim last sent for a pod's status, which may not show it yet
         self.shared_reach = self._checks.shared_reach
 
     # Following the cluster
 
     def observe(self, kind: Kind, namespace: str, name: str, obj: Json | None) -> None:
         if kind is RESOURCE_CLAIM:
-            seen = None if obj is None else ResourceClaim.parse(obj)
-            self._see(ClaimName(namespace, name), seen)
+            self._see(ClaimRef(namespace, name), None if obj is None else ResourceClaim.parse(obj))
             return
         if kind is RESOURCE_SLICE:
-            self._served.slices_changed(self._inventory.update_slice(name, obj))
+            self._served.update_nodes(self._inventory.update_slice(name, obj))
         elif kind is DEVICE_CLASS:
             self._inventory.update_class(name, obj)
             self._served.classes_changed()
         else:
             self._inventory.update_rule(name, obj)
         nodes = self.cluster.nodes
-        for each in {name, *self._inventory.classes}:
-            if nodes.capacity.get(resource := CLASS_RESOURCE + each):
-                nodes.devices.counted_by_plugins[resource] = partial(self._fits.stock, each)
-            else:
-                nodes.devices.counted_by_plugins.pop(resource, None)
+        stocked = (each for each in self._inventory.classes if nodes.capacity.get(CLASS_RESOURCE + each))
+        nodes.devices.counted_by_plugins = {CLASS_RESOURCE + each: partial(self._fits.stock, each) for each in stocked}
         self._fits.forget()
         self.cluster.events.fire(Change.DEVICES)
 
-    def _see(self, name: ClaimName, seen: ResourceClaim | None) -> None:
+    def _see(self, name: ClaimRef, seen: ResourceClaim | None) -> None:
         self._ledger.refresh()
         before = (claim := self._ledger.named(name)).counted
         self._ledger.see(claim, seen)
         self._ledger.refresh()
-        if any(old - new for old, new in zip(before, claim.counted, strict=True)):
+        if any(before[view] - claim.counted[view] for view in (View.NOW, View.LATER)):
             self.cluster.events.fire(Change.DEVICES)
         self.cluster.events.fire(claim.name)
         for pod in claim.users:
@@ -102,10 +96,10 @@ class DynamicResources(Plugin):
             return None
         if served:
             self._served.note_requests(pod)
-        begun = info.extended and (info.extended.claim or pod in self._holding.drafts)  # its class may be gone
+        begun = info.extended and (info.extended.claim or pod in self._ledger.drafts)  # its class may be gone
         extended = info.extended if served or begun else None
         names = [each.claim for each in info.resource_claims] + ([extended.claim] if extended else [])
-        self._use(pod, [self._ledger.named(ClaimName(info.namespace, name)) for name in dict.fromkeys(names) if name])
+        self._use(pod, [self._ledger.named(ClaimRef(info.namespace, name)) for name in dict.fromkeys(names) if name])
         if not (info.resource_claims or extended):
             return None
         shape = [self._shape(pod, each) for each in info.resource_claims if pod.stage is PENDING]
@@ -135,7 +129,7 @@ class DynamicResources(Plugin):
 
     def _shape(self, pod: Pod, entry: PodClaim) -> Hashable:
         """Gives equal values for claims that ask for the same, each serve one pod, and were never written to."""
-        claim = self._ledger.claims.get(ClaimName(pod.info.namespace, entry.claim))
+        claim = self._ledger.claims.get(ClaimRef(pod.info.namespace, entry.claim))
         fault = self._checks.claim_fault(pod, entry)
         if not (claim and claim.seen) or fault:
             return entry, fault
@@ -193,7 +187,7 @@ class DynamicResources(Plugin):
     def pre_permit(self, pod: Pod, node: Node) -> Iterator[Patch]:
         if not pod.info.extended:
             return
-        draft, shown = self._holding.drafts.get(pod), pod.info.extended.claim
+        draft, shown = self._ledger.drafts.get(pod), pod.info.extended.claim
         name = draft.name.name if draft else ""
         if not shown == self._announced.get(pod, shown) == name:
             self._announced[pod] = name
@@ -208,10 +202,12 @@ class DynamicResources(Plugin):
         if self._awaits_its_claim(pod):
             return False
         self._verify(pod, node)
-        return not any(claim.write and (claim.write.devices or claim.write.wanted) for claim in self._held(pod))
+        return not any(
+            claim.write and (claim.write.devices or claim.write.wanted) for claim in self._ledger.held.get(pod, ())
+        )
 
     def pre_bind(self, pod: Pod, node: Node) -> Iterator[Patch]:
-        for claim in self._held(pod):
+        for claim in self._ledger.held.get(pod, ()):
             if not self._is_reserved(claim, pod):
                 together = [
                     each for each in claim.holders if each.stage is ASSUMED and pod.gang and each.gang is pod.gang
@@ -221,7 +217,7 @@ class DynamicResources(Plugin):
 
     def prepared(self, pod: Pod, node: Node) -> bool:
         self._verify(pod, node)
-        for claim in self._held(pod):
+        for claim in self._ledger.held.get(pod, ()):
             if not self._is_reserved(claim, pod):
                 raise Refusal(f"ResourceClaim {quote(claim.name.name)} is no longer reserved for the pod")
         return not self._awaits_its_claim(pod)
@@ -244,17 +240,13 @@ class DynamicResources(Plugin):
                     self.cluster.unresolved.publish(user)
             yield from claim.undo
 
-    def _held(self, pod: Pod) -> list[Claim]:
-        return self._ledger.held.get(pod, [])
-
     def _awaits_its_claim(self, pod: Pod) -> bool:
         """Whether the watches have yet to show what `pre_permit` wrote."""
-        if not pod.info.extended:
-            return False
-        if not (draft := self._holding.drafts.get(pod)):
-            return bool(pod.info.extended.claim)
+        shown = pod.info.extended.claim if pod.info.extended else ""
+        if not (draft := self._ledger.drafts.get(pod)):
+            return bool(shown)
         claim = self._ledger.named(draft.name)
-        return bool(claim.promise) and (not claim.seen or pod.info.extended.claim != draft.name.name)
+        return bool(claim.promise) and (not claim.seen or shown != draft.name.name)
 
     @staticmethod
     def _is_reserved(claim: Claim, pod: Pod) -> bool:
@@ -262,10 +254,10 @@ class DynamicResources(Plugin):
 
     def _verify(self, pod: Pod, node: Node) -> None:
         """Raises `Refusal` unless each claim can be written as it is promised."""
-        names = [ClaimName(pod.info.namespace, entry.claim) for entry in pod.info.resource_claims]
-        if draft := self._holding.drafts.get(pod):
+        names = [ClaimRef(pod.info.namespace, entry.claim) for entry in pod.info.resource_claims]
+        if draft := self._ledger.drafts.get(pod):
             names.append(draft.name)
-        elif pod.info.extended and self._served.draft(pod, node):
+        elif self._served.draft(pod, node):
             raise Refusal(f"node {node.name} no longer offers the pod's extended resources itself")
         for key in names:
             claim, name = self._ledger.claims.get(key), f"ResourceClaim {quote(key.name)}"

@@ -8,18 +8,18 @@ import orjson
 from schedpolicy.api.names import Json
 from schedpolicy.engine.kinds import RESOURCE_CLAIM
 from schedpolicy.engine.objects.requests import quantity
-from schedpolicy.engine.objects.resource_claims import FINALIZER, Allocation, Consumer, Option, is_meant
+from schedpolicy.engine.objects.resource_claims import FINALIZER, Allocation, ClaimSpec, Consumer, Option, is_meant
 from schedpolicy.engine.objects.resource_slices import Device
 from schedpolicy.engine.plugins.dynamic_resources.inventory import Inventory
-from schedpolicy.engine.plugins.dynamic_resources.ledger import NOTHING, Claim, Write
+from schedpolicy.engine.plugins.dynamic_resources.ledger import NOTHING, Claim, ClaimRef, Write
 from schedpolicy.engine.plugins.dynamic_resources.search import Choice
 from schedpolicy.engine.plugins.dynamic_resources.usage import consumption
 from schedpolicy.engine.plugins.interface import Patch, Pod
 
 
-def allocation_of(claim: Claim, choices: Sequence[Choice], inventory: Inventory) -> Allocation:
+def allocation_of(name: ClaimRef, spec: ClaimSpec, choices: Sequence[Choice], inventory: Inventory) -> Allocation:
     """Builds the claim's allocation, with the configuration of the chosen options' classes, and then its own."""
-    results = [_result(claim, option, device) for _, option, devices in choices for device in devices]
+    results = [_result(name, option, device) for _, option, devices in choices for device in devices]
     requests: dict[str, list[str]] = {}
     for choice in choices:
         requests.setdefault(choice.option.device_class, []).append(choice.option.name)
@@ -30,7 +30,7 @@ def allocation_of(claim: Claim, choices: Sequence[Choice], inventory: Inventory)
     ]
     config += [
         {"source": "FromClaim", **each}
-        for each in claim.spec.config
+        for each in spec.config
         if not each.get("requests") or any(is_meant(choice.option.name, each["requests"]) for choice in choices)
     ]
     raw: Json = {"devices": {"results": results} | ({"config": config} if config else {})}
@@ -44,19 +44,15 @@ def allocation_of(claim: Claim, choices: Sequence[Choice], inventory: Inventory)
     return Allocation.parse(raw | ({"nodeSelector": {"nodeSelectorTerms": [term]}} if term else {}))
 
 
-def _result(claim: Claim, option: Option, device: Device) -> Json:
-    result: Json = {
-        "request": option.name,
-        "driver": device.id.driver,
-        "pool": device.id.pool,
-        "device": device.id.name,
-    }
+def _result(claim: ClaimRef, option: Option, device: Device) -> Json:
+    driver, pool, name = device.id
+    result: Json = {"request": option.name, "driver": driver, "pool": pool, "device": name}
     if option.admin:
         result["adminAccess"] = True
     if option.tolerations:  # the controller that evicts for a taint reads only this copy
         result["tolerations"] = [each.json() for each in option.tolerations]
     if device.shared:
-        result["shareID"] = str(uuid.uuid5(uuid.NAMESPACE_URL, "/".join((*claim.name, option.name, *device.id))))
+        result["shareID"] = str(uuid.uuid5(uuid.NAMESPACE_URL, "/".join((*claim, option.name, *device.id))))
         amounts = dict(consumption(option, device) or ())
         if consumed := {each.written: _quantity(amounts[each.meter]) for each in device.consumable}:
             result["consumedCapacity"] = consumed
