@@ -85,7 +85,7 @@ class ControlPlane:
         return self.supervisor.start("kube-controller-manager", [self.programs / "kube-controller-manager", *flags])
 
     def start_kube_scheduler(self, settings: Json | None = None) -> Process:
-        """`settings`: more fields of its KubeSchedulerConfiguration."""
+        """Starts kube-scheduler. `settings` are more fields of its KubeSchedulerConfiguration."""
         settings = settings or {}
         kubeconfig = self.write_kubeconfig("kube-scheduler", self._tokens["system:kube-scheduler"])
         configuration = {
@@ -104,7 +104,7 @@ class ControlPlane:
         return str(self.client.create(path("ServiceAccount", namespace, account, "token"), request)["status"]["token"])
 
     def write_kubeconfig(self, name: str, token: str, namespace: str = "default", port: int = 0) -> Path:
-        """`port`: that of something that stands between the user and the API server."""
+        """Writes a kubeconfig for this token. `port` is that of a proxy to the API server, if there is one."""
         cluster = {
             "server": f"https://{LOOPBACK}:{port or self.api_server.port}",
             "certificate-authority-data": base64.b64encode(self._ca).decode(),
@@ -128,7 +128,7 @@ class ControlPlane:
         return subprocess.run([self.programs / program, *args], input=stdin, env=env, capture_output=True, text=True)
 
     def call(self, program: str, *args: str | Path, stdin: str = "") -> str:
-        """What `run` printed. Raises UserError if it failed."""
+        """Runs the program like `run`, and returns what it printed. Raises UserError if it failed."""
         result = self.run(program, *args, stdin=stdin)
         if result.returncode:
             raise UserError(f"{program} {' '.join(map(str, args))} failed: {result.stderr.strip()}")

@@ -19,7 +19,7 @@ _WAITING_PODS = 4
 
 
 def add_nodes(client: Client, count: int, *, gpus: bool) -> None:
-    """With `gpus`, one of two or more nodes has them."""
+    """Adds so many simulated nodes. With `gpus`, the last of two or more has GPUs."""
     general = count - (gpus and count > 1)
     for number in range(general):
         add_node(client, f"node-{number + 1}", {"pool": "general", "topology.kubernetes.io/zone": "abc"[number % 3]})
@@ -30,7 +30,7 @@ def add_nodes(client: Client, count: int, *, gpus: bool) -> None:
 
 
 def _add_devices(client: Client, node: str) -> None:
-    """Two more GPUs, which pods get through claims, if this version of Kubernetes has those."""
+    """Gives the node two more GPUs that pods get through claims, if this version of Kubernetes has those."""
     if not client.find(path("DeviceClass")):
         return
     selector = {"cel": {"expression": f'device.driver == "{_DRIVER}"'}}
@@ -42,7 +42,7 @@ def _add_devices(client: Client, node: str) -> None:
 
 
 def load(plane: ControlPlane, target: Path, *, customized: bool) -> None:
-    """Call it before there are nodes, so that both teams' pods wait and the scheduler must choose.
+    """Applies the example. Call it before there are nodes, so that all its pods wait and the scheduler must choose.
 
     `customized`: other chart values may exempt the teams or leave the scheduler out, so what it waits for may not come.
     """

@@ -50,14 +50,14 @@ def add_commands(folder: Path, programs: Path) -> None:
 
 
 def add_copies(source: Path, target: Path) -> None:
-    """A copy that is already there stays as the user edited it."""
+    """Copies a folder's files. A copy that is already there stays as the user edited it."""
     shutil.copytree(
         source, target, dirs_exist_ok=True, copy_function=lambda a, b: Path(b).exists() or shutil.copy(a, b)
     )
 
 
 def publish(kubeconfig: Path, folder: Path) -> None:
-    """It appears whole, or not at all: scripts wait for it."""
+    """Puts the kubeconfig into the folder in one step, since scripts wait for it to appear."""
     Path(shutil.copy(kubeconfig, folder / "state" / "published")).replace(folder / "kubeconfig")
 
 

@@ -30,14 +30,14 @@ def free_port() -> int:
 
 
 def environment(**more: str | Path) -> dict[str, str]:
-    """This process's, less whatever would lead a child to another cluster or through a proxy."""
+    """Returns this process's environment, less whatever would lead a child to another cluster or through a proxy."""
     foreign = ("KUBE", "HELM_", "ETCD_", "PROMETHEUS_")
     kept = {k: v for k, v in os.environ.items() if not k.startswith(foreign) and not k.lower().endswith("_proxy")}
     return kept | {name: str(value) for name, value in more.items()}
 
 
 class Process:
-    """On Linux it is killed when the thread that started it ends, so start it from the main thread."""
+    """A child that logs to a file. Start it from the main thread: on Linux it is killed when its thread ends."""
 
     def __init__(self, name: str, command: Sequence[str | Path], log: Path, port: int, env: dict[str, str]) -> None:
         self.name, self.log, self.port = name, log, port
@@ -68,7 +68,7 @@ class Process:
         return self._child.poll() is None
 
     def stop(self, seconds: float = 20) -> int:
-        """SIGTERM, and SIGKILL after this long. Returns the exit code."""
+        """Sends SIGTERM, and SIGKILL after this long. Returns the exit code."""
         self.expected = False
         self._child.terminate()
         with suppress(subprocess.TimeoutExpired):
@@ -76,7 +76,7 @@ class Process:
         return self.kill()
 
     def kill(self) -> int:
-        """SIGKILL, for its own children too."""
+        """Sends SIGKILL to it and to its own children. Returns the exit code."""
         self.expected = False
         if self._child.returncode is None:  # once it has been waited for, its id may be another's
             with suppress(ProcessLookupError, PermissionError):
@@ -85,6 +85,8 @@ class Process:
 
 
 class Supervisor:
+    """Owns the child processes: starts them, notices when one stops, and kills them all at the end."""
+
     def __init__(self, logs: Path) -> None:
         self.processes: list[Process] = []
         self._logs = logs
@@ -122,6 +124,6 @@ class Supervisor:
         raise UserError(f"{what} was not ready in {seconds:.0f} s{cause}; see the logs in {self._logs}")
 
     def stop(self) -> None:
-        """No state is kept, so nothing needs a graceful end."""
+        """Kills every process. No state is kept, so none needs a graceful end."""
         for process in reversed(self.processes):
             process.kill()

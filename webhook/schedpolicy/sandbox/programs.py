@@ -69,7 +69,7 @@ def _released(version: str) -> Path:
 
 
 def install(name: str, packages: list[str]) -> Path:
-    """The `bin` folder of an environment with these packages."""
+    """Installs these packages unless they are cached, and returns their `bin` folder."""
     prefix = _cached(name, packages)
     with prefix.with_name(f"{prefix.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

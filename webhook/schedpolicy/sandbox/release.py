@@ -20,15 +20,17 @@ COMPONENTS = ("controller", "webhook", "scheduler")
 
 
 class Release:
+    """The chart, installed on a control plane. It starts the replicas that no kubelet could."""
+
     def __init__(self, plane: ControlPlane, values: Json | None = None, settings: Sequence[str] = ()) -> None:
-        """`settings`: more values, each as helm's --set takes it."""
+        """Installs the chart. `settings` are more values, each as helm's --set takes it."""
         self.plane, self._settings = plane, settings
         self.webhook_port = free_port()
         self.program: list[str | Path] = [sys.executable, "-P", "-m", "schedpolicy"]  # stands in for the image
         self.upgrade(values or {})
 
     def upgrade(self, values: Json) -> None:
-        """No kubelet can run the Deployments' pods, so they get no replicas."""
+        """Installs or upgrades the chart, with no replicas, since no kubelet could run the Deployments' pods."""
         ours: Json = {component: {"replicas": 0} for component in COMPONENTS}
         ours["webhook"]["url"] = f"https://{LOOPBACK}:{self.webhook_port}"
         (file := self.plane.state / "values.json").write_text(json.dumps(ours))
@@ -41,7 +43,7 @@ class Release:
         return [deployment["metadata"]["name"].removeprefix("schedpolicy-") for deployment in deployments]
 
     def start(self, component: str, *flags: str, port: int = 0, api_port: int = 0) -> Process:
-        """One replica. `flags` override the chart's, and `api_port` is that of a proxy to the API server."""
+        """Starts one replica. `flags` override the chart's, and `api_port` is that of a proxy to the API server."""
         pod = self.plane.client.get(path("Deployment", NAMESPACE, f"schedpolicy-{component}"))["spec"]["template"]
         replicas = sum(process.name.startswith(component) for process in self.plane.supervisor.processes)
         name, port = f"{component}-{replicas + 1}" if replicas else component, port or free_port()
@@ -85,7 +87,7 @@ class Release:
 
 
 def is_ready(port: int) -> bool:
-    """As a kubelet's probe, which does not verify the certificate either."""
+    """Whether /readyz answers well. Like a kubelet's probe, it does not verify the certificate."""
     connection = urllib3.connection.HTTPSConnection(LOOPBACK, port, timeout=2, cert_reqs="CERT_NONE")
     try:
         connection.request("GET", "/readyz")

@@ -51,7 +51,7 @@ class NodeOrder:
         return highest(mask, -topology.around(replicas, None, ACTIVE | KEPT))
 
     def _ideal(self, replicas: Hashable, mask: Mask) -> Node | None:
-        """A short cut to the first of `_apart`: the first node of the emptiest zones, if it fits and has no replica."""
+        """Finds the first node of `_apart` quickly: that of the emptiest zones, if it fits and has no replica."""
         if not replicas:
             return None
         topology, heads = self._cluster.topology, self._nodes.zone_heads()
