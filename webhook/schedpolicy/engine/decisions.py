@@ -171,10 +171,6 @@ class InternalError:
 Decision = Prepare | Bind | Unschedulable | Nominate | Evict | Ask | Invalid | InternalError
 
 
-# Those that `QueueStatus.json` leaves out while they are empty.
-OPTIONAL_STATUS_FIELDS = ("borrowed", "reservation", "resourceHours", "borrowedHours", "countedAt", "warnings")
-
-
 class QueueStatus(NamedTuple):
     """A queue's figures, with those of the queues below it."""
 
@@ -194,10 +190,16 @@ class QueueStatus(NamedTuple):
             {name: f"{hours:.4f}" for name, hours in sorted((each or {}).items())}
             for each in (self.resource_hours, self.borrowed_hours)
         )
-        counted_at = format_timestamp(self.counted_at) if used or borrowed else ""
-        more = dict(self.borrowed or {}), dict(self.reservation or {}), used, borrowed, counted_at, list(self.warnings)
+        optional = {
+            "borrowed": dict(self.borrowed or {}),
+            "reservation": dict(self.reservation or {}),
+            "resourceHours": used,
+            "borrowedHours": borrowed,
+            "countedAt": (used or borrowed) and format_timestamp(self.counted_at),
+            "warnings": list(self.warnings),
+        }
         found = {"priority": self.priority, "usage": dict(self.usage), "pendingPods": self.pending_pods}
-        return found | {field: value for field, value in zip(OPTIONAL_STATUS_FIELDS, more, strict=True) if value}
+        return found | {field: value for field, value in optional.items() if value}
 
 
 class PlaceInLine(NamedTuple):

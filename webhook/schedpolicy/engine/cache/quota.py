@@ -71,7 +71,7 @@ class Quota:
 
     def __init__(self, set_cover: Callable[[Pod, Cover | None], None]) -> None:
         self.now = 0.0  # of the latest call of `Engine.schedule`
-        self.version = 0  # grows whenever `would_cover` may give another answer
+        self.version = 0  # grows whenever `would_be` may give another answer
         self.loosened: Feed[Queue] = Feed()  # it may now cover a unit that it would not before
         # Hears of each unit that has joined or left a line or its front, or has begun or ceased to fit there.
         self.on_line_change: Callable[[Unit], None] = lambda _: None
@@ -145,7 +145,7 @@ class Quota:
         for queue in sorted(self._unsettled.drain(), key=lambda queue: -len(queue.path)):
             self._settle(queue)
         for unit in self._changed.drain():
-            cover = Cover(unit.covered_by, unit.priority, bool(unit.request))
+            cover = unit.cover
             for pod in unit.pods:
                 self._set_cover(pod, cover)
 
@@ -193,11 +193,6 @@ class Quota:
         candidates = unit.queues[unit.queues.index(unit.home) :] if unit.home else ()
         unit.covered_by = next((queue for queue in candidates if self.ledger(queue).would_fit(unit, replaced)), None)
         return unit
-
-    def would_cover(self, pods: Sequence[Pod]) -> Cover | None:
-        """The cover that these pods would get if they were placed together, with nobody removed."""
-        unit = self.would_be(pods)
-        return Cover(unit.covered_by, unit.priority, bool(unit.request)) if unit else None
 
     def headroom(self, queue: Queue, priority: int, beside_all: bool = False) -> Amounts:
         """The largest new unit that the queue would cover, of this priority as the queue sees it.

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from schedpolicy.engine.cache.pods import PLACEHOLDER, Gang, Pod
-from schedpolicy.engine.cache.queues import Queue, seen_through
+from schedpolicy.engine.cache.queues import Cover, Queue, seen_through
 from schedpolicy.engine.objects.requests import Request, total_of
 
 Family = tuple[Pod | Gang, Queue | None]  # a pod or a gang, and the topmost queue: the pods that form units together
@@ -29,6 +29,10 @@ class Unit:
     minimum: "Unit | None" = None  # of the gang of which this is a further member
     covered_by: Queue | None = None
     waiting: bool = False
+
+    @property
+    def cover(self) -> Cover:
+        return Cover(self.covered_by, self.priority, bool(self.request))
 
     def is_covered_at(self, queue: Queue) -> bool:
         return self.covered_by is not None and len(self.covered_by.path) >= len(queue.path)

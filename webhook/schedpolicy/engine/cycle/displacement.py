@@ -88,8 +88,8 @@ class Displacement:
 
     def _could_evict(self, preemptor: Preemptor, pods: list[Pod]) -> bool:
         """Whether the preemptor could evict these pods if they were already running."""
-        cover = self._trial.cluster.quota.would_cover(pods)
-        bands = {band_of(pod)._replace(cover=cover) for pod in pods}
+        unit = self._trial.cluster.quota.would_be(pods)
+        bands = {band_of(pod)._replace(cover=unit.cover if unit else None) for pod in pods}
         guarded = (queue for band in bands for queue in preemptor.protecting(band.queue))
         prevails = all(preemptor.ground(band) > Ground.SWAP for band in bands)
         return prevails and all(keeps_guarantee(queue, {}) for queue in guarded)

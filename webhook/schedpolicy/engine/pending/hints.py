@@ -39,9 +39,6 @@ class FailedAttemptFacts(NamedTuple):
     budgets: frozenset[Budget] = frozenset()  # they stood in the way, and wake the pods when they allow more
 
 
-Hindsight = FailedAttemptFacts
-
-
 class Bottleneck(NamedTuple):
     """A gang cannot start unless the cluster has room for this many pods like this one."""
 

@@ -12,7 +12,6 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from schedpolicy.engine.cache.bands import PriorityBand, VictimView, band_of, view_of
-from schedpolicy.engine.cache.disruption_budgets import Budget
 from schedpolicy.engine.cache.gangs import lost_with
 from schedpolicy.engine.cache.pods import Gang, Pod, roles_of
 from schedpolicy.engine.cache.queues import Cover, Queue, below_common, common_queue, seen_through
@@ -71,15 +70,6 @@ def keeps_gang_whole(gang: Gang, evicted: Collection[Pod]) -> bool:
     evicted = lost_with(gang, evicted)
     staying = gang.placed_roles - roles_of([*evicted, *gang.assumed]) if gang.spec.needs.roles else Counter()
     return gang.minimum > 0 and len(evicted) <= gang.surplus and not gang.lacking_roles(staying)
-
-
-def has_one_budget_at_most(budgets: Sequence[Budget]) -> bool:
-    """Whether a pod under these budgets can be evicted at all. The Eviction API refuses one under several."""
-    return len(budgets) <= 1
-
-
-def stays_within_budget(budget: Budget, evicted: int) -> bool:
-    return evicted <= budget.left
 
 
 class Ground(IntEnum):
@@ -227,7 +217,7 @@ class Preemptor:
         covered = self._quota.ledger(by).covered if by else {}
         adds = by is not None and all(covered.get(name, 0) + n <= by.guarantee.get(name, 0) for name, n in self.need)
         turn = by if self.place and by is self.place.home else None
-        return Rights(taking_back, Cover(by, unit.priority, bool(unit.request)), adds, turn)
+        return Rights(taking_back, unit.cover, adds, turn)
 
     def _ground(self, own: PriorityBand, band: PriorityBand) -> Ground:
         common, below = common_queue(own.queue, band.queue), below_common(own.queue, band.queue)

@@ -158,7 +158,7 @@ class VictimSelector:
         for budget in budgets:
             self.obstacles.setdefault(budget, "a PodDisruptionBudget")
             self.needed_leeway |= Leeway.BUDGETS
-            if not laws.has_one_budget_at_most(budgets):
+            if len(budgets) > 1:
                 limits.append(VictimLimit(None, 0))
             elif budget.charges_for(pod):
                 limits.append(VictimLimit(budget, max(budget.left - self._spent[budget], 0)))
@@ -241,7 +241,7 @@ class VictimSelector:
     def _spares_budgets(self, groups: Sequence[VictimGroup]) -> bool:
         charged = [budget for group in groups for budget in group.budgets]
         for budget in dict.fromkeys(charged):
-            if not laws.stays_within_budget(budget, self._spent[budget] + charged.count(budget)):
+            if self._spent[budget] + charged.count(budget) > budget.left:
                 self.obstacles[budget] = "a PodDisruptionBudget"
                 self.needed_leeway |= Leeway.BUDGETS
                 return False
@@ -292,7 +292,7 @@ class VictimSelector:
         budgets = [] if leeway else self._covering(pod)
         if pod.retry_at > self._now and not leeway:
             self.obstacles[pod], self.retry_at = "a refused eviction", min(self.retry_at, pod.retry_at)
-        elif not laws.has_one_budget_at_most(budgets):
+        elif len(budgets) > 1:  # the Eviction API refuses such a pod
             self.obstacles |= dict.fromkeys(budgets, "overlapping PodDisruptionBudgets")
         else:
             hold = self._holds.owned_by(pod)
