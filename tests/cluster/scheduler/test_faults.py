@@ -39,7 +39,7 @@ def test_killed_in_a_burst_and_restarted_it_places_the_rest(stage, nodes):
         stage.add_node(f"node-{index}", room={"cpu": "5"})
     stage.add_pods("web", 21 * nodes, "250m")
     query = {"fieldSelector": "spec.nodeName!="}
-    version = next(stage.client.pages(stage.url("Pod"), **query))["metadata"]["resourceVersion"]
+    version = next(stage.client.encoded_pages(stage.url("Pod"), **query)).metadata["resourceVersion"]
     first = stage.start(SHORT_LEASE, until="standing by")
     binds = itertools.chain.from_iterable(stage.client.watch(stage.url("Pod"), version, 60, 60, **query))
     next(itertools.islice(binds, nodes, None))

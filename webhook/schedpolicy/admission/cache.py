@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeVar
@@ -12,17 +11,18 @@ import orjson
 from schedpolicy.admission.cpu_limit import CpuLimit
 from schedpolicy.admission.recent_changes import RecentChanges
 from schedpolicy.api.claims import Claims
-from schedpolicy.api.names import EXCEPTION, TEAM_POLICY, Json
+from schedpolicy.api.names import EXCEPTION, Json
 from schedpolicy.api.syntax import NAME
 from schedpolicy.kube.claims import ClaimReader
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.handlers import ByKey, ObjectKey
 from schedpolicy.kube.paths import path
 from schedpolicy.kube.reflector import Reflector
+from schedpolicy.policy.exceptions import PolicyException
 from schedpolicy.policy.index import PolicyIndex
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
-from schedpolicy.policy.store import RULE_KINDS, ObjectId, PolicyStore, Record, read
+from schedpolicy.policy.store import RULE_KINDS, ObjectId, PolicyStore, read
 from schedpolicy.policy.variables import Namespace
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,6 @@ class Cache:
         self._client, self._cpu_limit = client, cpu_limit
         self._store = PolicyStore(index=self.index)
         self._classes = self._store.classes
-        self._team_sizes: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self.reflectors = [
             Reflector(client, kind, ByKey(partial(self._take, kind)), optional=kind == EXCEPTION, spares=True)
             for kind in (*RULE_KINDS, "Namespace", "PriorityClass")
@@ -87,7 +86,8 @@ class Cache:
 
     def team_policy_sizes(self, namespace: str) -> dict[str, int]:
         """Returns the bytes of the spec of each of a namespace's own policies, by name."""
-        return dict(self._team_sizes.get(namespace, ()))
+        specs = self._store.specs.items()
+        return {each.name: spec_size({"spec": spec}) for each, spec in specs if each.namespace == namespace}
 
     def _take(self, kind: str, key: ObjectKey, found: Json | None) -> None:
         """Puts what a watch has brought into the store, and notes whose pods it may affect."""
@@ -104,22 +104,17 @@ class Cache:
         else:
             for binder in change.binders:
                 self.changes.record(binder.binds_namespace)
-            self._note_rules(object_id, record)
+            if change.after and change.after.invalid:
+                _log_invalid(change.after)
 
-    def _note_rules(self, object_id: ObjectId, record: Record | None) -> None:
-        kind, namespace, name = object_id
-        if kind == TEAM_POLICY:
-            sizes = self._team_sizes[namespace]
-            sizes.update({name: spec_size(record.manifest)}) if record else sizes.pop(name, None)
-            if not sizes:
-                del self._team_sizes[namespace]
-        if record and record.value.invalid:
-            fields = {"namespace": namespace, "problem": str(record.value.invalid)}
-            if kind == EXCEPTION:
-                log.error("a stored exception is invalid, and has no effect", extra=fields | {"exception": name})
-            else:
-                fields["policy"] = str(record.value.id)
-                log.error("a stored policy is invalid, and denies the pods that it binds", extra=fields)
+
+def _log_invalid(found: Policy | PolicyException) -> None:
+    if isinstance(found, Policy):
+        fields = {"policy": str(found.id), "namespace": found.id.namespace, "problem": str(found.invalid)}
+        log.error("a stored policy is invalid, and denies the pods that it binds", extra=fields)
+    else:
+        fields = {"exception": found.name, "problem": str(found.invalid)}
+        log.error("a stored exception is invalid, and has no effect", extra=fields)
 
 
 def spec_size(manifest: Json) -> int:

@@ -23,6 +23,7 @@ from schedpolicy.kube.client import Client
 from schedpolicy.kube.event_writer import Recorder
 from schedpolicy.kube.handlers import ObjectKey
 from schedpolicy.kube.leader_election import Lease
+from schedpolicy.policy.store import KINDS
 from schedpolicy.tls.rotation import Plan
 
 log = logging.getLogger(__name__)
@@ -78,7 +79,8 @@ def _lead(
     client: Client, settings: Settings, configurations: Configurations, recorder: Recorder, held: Callable[[], bool]
 ) -> None:
     """Works for one term. After an error, the next term starts again from the cluster's state."""
-    watches, ended = Watches(client), threading.Event()
+    reports = bool(settings.report_seconds)
+    watches, ended = Watches(client, KINDS if reports else set(KINDS) - {"RuntimeClass"}), threading.Event()
 
     def leading() -> bool:
         if not held():  # once over, a term stays so, even if the Lease is won again before every thread has noticed
@@ -86,7 +88,6 @@ def _lead(
         return not ended.is_set()
 
     try:
-        reports = bool(settings.report_seconds)
         status = StatusReconciler(client, watches, configurations, settings.gates, recorder, leading, reports=reports)
         jobs = list(settings.jobs)
         if interval := settings.report_seconds:

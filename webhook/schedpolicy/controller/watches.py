@@ -12,7 +12,7 @@ from schedpolicy.api.names import EXCEPTION, Json
 from schedpolicy.kube.client import Client
 from schedpolicy.kube.handlers import ByKey, ObjectKey
 from schedpolicy.kube.reflector import Reflector
-from schedpolicy.policy.store import RULE_KINDS, ObjectId, PolicyStore, Record, StoreChange, read
+from schedpolicy.policy.store import ObjectId, PolicyStore, Record, StoreChange, read
 
 CONFIGURATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 
@@ -20,75 +20,57 @@ CONFIGURATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguratio
 class Watches:
     """Owns the reflectors of one term of the Lease, and the latest record of each object."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, kinds: Collection[str]) -> None:
+        """Starts to follow these of `store.KINDS`."""
         self.lock = threading.Lock()
         self.subscriptions: set[Subscription] = set()
-        self._client = client
-        self._reflectors: dict[str, Reflector] = {}
-        self._records: dict[ObjectId, Record] = {}
-        self._stopped = False
+        self.records: dict[ObjectId, Record] = {}
+        self.reflectors = [
+            Reflector(client, kind, ByKey(partial(self._take, kind)), optional=kind == EXCEPTION).start()
+            for kind in kinds
+        ]
 
-    def subscribe(
-        self, store: PolicyStore, kinds: Collection[str] = (*RULE_KINDS, "Namespace", "PriorityClass")
-    ) -> "Subscription":
-        """Begins to follow these of `store.KINDS` for an empty store. The first `take` brings all that is known."""
+    def subscribe(self, store: PolicyStore, *_: object) -> "Subscription":
+        """Begins to fill an empty store. The first `take` brings all that is known."""
         with self.lock:
-            for kind in kinds:
-                if kind not in self._reflectors:
-                    sink = ByKey(partial(self._take, kind))
-                    reflector = self._reflectors[kind] = Reflector(self._client, kind, sink, optional=kind == EXCEPTION)
-                    reflector.stop() if self._stopped else reflector.start()
-            subscription = Subscription(self, store, {kind: self._reflectors[kind] for kind in kinds})
-            self.subscriptions.add(subscription)
-            for object_id, record in self._records.items():
-                subscription.post(object_id, record)
+            self.subscriptions.add(subscription := Subscription(self, store))
         return subscription
 
     def stop(self) -> None:
-        with self.lock:
-            self._stopped = True
-            for reflector in self._reflectors.values():
-                reflector.stop()
+        for reflector in self.reflectors:
+            reflector.stop()
 
     def _take(self, kind: str, key: ObjectKey, found: Json | None) -> None:
         object_id = ObjectId(kind, *key)
-        record = read(found, self._records.get(object_id)) if found else None
+        record = read(found, self.records.get(object_id)) if found else None
         with self.lock:
-            self._records.update({object_id: record}) if record else self._records.pop(object_id, None)
+            self.records.update({object_id: record}) if record else self.records.pop(object_id, None)
             for subscription in self.subscriptions:
-                subscription.post(object_id, record)
+                subscription.changed[object_id] = None
+                subscription.filled.set()
 
 
 class Subscription:
-    """Holds the latest record of each object that has changed, until its one thread takes them into its store."""
+    """Holds the names of the objects that have changed, until its one thread takes them into its store."""
 
-    def __init__(self, watches: Watches, store: PolicyStore, reflectors: dict[str, Reflector]) -> None:
-        self.store = store
+    def __init__(self, watches: Watches, store: PolicyStore) -> None:
+        self.store, self._watches = store, watches
+        self.changed = dict.fromkeys(watches.records)  # in order, and only touched under the watches' lock
         self.filled = threading.Event()  # set by each change; others may set it, to wake the same thread
         self.filled.set()
-        self._watches, self._reflectors = watches, reflectors
-        self._waiting: dict[ObjectId, Record | None] = {}
 
     @property
     def connected(self) -> bool:
         """Whether `take` would leave the store whole. Nothing may be concluded from half a list."""
-        return all(reflector.connected.is_set() for reflector in self._reflectors.values())
+        return all(reflector.connected.is_set() for reflector in self._watches.reflectors)
 
     def take(self) -> list[StoreChange]:
-        """Brings the store up to date, and returns what has changed. If it raises, the rest still waits."""
-        changes = []
+        """Brings the store up to date, and returns what has changed. If it raises, all of that still waits."""
         with self._watches.lock:
-            for object_id in list(self._waiting):
-                changes.append(self.store.put(object_id, self._waiting[object_id]))
-                del self._waiting[object_id]
+            changes = [self.store.put(each, self._watches.records.get(each)) for each in self.changed]
+            self.changed.clear()
             self.filled.clear()
         return changes
-
-    def post(self, object_id: ObjectId, record: Record | None) -> None:
-        """Takes a change from the watches, which hold their lock."""
-        if object_id.kind in self._reflectors:
-            self._waiting[object_id] = record
-            self.filled.set()
 
     def close(self) -> None:
         with self._watches.lock:

@@ -181,9 +181,6 @@ class Client:
                 return
             query["continue"] = page.metadata["continue"]
 
-    def pages(self, path: str, **query: Any) -> Iterator[Json]:
-        return ({"metadata": page.metadata, "items": list(page)} for page in self.encoded_pages(path, **query))
-
     def items(self, path: str, **query: Any) -> Iterator[Json]:
         return (item for page in self.encoded_pages(path, **query) for item in page)
 

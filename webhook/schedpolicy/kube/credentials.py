@@ -2,7 +2,6 @@
 
 import math
 import ssl
-import tempfile
 import threading
 import time
 from base64 import b64decode, b64encode
@@ -12,6 +11,7 @@ from pathlib import Path
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import Json
 from schedpolicy.api.times import parse_timestamp
+from schedpolicy.tls.keys import present
 
 REREAD_SECONDS = 10
 
@@ -144,10 +144,7 @@ def _read_pem(entry: Json, field: str) -> bytes:
 
 
 def _load_certificate(tls: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
-    with tempfile.NamedTemporaryFile() as file:  # the ssl module reads keys only from files
-        file.write(certificate + b"\n" + key)
-        file.flush()
-        try:
-            tls.load_cert_chain(file.name, password="")
-        except ssl.SSLError as error:
-            raise UserError(f"the client certificate and its key do not load: {error.reason or 'not PEM'}") from None
+    try:
+        present(tls, certificate, key)
+    except ssl.SSLError as error:
+        raise UserError(f"the client certificate and its key do not load: {error.reason or 'not PEM'}") from None

@@ -25,16 +25,12 @@ def configure(level: str = "info") -> None:
     logging.getLogger("urllib3").setLevel(logging.ERROR)
 
 
-class _TracebackCounter(logging.Handler):
-    def __init__(self, count: Callable[[], object]) -> None:
-        super().__init__()
-        self._count = count
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.exc_info:
-            self._count()
-
-
 def count_tracebacks(count: Callable[[], object]) -> None:
     """Calls `count` for each internal error: only those are logged with a traceback. Call it after `configure`."""
-    logging.getLogger().addHandler(_TracebackCounter(count))
+
+    class Counter(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.exc_info:
+                count()
+
+    logging.getLogger().addHandler(Counter())

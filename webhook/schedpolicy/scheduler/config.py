@@ -3,7 +3,6 @@
 import base64
 import logging
 import ssl
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +19,7 @@ from schedpolicy.crds.validation import Problem, schema_problems
 from schedpolicy.engine.config import Extender
 from schedpolicy.manifests.files import read_manifests
 from schedpolicy.scheduler.extenders import Endpoint
+from schedpolicy.tls.keys import present
 
 log = logging.getLogger(__name__)
 
@@ -147,10 +147,7 @@ def _context(entry: Json) -> ssl.SSLContext:
         log.warning("an extender's certificate is not verified; give it a CA", extra={"extender": entry["urlPrefix"]})
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     if certificate:
-        with tempfile.NamedTemporaryFile() as file:  # the ssl module reads keys only from files
-            file.write(b"\n".join((certificate, key)))
-            file.flush()
-            context.load_cert_chain(file.name, password="")
+        present(context, certificate, key)
     return context
 
 

@@ -5,7 +5,8 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from schedpolicy.api.names import QUEUE, Json
@@ -51,20 +52,8 @@ class _Part(NamedTuple):
     drained: threading.Event
 
 
-class _Stale(NamedTuple):
-    """A watch has broken."""
-
-    kind: str
-
-
-class _Complete(NamedTuple):
-    """Every change to the kind from before this monotonic time has been posted."""
-
-    kind: str
-    moment: float
-
-
-_Item = WatchEvent | Listed | Availability | _Part | _Stale | _Complete
+# What the loop finds in its inbox. A function notes a watch's state, in its turn among the events.
+_Item = WatchEvent | Listed | Availability | _Part | Callable[[], object]
 
 
 class Watches:
@@ -137,26 +126,25 @@ class Watches:
                     item.uids.add(found["metadata"]["uid"])
                     yield WatchEvent(item.kind, found, False)
                 item.drained.set()
+            elif isinstance(item, Listed | Availability):
+                self._note(item.kind, available=isinstance(item, Listed) or not item.fault)
+                yield item
             else:
-                self._note(item)
-                if isinstance(item, Listed | Availability):
-                    yield item
+                item()
             self.start()
 
-    def _note(self, item: Listed | Availability | _Stale | _Complete) -> None:
-        match item:
-            case _Stale(kind):
-                self.stale.add(kind)
-            case _Complete(kind, moment):
-                if moment >= self._barrier:
-                    self._behind.discard(kind)
-            case Availability(kind, fault) if fault:
-                self.stale.discard(kind)
-                self._behind.discard(kind)
-                self._unavailable.add(kind)
-            case _:
-                self.stale.discard(item.kind)
-                self._unavailable.discard(item.kind)
+    def _note(self, kind: str, *, available: bool) -> None:
+        self.stale.discard(kind)
+        if available:
+            self._unavailable.discard(kind)
+        else:
+            self._behind.discard(kind)
+            self._unavailable.add(kind)
+
+    def complete(self, kind: str, moment: float) -> None:
+        """Notes that every change to the kind from before this monotonic time has been drained."""
+        if moment >= self._barrier:
+            self._behind.discard(kind)
 
     def post(self, item: _Item) -> None:
         """Puts an item in the inbox, from a reflector's thread, and wakes the loop."""
@@ -201,7 +189,7 @@ class _Sink:
         elif self._optional and (status == 403 or (again and status != 410)):
             self._post(Availability(self._kind, Unavailable.FORBIDDEN if status == 403 else Unavailable.FAILING))
         else:
-            self._post(_Stale(self._kind))
+            self._post(partial(self._watches.stale.add, self._kind))
 
     def current(self, proven: float) -> None:
         if self._broken:
@@ -209,4 +197,4 @@ class _Sink:
             self._post(Availability(self._kind, None))
         if proven > self._proven:
             self._proven = proven
-            self._post(_Complete(self._kind, proven))
+            self._post(partial(self._watches.complete, self._kind, proven))

@@ -4,11 +4,11 @@ import base64
 import logging
 import socket
 import ssl
-import tempfile
 from datetime import UTC, datetime
 
 from schedpolicy.api.names import Json
 from schedpolicy.tls import certificates
+from schedpolicy.tls.keys import present
 
 log = logging.getLogger(__name__)
 
@@ -17,10 +17,7 @@ def server_context(chain: bytes, key: bytes, client_ca_file: str | None = None) 
     """Makes a server's context, or raises ssl.SSLError. A client certificate is optional, as probes have none."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
-    with tempfile.NamedTemporaryFile() as file:  # the ssl module reads keys only from files
-        file.write(b"\n".join((chain, key)))
-        file.flush()
-        context.load_cert_chain(file.name, password="")
+    present(context, chain, key)
     if client_ca_file:
         context.load_verify_locations(client_ca_file)
         context.verify_mode = ssl.CERT_OPTIONAL
