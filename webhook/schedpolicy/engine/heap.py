@@ -1,7 +1,7 @@
 """Items kept in order while their keys change."""
 
 from collections.abc import Hashable, Iterator
-from heapq import heapify, heappop, heappush, heapreplace
+from heapq import heapify, heappop, heappush, heapreplace, nsmallest
 from itertools import count
 from typing import Any, Generic, TypeVar
 
@@ -55,13 +55,7 @@ class Heap(Generic[T]):
 
     def second(self) -> tuple[Any, T] | None:
         """The next key and item after `first`, if there is one."""
-        if len(self._entries) < 2:
-            return None
-        top = heappop(self._heap)
-        self._drop_stale_top()
-        found = self.first()
-        heappush(self._heap, top)
-        return found
+        return nsmallest(2, self._entries.values())[1][::2] if len(self._entries) > 1 else None
 
     def _tidy(self) -> None:
         """Drops the stale entries at the top, or all of them once they are the majority."""
@@ -69,10 +63,6 @@ class Heap(Generic[T]):
         if len(heap) > 2 * len(entries) + 8:
             heap[:] = entries.values()
             heapify(heap)
-        self._drop_stale_top()
-
-    def _drop_stale_top(self) -> None:
-        heap, entries = self._heap, self._entries
         while heap and entries.get(heap[0][2]) is not heap[0]:
             heappop(heap)
 

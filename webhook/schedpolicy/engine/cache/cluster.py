@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
 from schedpolicy.engine.cache.bands import PriorityBand, band_of
-from schedpolicy.engine.cache.counters import enrol
+from schedpolicy.engine.cache.counters import enrol, enrol_under
 from schedpolicy.engine.cache.disruption_budgets import Budgets
 from schedpolicy.engine.cache.gangs import Gangs
 from schedpolicy.engine.cache.nodes import Nodes
@@ -353,6 +353,4 @@ class Cluster:
             return
         self.victim_index.count(pod, sign)
         if pod.occupancy is RESERVED and pod.stage is not PLACEHOLDER:
-            enrol(self.nominated.setdefault(band := band_of(pod), {}), pod, sign)
-            if not self.nominated[band]:
-                del self.nominated[band]
+            enrol_under(self.nominated, band_of(pod), pod, sign)

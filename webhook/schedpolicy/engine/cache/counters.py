@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Generic, TypeVar
 
 K = TypeVar("K")
+G = TypeVar("G")
 
 
 def adjust(counter: Counter[K], key: K, sign: int) -> None:
@@ -18,6 +19,16 @@ def enrol(members: dict[K, None], member: K, sign: int) -> None:
         members[member] = None
     else:
         del members[member]
+
+
+def enrol_under(groups: dict[G, dict[K, None]], group: G, member: K, sign: int) -> None:
+    """Puts the member into its group, or with a negative sign takes it out. An empty group is dropped."""
+    if sign > 0:
+        groups.setdefault(group, {})[member] = None
+    else:
+        del groups[group][member]
+        if not groups[group]:
+            del groups[group]
 
 
 class Codes(Generic[K]):

@@ -181,10 +181,7 @@ class Nodes:
 
     def charge(self, node: Node, pod: Pod, sign: int) -> None:
         """Adds the pod to the node's usage, or with a negative sign takes it out."""
-        if sign > 0:
-            node.pods[pod] = None
-        else:
-            del node.pods[pod]
+        enrol(node.pods, pod, sign)
         node.usage.add(pod.info.request, sign, pod.occupancy is TERMINATING)
         self.devices.charge(pod.info.request, sign)
         self._stale[node] = None

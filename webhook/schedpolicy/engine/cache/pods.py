@@ -16,6 +16,7 @@ is no pod and never changes its stage; it is RESERVED or SAVED wherever its hold
 import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 from schedpolicy.api.syntax import quote
@@ -58,76 +59,44 @@ KEPT = RESERVED | SAVED
 OCCUPANCY_BITS = len(Occupancy)
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Pod:
     """A pod or a placeholder: its `info` as it was read, and the engine's state for it.
 
     Only `Cluster.move` changes its `node` and `occupancy`, and only `Cluster.set_stage` its `stage` once it is counted.
     """
 
-    __slots__ = (
-        "app",
-        "asking_since",
-        "bound_at",
-        "cover",
-        "deleted",
-        "digest",
-        "distinction",
-        "due",
-        "evicting",
-        "expected_start",
-        "failures",
-        "gang",
-        "gang_record",
-        "info",
-        "last_condition",
-        "name",
-        "node",
-        "nominated",
-        "occupancy",
-        "owner",
-        "queue",
-        "retry_at",
-        "shortened",
-        "since",
-        "slot",
-        "stage",
-        "start_time",
-        "started",
-        "uid",
-        "unready",
-        "view",
-    )  # fmt: skip
-
-    queue: Queue  # only this scheduler's pods have a queue and an application
-    app: Application
-
-    def __init__(self, uid: str, name: str, info: PodInfo, stage: Stage = IDLE) -> None:
-        self.uid, self.name, self.info, self.stage = uid, name, info, stage
-        self.node: Node | None = None
-        self.digest: int | None = None  # of the JSON that `info` was read from
-        self.occupancy = ACTIVE
-        self.gang: Gang | None = None
-        self.gang_record = ""  # the gang's minimum as its Binding recorded it; it does not change while BOUND
-        self.deleted = False  # it has a deletionTimestamp
-        self.evicting = False  # its eviction has been asked for
-        self.started = False  # it is past the phase Pending, so that budgets protect it
-        self.unready = False  # it runs, but is not Ready
-        self.bound_at = 0.0
-        self.nominated: str | None = None  # as its status has it, or soon will
-        self.last_condition: tuple[str, str] | None = None  # the reason and message of PodScheduled=False
-        self.failures = 0
-        self.retry_at = 0.0  # until then a pending pod is not tried, and a bound one is no victim
-        self.distinction: Hashable = None  # if set, it shares an equivalence class only with pods that have the same
-        self.slot = -1  # its place in the VictimIndex
-        self.since = 0.0  # when it got its room; no two pods that this engine placed have the same
-        self.start_time = 0.0  # as the kubelet reports it
-        self.expected_start = 0.0  # while it is SAVED, if that is known
-        self.due = 0.0  # when it should be gone, once it is terminating
-        self.shortened = False  # a reclaim has cut its grace period
-        self.asking_since: float | None = None  # when it became Unschedulable under a max
-        self.cover: Cover | None = None  # under quota, once `Quota.refresh` has seen it placed
-        self.owner: Pod | None = None  # of a placeholder: the pod that declared it
-        self.view: object = None  # what other packages' plugins get in its place
+    uid: str
+    name: str
+    info: PodInfo
+    stage: Stage = IDLE
+    queue: Queue = field(init=False)  # only this scheduler's pods have a queue and an application
+    app: Application = field(init=False)
+    node: "Node | None" = None
+    digest: int | None = None  # of the JSON that `info` was read from
+    occupancy: Occupancy = ACTIVE
+    gang: "Gang | None" = None
+    gang_record: str = ""  # the gang's minimum as its Binding recorded it; it does not change while BOUND
+    deleted: bool = False  # it has a deletionTimestamp
+    evicting: bool = False  # its eviction has been asked for
+    started: bool = False  # it is past the phase Pending, so that budgets protect it
+    unready: bool = False  # it runs, but is not Ready
+    bound_at: float = 0.0
+    nominated: str | None = None  # as its status has it, or soon will
+    last_condition: tuple[str, str] | None = None  # the reason and message of PodScheduled=False
+    failures: int = 0
+    retry_at: float = 0.0  # until then a pending pod is not tried, and a bound one is no victim
+    distinction: Hashable = None  # if set, it shares an equivalence class only with pods that have the same
+    slot: int = -1  # its place in the VictimIndex
+    since: float = 0.0  # when it got its room; no two pods that this engine placed have the same
+    start_time: float = 0.0  # as the kubelet reports it
+    expected_start: float = 0.0  # while it is SAVED, if that is known
+    due: float = 0.0  # when it should be gone, once it is terminating
+    shortened: bool = False  # a reclaim has cut its grace period
+    asking_since: float | None = None  # when it became Unschedulable under a max
+    cover: Cover | None = None  # under quota, once `Quota.refresh` has seen it placed
+    owner: "Pod | None" = None  # of a placeholder: the pod that declared it
+    view: object = None  # what other packages' plugins get in its place
 
     @property
     def end(self) -> float:
@@ -231,11 +200,10 @@ class Gang:
     def needed_first(self, pods: Sequence[Pod], placed: Counter[str]) -> tuple[list[Pod], int]:
         """The pods in their order, but those that some role lacks first; and how many these are."""
         lacking, first = self.lacking_roles(placed), dict[Pod, None]()
-        if lacking:
-            for pod in pods:
-                if lacking[role := pod.info.grouping.role]:
-                    lacking[role] -= 1
-                    first[pod] = None
+        for pod in pods:
+            if lacking.get(role := pod.info.grouping.role):
+                lacking[role] -= 1
+                first[pod] = None
         return [*first, *(pod for pod in pods if pod not in first)], len(first)
 
     def can_be_made_whole(self, pods: Collection[Pod]) -> bool:
@@ -262,10 +230,7 @@ class Gang:
         info = pod.info
         for pods, stage in ((self.members, pod.stage), (self.pending, PENDING), (self.assumed, ASSUMED)):
             if pod.stage is stage:
-                if sign > 0:
-                    pods[pod] = None
-                else:
-                    del pods[pod]
+                enrol(pods, pod, sign)
         if pod.stage is SUCCEEDED and not pod.deleted:
             self.spec.count_succeeded(info, sign)
         elif pod.stage is not IDLE and not pod.deleted:

@@ -8,6 +8,7 @@ import numpy as np
 
 from schedpolicy.api.names import Json
 from schedpolicy.api.selectors import NodeTerm
+from schedpolicy.engine.cache.counters import enrol_under
 from schedpolicy.engine.cache.nodes import Mask, Memo, Nodes, Numbers
 from schedpolicy.engine.cache.pods import Node
 from schedpolicy.engine.objects.volumes import Attachment, Capacity, Claim, ClaimKey, StorageClass, Volume, Want
@@ -73,7 +74,7 @@ class Storage:
         self._installed: Memo[str, Mask] = nodes.memo(32)
         self._attachment_nodes: dict[str, str] = {}
         self._promised: set[str] = set()
-        self._naming: dict[ClaimKey, set[str]] = {}  # the volumes whose claimRef names a claim
+        self._naming: dict[ClaimKey, dict[str, None]] = {}  # the volumes whose claimRef names a claim
         self._reporting_drivers: set[str] = set()
         self._capacities: dict[tuple[str, str], Capacity] = {}
         self._pools: Memo[Want, Pool] = nodes.memo(32)
@@ -92,14 +93,12 @@ class Storage:
         old = self.volumes.get(name)
         self._offer(name, -1)
         if old and old.claim:
-            self._naming[old.claim].remove(name)
-            if not self._naming[old.claim]:
-                del self._naming[old.claim]
+            enrol_under(self._naming, old.claim, name, -1)
         self.volumes.pop(name, None)
         if new:
             self.volumes[name] = new
             if new.claim:
-                self._naming.setdefault(new.claim, set()).add(name)
+                enrol_under(self._naming, new.claim, name, 1)
         self._offer(name, 1)
         return [volume.claim for volume in (old, new) if volume and volume.claim]
 

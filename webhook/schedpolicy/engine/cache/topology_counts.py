@@ -13,6 +13,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from schedpolicy.api.selectors import Labels, Requirement
+from schedpolicy.engine.cache.counters import enrol_under
 from schedpolicy.engine.cache.nodes import Mask, Memo, Nodes, Numbers
 from schedpolicy.engine.cache.pods import OCCUPANCY_BITS, Node, Occupancy, Pod
 from schedpolicy.engine.objects.constraints import PodTerm, Selection
@@ -68,12 +69,9 @@ class SelectorIndex(Generic[T]):
 
     def remove(self, item: T) -> None:
         for home, shelf in self.items.pop(item):
-            shelves = self._filed[home]
-            del shelves[shelf][item]
-            if not shelves[shelf]:
-                del shelves[shelf]
-                if not shelves:
-                    del self._filed[home]
+            enrol_under(self._filed[home], shelf, item, -1)
+            if not self._filed[home]:
+                del self._filed[home]
 
     def candidates(self, namespace: str, labels: Labels) -> list[T]:
         """The items that could select a pod with these labels."""
@@ -285,23 +283,10 @@ class TopologyCounts:
         return self._by_label[key]
 
     def _index(self, pod: Pod, sign: int) -> None:
-        if sign > 0:
-            self._pods.setdefault(pod.info.namespace, {})[pod] = None
-        else:
-            del self._pods[pod.info.namespace][pod]
-            if not self._pods[pod.info.namespace]:
-                del self._pods[pod.info.namespace]
-        if not self._by_label:
-            return
-        for key, value in pod.info.labels.items():
-            if (index := self._by_label.get(key)) is None:
-                continue
-            if sign > 0:
-                index.setdefault(value, {})[pod] = None
-            else:
-                del index[value][pod]
-                if not index[value]:
-                    del index[value]
+        enrol_under(self._pods, pod.info.namespace, pod, sign)
+        if self._by_label:
+            for key in self._by_label.keys() & pod.info.labels.keys():
+                enrol_under(self._by_label[key], pod.info.labels[key], pod, sign)
 
 
 def _with(selection: Selection, operator: str) -> list[Requirement]:

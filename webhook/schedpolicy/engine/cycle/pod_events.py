@@ -53,8 +53,10 @@ class PodEventHandler:
         self._exempt = Patterns(state.cluster.config.exempt_namespaces)
         self._deciding = False  # until then, another replica may be writing the pods' status
 
-    def read(self, raw: Json, ours: bool) -> PodInfo:
-        """Reads a pod. One that cannot be read gets a `problem`."""
+    def read(self, raw: Json, ours: bool, fault: str = "") -> PodInfo:
+        """Reads a pod. One that cannot be read, or that was rejected with a `fault`, gets a `problem`."""
+        if fault:
+            return unreadable_pod(raw, ours, f"the scheduler cannot use this pod: {fault}")
         try:
             return read_pod(raw, ours, self._state.framework.read(raw, ours))
         except UNREADABLE as error:
@@ -77,7 +79,8 @@ class PodEventHandler:
                 self._remove(meta["uid"])
                 return
         pod = self._cluster.pods.get(meta["uid"])
-        digest = self._digest(meta, spec, status) if ours and not fault else None
+        # A plugin may read any field, which no digest covers.
+        digest = digest_of(meta, spec, status) if ours and not fault and not self._cluster.config.plugins else None
         # A pod that someone else has bound is read again, since its `placed-in` annotation counts from now on.
         if pod and digest and digest == pod.digest and (stage is not BOUND or pod.stage in (ASSUMED, BOUND)):
             info = pod.info
@@ -149,18 +152,9 @@ class PodEventHandler:
                 self._cluster.relocate(pod, node, RESERVED if node else ACTIVE)
                 self._state.framework.reserves.find(pod)
 
-    def _digest(self, meta: Json, spec: Json, status: Json) -> int | None:
-        try:
-            return None if self._cluster.config.plugins else digest_of(meta, spec, status)  # a plugin may read anything
-        except UNREADABLE:
-            return None
-
     def _info(self, raw: Json, ours: bool, fault: str, known: Pod | None) -> PodInfo:
         """Reads the pod, and corrects what a tenant could gain by writing it."""
-        if fault:
-            info = unreadable_pod(raw, ours, f"the scheduler cannot use this pod: {fault}")
-        else:
-            info = self.read(raw, ours)
+        info = self.read(raw, ours, fault)
         if info.shield == CRITICAL and not self._exempt.covers(info.namespace):
             info = info._replace(shield="system-priority")  # any tenant may name a system class
         if len(info.request) > MAX_RESOURCES:

@@ -1,6 +1,7 @@
 """Lists the built-in plugins, and loads and guards those of other packages."""
 
 from collections.abc import Callable
+from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, cast
 
@@ -59,14 +60,10 @@ class PluginError(Exception):
     """Another package's plugin has raised, or returned nonsense."""
 
 
-_overrides: dict[type[Plugin], frozenset[str]] = {}
-
-
-def overridden(kind: type[Plugin]) -> frozenset[str]:
-    """The steps that a plugin implements."""
-    if kind not in _overrides:
-        _overrides[kind] = frozenset(step for step in _STEPS if getattr(kind, step) is not getattr(Plugin, step))
-    return _overrides[kind]
+@cache
+def overridden(kind: type) -> frozenset[str]:
+    """The steps that a class of plugins implements."""
+    return frozenset(step for step in _STEPS if getattr(kind, step) is not getattr(Steps, step))
 
 
 def load(name: str, cluster: Cluster) -> Plugin:

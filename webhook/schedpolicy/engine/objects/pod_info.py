@@ -52,24 +52,24 @@ class PodInfo(NamedTuple):
     request: Request = ONE_POD
     constraints: Constraints = UNCONSTRAINED
     volumes: PodVolumes = NO_VOLUMES
-    problem: str = ""  # why the pod cannot be understood
-    # The rest, but for `priority` and `plugin_data`, is read only from this scheduler's pods.
-    ours: bool = False
     priority: int = 0
+    plugin_data: tuple[tuple[str, Hashable], ...] = NO_DATA
+    resource_claims: tuple[PodClaim, ...] = ()
+    extended: ExtendedResources | None = None  # which containers ask for what a DeviceClass may serve
+    # From here to `replica`, they are read only from this scheduler's pods.
+    ours: bool = False
     preempts: bool = False
     queue: str = ""
     application: tuple[str, str] = ("", "")  # its name, and what tells it from others; a gang replaces all but a label
     controller: str = ""
     grouping: Grouping = UNGROUPED
-    plugin_data: tuple[tuple[str, Hashable], ...] = NO_DATA
     shield: str = ""  # what kind of pod it is, if preemption spares that kind
     grace: float = 0.0  # its terminationGracePeriodSeconds
     finite: bool = False  # it is meant to end: it has a deadline, or its restartPolicy is not Always
     lifetime: float = math.inf  # its activeDeadlineSeconds and its grace period
     replica: bool = False  # its controller is a ReplicaSet or a StatefulSet
-    resource_claims: tuple[PodClaim, ...] = ()  # of every scheduler's pods
+    problem: str = ""  # why the pod cannot be understood
     resolutions: tuple[Resolution, ...] = ()  # their requests are part of `request`
-    extended: ExtendedResources | None = None  # which containers ask for what a DeviceClass may serve
 
     @property
     def own_request(self) -> Request:
@@ -102,27 +102,17 @@ class PodInfo(NamedTuple):
 
 def read_pod(raw: Json, ours: bool, plugin_data: tuple[tuple[str, Hashable], ...] = NO_DATA) -> PodInfo:
     """Reads a pod's JSON. Raises one of `UNREADABLE`."""
-    meta, spec = raw["metadata"], raw["spec"]
+    meta, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
     namespace, labels = intern(meta["namespace"]), _shared(meta.get("labels") or {})
     created = parse_timestamp(meta.get("creationTimestamp"))
-    request = effective_request(spec, raw.get("status") or {})
+    request = effective_request(spec, status)
     constraints, volumes = constraints_of(namespace, labels, spec), pod_volumes(meta, spec)
     priority = int(spec.get("priority") or 0)
-    claims = pod_claims(spec, raw.get("status") or {}) if constraints.has_resource_claims else ()
-    extended = extended_resources(spec, raw.get("status") or {}, request, ours)
+    claims = pod_claims(spec, status) if constraints.has_resource_claims else ()
+    extended = extended_resources(spec, status, request, ours)
+    of_any_pod = namespace, labels, created, request, constraints, volumes, priority, plugin_data, claims, extended
     if not ours:
-        return PodInfo(
-            namespace,
-            labels,
-            created,
-            request,
-            constraints,
-            volumes,
-            priority=priority,
-            plugin_data=plugin_data,
-            resource_claims=claims,
-            extended=extended,
-        )
+        return PodInfo(*of_any_pod)
     annotations = meta.get("annotations") or {}
     owner = controller_of(meta) or {}
     controller = intern(owner.get("uid") or f"{owner['kind']}/{owner['name']}") if owner else ""
@@ -134,29 +124,18 @@ def read_pod(raw: Json, ours: bool, plugin_data: tuple[tuple[str, Hashable], ...
         annotations.get(PLACED_IN_ANNOTATION, "").partition("/") if annotations and spec.get("nodeName") else None
     )
     return PodInfo(
-        namespace,
-        labels,
-        created,
-        request,
-        constraints,
-        volumes,
-        "",
+        *of_any_pod,
         True,
-        priority,
         spec.get("preemptionPolicy") != "Never",
         placed_in[2] if placed_in and placed_in[0] == meta.get("uid") else labels.get(QUEUE_LABEL, ""),
         _application(meta, labels, owner, controller),
         controller,
         grouping,
-        plugin_data,
         shield,
         grace,
         bool(deadline) or spec.get("restartPolicy", "Always") != "Always",
         min(int(deadline), MAX_SECONDS) + grace if deadline else math.inf,
         owner.get("kind") in ("ReplicaSet", "StatefulSet") and owner.get("apiVersion") == "apps/v1",
-        claims,
-        (),
-        extended,
     )
 
 
@@ -171,7 +150,10 @@ def digest_of(meta: Json, spec: Json, status: Json) -> int | None:
     spec.pop("nodeName", None)
     annotations.pop(PLACED_IN_ANNOTATION, None)
     own = meta.get("labels"), meta.get("ownerReferences"), meta.get("creationTimestamp")
-    return hash(orjson.dumps((own, annotations, spec)))
+    try:
+        return hash(orjson.dumps((own, annotations, spec)))
+    except orjson.JSONEncodeError:
+        return None
 
 
 def unreadable_pod(raw: Json, ours: bool, problem: str) -> PodInfo:

@@ -60,12 +60,6 @@ def total_of(requests: Iterable[Request]) -> Amounts:
 
 def combined(request: Request, *others: Request, sign: int = 1) -> Request:
     """The request with the others added, or taken away."""
-    few = len(request) + sum(map(len, others)) <= _FEW_RESOURCES
-    return (_combined if few else _combined.__wrapped__)(request, others, sign)
-
-
-@lru_cache(maxsize=1024)
-def _combined(request: Request, others: tuple[Request, ...], sign: int) -> Request:
     total = total_of([request, tuple((name, sign * amount) for other in others for name, amount in other)])
     return tuple(sorted((name, amount) for name, amount in total.items() if amount))
 

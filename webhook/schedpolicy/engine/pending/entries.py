@@ -23,38 +23,24 @@ class Bundle(NamedTuple):
     app: Application
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class EquivalenceClass:
     """Pending pods of one queue and priority that would fit and fail alike."""
 
-    __slots__ = (
-        "apps",
-        "bundle",
-        "entry",
-        "gist",
-        "key",
-        "lanes",
-        "message",
-        "offered",
-        "priority",
-        "queue",
-        "reported_at",
-        "retried",
-        "size",
-        "unreported",
-    )  # fmt: skip
-
-    def __init__(self, key: Hashable, queue: Queue, priority: int, bundle: Bundle | None) -> None:
-        self.key, self.queue, self.priority, self.bundle = key, queue, priority, bundle
-        self.lanes: dict[Application, Heap[Pod]] = {}
-        self.apps: Heap[Application] = Heap()
-        self.size = 0
-        self.entry: Wait | None = None
-        self.offered = False  # it is in the order despite its entry, since the Waitlist has news for it
-        self.retried = False  # it is in the order only because it has waited so long
-        self.unreported: dict[Pod, None] = {}  # those that have come since it was last marked unschedulable
-        self.gist: Hashable = None  # with `message` and `reported_at`: what the others were last told
-        self.message = ""
-        self.reported_at = 0.0
+    key: Hashable
+    queue: Queue
+    priority: int
+    bundle: Bundle | None
+    lanes: dict[Application, Heap[Pod]] = field(default_factory=dict)
+    apps: Heap[Application] = field(default_factory=Heap)
+    size: int = 0
+    entry: "Wait | None" = None
+    offered: bool = False  # it is in the order despite its entry, since the Waitlist has news for it
+    retried: bool = False  # it is in the order only because it has waited so long
+    unreported: dict[Pod, None] = field(default_factory=dict)  # those that have come since it last began to wait
+    gist: Hashable = None  # with `message` and `reported_at`: what the others were last told
+    message: str = ""
+    reported_at: float = 0.0
 
     @property
     def head(self) -> Pod:

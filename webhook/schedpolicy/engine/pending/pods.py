@@ -68,8 +68,7 @@ class PendingPods:
                 if pod.queue in changed:  # it may have come under a max, or out from under one
                     self.allowance.withdraw(pod)
                     group.gist = None
-        for wait in self._timers.due(now):
-            self._activate(wait)
+        self._activate_all(self._timers.due(now))
         if self._stale_messages and now >= self._next_rewording:
             self._reword(now)
         if self._retries and now >= max(self._retries.first()[0], self._next_retry):
@@ -202,9 +201,8 @@ class PendingPods:
         before = dict(reversed(self._cover_changed.drain()))  # a trial may have changed it, and changed it back
         pods = [pod for pod, old in before.items() if pod.cover not in (old, None)]
         for top, band in {(pod.queue.quota, band_of(pod)): None for pod in pods}:
-            for wait in self._waits(recheck(top)):
-                if wait.could_evict and wait.could_evict(band):
-                    self._activate(wait)
+            waits = self._waits(recheck(top))
+            self._activate_all(wait for wait in waits if wait.could_evict and wait.could_evict(band))
         return [FreedCapacity(pod.node) for pod in pods if pod.node]
 
     def _waits(self, topic: Topic) -> list[Wait]:
@@ -226,8 +224,7 @@ class PendingPods:
     def _reword(self, now: float) -> None:
         """Ends a few of the waits whose message is out of date, at a pace that leaves time for other pods."""
         waits = list(islice(self._stale_messages, _FEW_PODS))
-        for wait in waits:
-            self._activate(wait)
+        self._activate_all(waits)
         self._next_rewording = now + len(waits) / _REWORDINGS_PER_SECOND if self._stale_messages else 0.0
 
     def _retry(self, retries: Timers[Wait], now: float) -> None:

@@ -8,8 +8,6 @@ from schedpolicy.engine.plugins.interface import Numbers, Plugin, Pod
 class AffinityScore(Plugin):
     """The total weight of the terms that a node meets. Each term counts once."""
 
-    name = "AffinityScore"
-
     def applies(self, pod: Pod) -> bool:
         return bool(pod.info.constraints.preferred_nodes or pod.info.constraints.preferred_pods)
 
@@ -30,8 +28,6 @@ class AffinityScore(Plugin):
 
 class InterPodAffinityScore(Plugin):
     """Breaks ties by the number of pods behind each term, so that replicas that avoid each other stay even."""
-
-    name = "InterPodAffinityScore"
 
     def applies(self, pod: Pod) -> bool:
         return bool(pod.info.constraints.preferred_pods)

@@ -13,8 +13,6 @@ _CAUSE = "not matching the pod's affinity to other pods"
 class InterPodAffinity(Plugin):
     """In each term's domain there must be a pod that matches all the terms."""
 
-    name = "InterPodAffinity"
-
     def applies(self, pod: Pod) -> bool:
         return bool(pod.info.constraints.affinity)
 
@@ -35,8 +33,6 @@ class InterPodAffinity(Plugin):
 
 class InterPodAntiAffinity(Plugin):
     """Keeps a pod from the pods that it avoids, and from those that avoid it."""
-
-    name = "InterPodAntiAffinity"
 
     def filter(self, pod: Pod) -> Iterator[Check]:
         yield from map(self._avoids, pod.info.constraints.anti_affinity)

@@ -4,29 +4,16 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from schedpolicy.api.names import Json
-from schedpolicy.engine.cache.cluster import Cluster
-from schedpolicy.engine.cache.nodes import Mask, Numbers
-from schedpolicy.engine.cache.pods import Node, Pod
-from schedpolicy.engine.decisions import Patch
-from schedpolicy.engine.events import Change, Topic
-from schedpolicy.engine.kinds import Kind
-from schedpolicy.engine.objects.pod_info import Resolution
-
-__all__ = [
-    "Change",
-    "Check",
-    "Cluster",
-    "Kind",
-    "Mask",
-    "Node",
-    "Numbers",
-    "Patch",
-    "Plugin",
-    "Pod",
-    "Refusal",
-    "Resolution",
-    "Steps",
-]
+from schedpolicy.engine.cache.cluster import Cluster as Cluster
+from schedpolicy.engine.cache.nodes import Mask as Mask
+from schedpolicy.engine.cache.nodes import Numbers as Numbers
+from schedpolicy.engine.cache.pods import Node as Node
+from schedpolicy.engine.cache.pods import Pod as Pod
+from schedpolicy.engine.decisions import Patch as Patch
+from schedpolicy.engine.events import Change as Change
+from schedpolicy.engine.events import Topic
+from schedpolicy.engine.kinds import Kind as Kind
+from schedpolicy.engine.objects.pod_info import Resolution as Resolution
 
 ClusterT = TypeVar("ClusterT")
 PodT = TypeVar("PodT")
@@ -59,7 +46,7 @@ class Steps(Generic[ClusterT, PodT, NodeT]):
     resolution. So `applies`, `pre_filter` and `filter` may depend on nothing else about a pod.
     """
 
-    name = ""  # for another package's plugin, that of its entry point
+    name = ""  # that of its class, or for another package's plugin, of its entry point
     static: ClassVar[bool] = False  # its filter reads only the nodes' own fields, so it is run once for a class of pods
     watches: ClassVar[Sequence[Kind]] = ()  # the kinds for `observe`; each is also a topic, which fires on a change
 
@@ -151,3 +138,6 @@ class Steps(Generic[ClusterT, PodT, NodeT]):
 
 class Plugin(Steps[Cluster, Pod, Node]):
     """A plugin as the engine calls it: a built-in one, or one of another package that `registry.load` has wrapped."""
+
+    def __init_subclass__(cls) -> None:
+        cls.name = cls.__name__

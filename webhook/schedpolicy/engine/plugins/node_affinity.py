@@ -6,7 +6,6 @@ from schedpolicy.engine.plugins.interface import Check, Plugin, Pod
 
 
 class NodeAffinity(Plugin):
-    name = "NodeAffinity"
     static = True
 
     def filter(self, pod: Pod) -> Iterator[Check]:

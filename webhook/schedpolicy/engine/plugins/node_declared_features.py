@@ -6,7 +6,6 @@ from schedpolicy.engine.plugins.interface import Check, Plugin, Pod
 
 
 class NodeDeclaredFeatures(Plugin):
-    name = "NodeDeclaredFeatures"
     static = True
 
     def filter(self, pod: Pod) -> Iterator[Check]:

@@ -8,8 +8,6 @@ from schedpolicy.engine.plugins.marks import free_of
 
 
 class NodePorts(Plugin):
-    name = "NodePorts"
-
     def applies(self, pod: Pod) -> bool:
         return bool(pod.info.constraints.ports)
 

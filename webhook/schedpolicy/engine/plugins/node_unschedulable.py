@@ -7,7 +7,6 @@ from schedpolicy.engine.plugins.interface import Check, Plugin, Pod
 
 
 class NodeUnschedulable(Plugin):
-    name = "NodeUnschedulable"
     static = True
 
     def filter(self, pod: Pod) -> Iterator[Check]:

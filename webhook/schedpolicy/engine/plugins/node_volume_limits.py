@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from schedpolicy.engine.cache.counters import enrol_under
 from schedpolicy.engine.cache.nodes import Memo
 from schedpolicy.engine.cache.pods import PLACEHOLDER
 from schedpolicy.engine.objects.volumes import Attachment
@@ -17,21 +18,17 @@ class _Ledger:
         self.revisions: Numbers = np.full(size, -1)
         self.spare: Numbers = np.full(size, np.inf)
         self.by_row: dict[int, set[Attachment]] = {}
-        self.rows: dict[Attachment, set[int]] = {}
+        self.rows: dict[Attachment, dict[int, None]] = {}
 
     def record(self, row: int, limit: float, attached: set[Attachment]) -> None:
         for attachment in self.by_row.pop(row, ()):
-            self.rows[attachment].remove(row)
-            if not self.rows[attachment]:
-                del self.rows[attachment]
+            enrol_under(self.rows, attachment, row, -1)
         self.by_row[row], self.spare[row] = attached, limit - len(attached)
         for attachment in attached:
-            self.rows.setdefault(attachment, set()).add(row)
+            enrol_under(self.rows, attachment, row, 1)
 
 
 class NodeVolumeLimits(Plugin):
-    name = "NodeVolumeLimits"
-
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._ledgers: Memo[tuple[str, int], _Ledger] = cluster.nodes.memo(32)

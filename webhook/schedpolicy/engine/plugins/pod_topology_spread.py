@@ -12,8 +12,6 @@ from schedpolicy.engine.plugins.interface import Check, Cluster, Mask, Numbers, 
 
 
 class PodTopologySpread(Plugin):
-    name = "PodTopologySpread"
-
     def applies(self, pod: Pod) -> bool:
         return bool(pod.info.constraints.hard_spread)
 
@@ -43,8 +41,6 @@ class PodTopologySpread(Plugin):
 
 
 class PodTopologySpreadScore(Plugin):
-    name = "PodTopologySpreadScore"
-
     def applies(self, pod: Pod) -> bool:
         return bool(pod.info.constraints.soft_spread)
 

@@ -10,7 +10,6 @@ _NAMED = 4  # taints in a message
 
 
 class TaintToleration(Plugin):
-    name = "TaintToleration"
     static = True
 
     def filter(self, pod: Pod) -> Iterator[Check]:
@@ -24,8 +23,6 @@ class TaintToleration(Plugin):
 
 class TaintTolerationScore(Plugin):
     """The fewer untolerated PreferNoSchedule taints a node has, the better."""
-
-    name = "TaintTolerationScore"
 
     def score(self, pod: Pod) -> Numbers | None:
         nodes, rules = self.cluster.nodes, pod.info.constraints.node

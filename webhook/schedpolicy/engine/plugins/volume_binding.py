@@ -21,8 +21,6 @@ _ZONE_LABELS = {
 class VolumeBinding(Plugin):
     """Filters nodes by a pod's claims, promises each unbound claim a volume, and writes that before the bind."""
 
-    name = "VolumeBinding"
-
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._storage = cluster.storage

@@ -12,8 +12,6 @@ from schedpolicy.engine.plugins.marks import free_of
 
 
 class VolumeRestrictions(Plugin):
-    name = "VolumeRestrictions"
-
     def applies(self, pod: Pod) -> bool:
         return any(pod.info.volumes)
 
