@@ -34,10 +34,11 @@ class InterPodAffinity(Plugin):
 class InterPodAntiAffinity(Plugin):
     """Keeps a pod from the pods that it avoids, and from those that avoid it."""
 
-    def filter(self, pod: Pod) -> Iterator[Check]:
-        yield from map(self._avoids, pod.info.constraints.anti_affinity)
-        if pod.stage is not PLACEHOLDER:  # the labels of its pod are not known yet
-            yield from map(self._is_avoided, self.cluster.topology.repelling(pod))
+    def filter(self, pod: Pod) -> list[Check]:
+        own = pod.info.constraints.anti_affinity
+        # The labels of a placeholder's pod are not known yet.
+        others = () if pod.stage is PLACEHOLDER else self.cluster.topology.repelling(pod)
+        return [*map(self._avoids, own), *map(self._is_avoided, others)] if own or others else []
 
     def _avoids(self, term: PodTerm) -> Check:
         return Check(

@@ -24,7 +24,11 @@ class TaintToleration(Plugin):
 class TaintTolerationScore(Plugin):
     """The fewer untolerated PreferNoSchedule taints a node has, the better."""
 
-    def score(self, pod: Pod) -> Numbers | None:
+    def applies(self, pod: Pod) -> bool:
+        values = self.cluster.nodes.taints().values  # a change to a node makes every pipeline anew
+        return any(each.effect == "PreferNoSchedule" for taints in values for each in taints)
+
+    def score(self, pod: Pod) -> Numbers:
         nodes, rules = self.cluster.nodes, pod.info.constraints.node
 
         def penalties() -> Numbers:
@@ -32,7 +36,6 @@ class TaintTolerationScore(Plugin):
             by_code = np.zeros(column.width, np.int64)
             for taints, code in column.values.items():
                 by_code[code] = -sum(each.effect == "PreferNoSchedule" and not rules.tolerates(each) for each in taints)
-            return by_code.take(column.codes) if by_code.any() else by_code[:0]
+            return by_code.take(column.codes)
 
-        scores = nodes.remembered((self.name, rules), penalties)
-        return scores if len(scores) else None
+        return nodes.remembered((self.name, rules), penalties)
