@@ -78,11 +78,11 @@ class Events:
                 if not listeners:
                     del self.listeners[topic]
 
-    def fire(self, topic: Topic) -> None:
-        if listeners := self.listeners.pop(topic, None):
-            for listener, woken in listeners.items():
-                woken[listener] = None
+    def fire(self, *topics: Topic) -> None:
+        for topic in topics:
+            if listeners := self.listeners.pop(topic, None):
+                for listener, woken in listeners.items():
+                    woken[listener] = None
 
     def fire_all(self) -> None:
-        for topic in list(self.listeners):
-            self.fire(topic)
+        self.fire(*self.listeners)

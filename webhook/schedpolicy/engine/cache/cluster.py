@@ -157,8 +157,9 @@ class Cluster:
         self.work += 1 + len(placeholders) // 2
         for each in placeholders:
             each.node, each.occupancy = node, RESERVED
+            enrol(place.pods, each, sign)
             self.victim_index.count(each, sign)
-        self.nodes.charge_alike(place, placeholders, sign)
+        self.nodes.charge(place, first, sign * len(placeholders))
         self.queues.charge(first, sign * len(placeholders))
         if first.queue.quota:
             for each in placeholders:
@@ -184,11 +185,9 @@ class Cluster:
             if old:
                 self._announce_departure(pod, old, was)
             if pod.node and not pod.occupancy & LEAVING:
-                for topic in (Change.POD_ADDED, *map(arrival, (pod.node, *self._counted_in(pod)))):
-                    self.events.fire(topic)
+                self.events.fire(Change.POD_ADDED, *map(arrival, (pod.node, *self._counted_in(pod))))
             if pod.info.ours:
-                for queue in pod.queue.path:
-                    self._recheck(queue)
+                self._recheck(pod)
         if old:
             self.nodes.release(old)
 
@@ -276,8 +275,7 @@ class Cluster:
             self.victim_index.count(pod, -1)
             self.victim_index.count(pod, 1)
             if self.saved:
-                for counted_in in (pod.node, *pod.queue.path):
-                    self.events.fire(arrival(counted_in))
+                self.events.fire(*map(arrival, (pod.node, *pod.queue.path)))
 
     def _set_cover(self, pod: Pod, cover: Cover | None) -> None:
         old = pod.cover
@@ -290,14 +288,15 @@ class Cluster:
             self._file_by_band(pod, 1)
             self.nodes.touch(pod.node)
         if pod.queue.quota:
-            for queue in pod.queue.path:
-                self._recheck(queue)
+            self._recheck(pod)
             if old:
                 self.cover_changed.publish((pod, old))
 
-    def _recheck(self, queue: Queue) -> None:
-        if recheck(queue) in self.events.listeners:
-            self.usage_changed.publish(queue)
+    def _recheck(self, pod: Pod) -> None:
+        """Tells those who asked that the usage of the pod's queues has changed."""
+        for queue in pod.queue.path:
+            if recheck(queue) in self.events.listeners:
+                self.usage_changed.publish(queue)
 
     def _see(self, occupancies: int) -> None:
         if occupancies != self.seen:
@@ -314,8 +313,7 @@ class Cluster:
                 observer.add_pod(pod, new)
 
     def _announce_departure(self, pod: Pod, node: Node, occupancy: Occupancy) -> None:
-        for topic in (Change.POD_REMOVED, pod, *map(departure, (node, *self._counted_in(pod)))):
-            self.events.fire(topic)
+        self.events.fire(Change.POD_REMOVED, pod, *map(departure, (node, *self._counted_in(pod))))
         if any(pod.info.volumes):
             self.events.fire(Change.STORAGE)
         if pod.info.resource_claims or pod.info.extended:
@@ -332,6 +330,7 @@ class Cluster:
 
     def _count(self, pod: Pod, node: Node, sign: int) -> None:
         """Adds the pod to every count, or with a negative sign takes it out of them."""
+        enrol(node.pods, pod, sign)
         self.nodes.charge(node, pod, sign)
         occupancy = pod.occupancy
         if pod.stage is not PLACEHOLDER:

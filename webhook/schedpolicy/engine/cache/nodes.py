@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from schedpolicy.api.selectors import NodeTerm, Requirement
 from schedpolicy.api.taints import Taint
-from schedpolicy.engine.cache.counters import Codes, adjust, enrol
+from schedpolicy.engine.cache.counters import Codes, adjust
 from schedpolicy.engine.cache.devices import Devices
 from schedpolicy.engine.cache.pods import TERMINATING, Node, Pod
 from schedpolicy.engine.dirty import DirtySet, Feed
@@ -180,20 +180,10 @@ class Nodes:
             self._spare_rows.append(node.row)
 
     def charge(self, node: Node, pod: Pod, sign: int) -> None:
-        """Adds the pod to the node's usage, or with a negative sign takes it out."""
-        enrol(node.pods, pod, sign)
+        """Adds the pod's request to the node's usage, `sign` times."""
         node.usage.add(pod.info.request, sign, pod.occupancy is TERMINATING)
         self.devices.charge(pod.info.request, sign)
         self._stale[node] = None
-
-    def charge_alike(self, node: Node, placeholders: list[Pod], sign: int) -> None:
-        """Does what `charge` does for many placeholders with one request."""
-        for each in placeholders:
-            enrol(node.pods, each, sign)
-        request, times = placeholders[0].info.request, sign * len(placeholders)
-        node.usage.add(request, times, False)
-        self.devices.charge(request, times)
-        self._stale.mark(node)
 
     def touch(self, node: Node) -> None:
         """Raises the node's revision, so that whatever was worked out about its pods is worked out again."""

@@ -104,8 +104,7 @@ class ObjectEventHandler:
             self._state.holds.policies.forget(name)
             self._state.holds.policies_changed()
         for counted in self._cluster.topology.set_namespace(name, labels):
-            self._cluster.events.fire(arrival(counted))
-            self._cluster.events.fire(departure(counted))
+            self._cluster.events.fire(arrival(counted), departure(counted))
 
     def _node(self, _: str, name: str, raw: Json | None) -> None:
         if node := self._cluster.update_node(name, ABSENT if raw is None else NodeSpec.parse(raw)):

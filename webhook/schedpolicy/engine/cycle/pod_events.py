@@ -273,8 +273,7 @@ class PodEventHandler:
         pod.started = status.get("phase") != "Pending"
         unready = status.get("phase") == "Running" and _condition(status, "Ready").get("status") != "True"
         if unready and not pod.unready:
-            for budget in self._cluster.budgets.covering(pod):
-                self._cluster.events.fire(budget)
+            self._cluster.events.fire(*self._cluster.budgets.covering(pod))
         pod.unready = unready
 
 
@@ -299,9 +298,8 @@ def _condition(status: Json, kind: str) -> dict[str, Any]:
 
 def _bind_time(pod: Pod, status: Json) -> float:
     scheduled = _condition(status, "PodScheduled")
-    return (
-        _time(scheduled.get("lastTransitionTime")) if scheduled.get("status") == "True" else 0.0
-    ) or pod.info.created
+    bound_at = _time(scheduled.get("lastTransitionTime")) if scheduled.get("status") == "True" else 0.0
+    return bound_at or pod.info.created
 
 
 def _time(text: str | None) -> float:
