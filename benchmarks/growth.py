@@ -79,9 +79,14 @@ def gangs(count: int) -> float:
     return ending(full(*members), ENDS)
 
 
-def blocked_preemptors(count: int) -> float:
+def blocked_preemptors(count: int, apart: str = "") -> float:
+    """With `apart`, each has a priority or a namespace of its own."""
     guard = budget("old", {"app": "old"}) | {"status": {"disruptionsAllowed": 0}}
-    return ending(full(guard, *backlog(count, priority=9)), ENDS)
+    waiting = backlog(count, priority=9)
+    for index, each in enumerate(waiting):
+        each["spec"]["priority"] += index * (apart == "priority")
+        each["metadata"]["namespace"] += f"-{index}" * (apart == "namespace")
+    return ending(full(guard, *waiting), ENDS)
 
 
 def unrelated(count: int, kind: str) -> float:
@@ -219,6 +224,8 @@ CASES = {
     "max": ("  at a queue's max", "ms", (1000, 10_000), at_max),
     "gangs": ("  gangs of 8 wait", "ms", (100, 1000), gangs),
     "budget": ("  preemptors that a budget blocks", "ms", (25, 250), blocked_preemptors),
+    "budget-priorities": ("  each with its own priority", "ms", (25, 250), blocked_preemptors, "priority"),
+    "budget-namespaces": ("  each in its own namespace", "ms", (25, 250), blocked_preemptors, "namespace"),
     "label": ("a node's label changes, with pods waiting", "ms", (1000, 10_000), unrelated, "Node"),
     "queue": ("  an unrelated queue", "ms", (1000, 10_000), unrelated, "SchedulingQueue"),
     "namespace": ("  an unrelated namespace", "ms", (1000, 10_000), unrelated, "Namespace"),
