@@ -1,7 +1,6 @@
 """Lists the built-in plugins, and loads and guards those of other packages."""
 
 from collections.abc import Callable
-from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, cast
 
@@ -60,10 +59,8 @@ class PluginError(Exception):
     """Another package's plugin has raised, or returned nonsense."""
 
 
-@cache
-def overridden(kind: type) -> frozenset[str]:
-    """The steps that a class of plugins implements."""
-    return frozenset(step for step in _STEPS if getattr(kind, step) is not getattr(Steps, step))
+def implements(plugin: Plugin, step: str) -> bool:
+    return getattr(type(plugin), step) is not getattr(Steps, step)
 
 
 def load(name: str, cluster: Cluster) -> Plugin:
@@ -80,8 +77,9 @@ def load(name: str, cluster: Cluster) -> Plugin:
     except Exception as error:
         raise UserError(f"the plugin {name!r} cannot be loaded: {error}") from error
     plugin.name = name
-    for step in overridden(type(plugin)):
-        setattr(plugin, step, _guarded(plugin, step, cluster))
+    for step in _STEPS:
+        if implements(plugin, step):
+            setattr(plugin, step, _guarded(plugin, step, cluster))
     return plugin
 
 

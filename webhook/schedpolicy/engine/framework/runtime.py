@@ -11,7 +11,7 @@ from schedpolicy.engine.cache.nodes import Mask, Memo, Numbers
 from schedpolicy.engine.cache.pods import PLACEHOLDER, Node, Pod
 from schedpolicy.engine.events import Change
 from schedpolicy.engine.framework.node_order import NodeOrder, highest
-from schedpolicy.engine.framework.registry import FILTERS, SCORES, PluginError, load, overridden
+from schedpolicy.engine.framework.registry import FILTERS, SCORES, PluginError, implements, load
 from schedpolicy.engine.framework.reserve_steps import ReserveSteps
 from schedpolicy.engine.kinds import Kind
 from schedpolicy.engine.objects.pod_info import NO_DATA, PodInfo
@@ -235,7 +235,7 @@ class Framework:
 
 def doing(plugins: Iterable[Plugin], *steps: str) -> list[Plugin]:
     """The plugins that implement any of these steps."""
-    return [each for each in plugins if not overridden(type(each)).isdisjoint(steps)]
+    return [each for each in plugins if any(implements(each, step) for step in steps)]
 
 
 def passing(mask: Mask, checks: Iterable[Check]) -> Mask:
