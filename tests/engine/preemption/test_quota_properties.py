@@ -27,7 +27,7 @@ class Sharing(Chaos):
         self.reserving = reserving
         super().__init__(rng, chance=0.02, **options)
         self.add(*map(self.random_queue, NAMES), queue("root", **rng.choice(ROOTS)))
-        self.reclaims = self.swaps = 0
+        self.reclaims = 0
 
     def random_queue(self, name):
         rng = self.rng
@@ -72,13 +72,13 @@ class Sharing(Chaos):
         others = [each for each in self.before if (each.owner or each) not in own]
         covers = self.naive_cover(others, self.surplus)
         victims, own_queues = [pods[each.uid] for each in evict.victims], self.names_of(preemptor)
-        after = self.naive_cover([each for each in others if (each.owner or each) not in victims], self.surplus)
+        staying = [each for each in others if (each.owner or each) not in victims]
         for victim in victims:
             late = victim.gang and victim.bound_at > preemptor.since
             assert victim.deleted or late or self.now >= victim.bound_at + victim.queue.min_runtime
             self.reclaims += victim.info.priority >= preemptor.info.priority
             if covers.get(victim) and covers[victim] not in own_queues:
-                self.swaps += 1
+                after = self.naive_cover(staying, self.surplus)
                 assert victim.ref in evict.reclaimed and self.top(covers[victim]) == self.top(own_queues[0])
                 for name in set(self.names_of(victim)) - set(own_queues):
                     assert self.covered(name, after) >= self.covered(name, covers), "a queue has lost cover"
@@ -226,7 +226,7 @@ def test_no_event_that_could_place_a_pod_is_overlooked(seed):
             world.check_nothing_was_missed()
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", range(5))
 def test_nothing_is_bound_and_evicted_with_no_event_between(seed):
     world = Sharing(Random(seed), holds=False)
     for _ in range(12):

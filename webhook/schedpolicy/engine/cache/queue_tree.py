@@ -58,6 +58,7 @@ class Queues:
         self.charged_apps: Feed[Application] = Feed()
         self.aged_apps: Feed[Application] = Feed()  # its oldest pod is now another
         self.uncounted: DirtySet[QueueKey] = DirtySet()  # for the UsageHistory: what it uses or borrows has changed
+        self.counting = False  # nothing is marked there on standby, where nobody would drain it
         self.stored_statuses: dict[str, Json] = {}  # of each SchedulingQueue, as a leader last wrote it
         self.has_half_life = False  # some queue orders its children by their past
         self.past_borrowing: Callable[[Queue, float], float] = lambda queue, now: 0.0  # the UsageHistory answers
@@ -86,7 +87,8 @@ class Queues:
             self._written.pop(name, None)
             self._specs.pop(name, None)
             self.stored_statuses.pop(name, None)
-            self.uncounted.mark(("", name))
+            if self.counting:
+                self.uncounted.mark(("", name))
             self.unsettled = True
             return
         self.stored_statuses[name] = raw.get("status") or {}
@@ -128,7 +130,7 @@ class Queues:
         self.has_half_life = any(spec.half_life for spec in specs.values())
         for name in self._specs:
             self._queue("", name)
-        self.uncounted.mark_all(self._queues if self._specs else ())
+        self.uncounted.mark_all(self._queues if self._specs and self.counting else ())
         for queue in list(self._queues.values()):
             queue.spec = specs.get(queue.name, PLAIN)
             queue.usage, queue.lingering, queue.saved, queue.nominated = Usage(), Usage(), Usage(), Usage()
@@ -199,7 +201,7 @@ class Queues:
         for queue in pod.queue.path:
             queue.usage.add(request, sign, terminating)
         pod.app.usage.add(request, sign, terminating)
-        if self._specs:
+        if self.counting and self._specs:
             self.uncounted.mark(pod.queue.key)
         self.charged.publish(pod.queue)
         self.charged_apps.publish(pod.app)

@@ -64,7 +64,6 @@ class UsageHistory:
         self._accounts: dict[QueueKey, _Account] = {}
         self._reported: dict[QueueKey, Totals] = {}
         self._reported_at = -math.inf
-        self._counting = False
         cluster.queues.past_borrowing = self._borrowed_share
 
     def next_deadline(self) -> float | None:
@@ -72,15 +71,17 @@ class UsageHistory:
 
     def reconcile(self, now: float) -> None:
         """Closes the accounts of the queues whose usage has changed, at their old rates, and notes the new ones."""
+        first, self._queues.counting = not self._queues.counting, True
+        if first and self._queues.declared:
+            self._queues.uncounted.mark_all(queue.key for queue in self._queues.listed(implicit=True))
         if self._queues.uncounted:
             self._cluster.quota.refresh()
             changed = self._queues.uncounted.drain()
             above = [queue.key for each in changed for queue in self._queues.path_of(each)]
             for key in dict.fromkeys(changed + above):
                 self._count(key, now)
-            if not self._counting:
+            if first:
                 self._count_the_gap(now)
-        self._counting = True
 
     def _borrowed_share(self, queue: Queue, now: float) -> float:
         """What the queue has borrowed over time, decayed: in hours of the whole of its dominant resource."""
