@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
 
@@ -82,7 +82,6 @@ class Simulation:
         self._serial = count(1)
         self._volumes: dict[str, Volume] = {}
         self._volumes_by_claim: dict[ClaimKey | None, dict[str, Volume]] = defaultdict(dict)
-        self._pod_names: dict[str, dict[str, None]] = defaultdict(dict)  # by namespace
         # By namespace and budget: its pods, and whether each is running.
         self._covered: dict[str, dict[Key, dict[Key, bool]]] = defaultdict(dict)
 
@@ -91,22 +90,20 @@ class Simulation:
 
     def put(self, obj: Json) -> Json:
         """Creates or replaces an object."""
-        kind, serial = kind_name(obj), str(next(self._serial))
+        kind, key, serial = kind_name(obj), key_of(obj), str(next(self._serial))
         defaults = {"uid": f"uid-{serial}", "creationTimestamp": self.stamp()}
         stored = obj | {"metadata": defaults | obj["metadata"] | {"resourceVersion": serial}}
         if kind == "PodDisruptionBudget":
-            covered = {key: is_running(pod) for key, pod in self._selected_by(obj)}
-            self._covered[key_of(obj)[0]][key_of(obj)] = covered
+            pods = (each for each in self.objects["Pod"].items() if each[0][0] == key[0])
+            self._covered[key[0]][key] = {name: is_running(pod) for name, pod in pods if _covers(obj, pod)}
             stored["status"] = self._budget_status(stored)
         elif kind == "PersistentVolume":
-            self._index_volume(key_of(obj)[1], Volume.parse(stored))
+            self._index_volume(key[1], Volume.parse(stored))
         elif kind == "Pod" and obj["spec"].get("resourceClaims") and not is_finished(obj):
             stored = self.claim_controller.provide(stored)
-        self.objects[kind][key_of(obj)] = stored
+        self.objects[kind][key] = stored
         self.engine.update(kind, stored)
         if kind == "Pod":
-            key = key_of(obj)
-            self._pod_names[key[0]][key[1]] = None
             self._update_budgets(stored, is_running(stored))
             if is_finished(obj):
                 self.claim_controller.release(stored)
@@ -121,7 +118,6 @@ class Simulation:
         obj = self.objects[kind].pop(key)
         self.engine.delete(kind, obj)
         if kind == "Pod":
-            del self._pod_names[key[0]][key[1]]
             self._update_budgets(obj, running=False)
             self.claim_controller.release(obj)
         elif kind == "PersistentVolume":
@@ -246,11 +242,6 @@ class Simulation:
         stored = self.objects["Pod"].get(pod[:2])
         if stored and stored["metadata"]["uid"] == pod.uid:
             self.patch("Pod", pod[:2], patch)
-
-    def _selected_by(self, budget: Json) -> Iterator[tuple[Key, Json]]:
-        namespace, pods = key_of(budget)[0], self.objects["Pod"]
-        keys = ((namespace, name) for name in self._pod_names[namespace])
-        return ((key, pods[key]) for key in keys if _covers(budget, pods[key]))
 
     def _update_budgets(self, pod: Json, running: bool) -> None:
         for key, covered in self._covered[key_of(pod)[0]].items():

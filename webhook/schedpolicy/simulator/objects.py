@@ -17,7 +17,7 @@ from schedpolicy.engine.objects.errors import UNREADABLE, explain
 from schedpolicy.inspection.world import placed, unlabelled
 from schedpolicy.manifests.files import Manifest
 from schedpolicy.manifests.schemas import TEXT, listed, shape_problems, some
-from schedpolicy.simulator.cluster import merge
+from schedpolicy.simulator.cluster import kind_name, merge
 from schedpolicy.workloads.model import FieldError
 
 # Any other kind is taken to be namespaced.
@@ -46,7 +46,7 @@ _WORKLOAD = Draft7Validator(
 
 def kind_of(manifest: Manifest) -> str:
     """The manifest's kind, as the engine calls it."""
-    return Kind(str(manifest.body.get("apiVersion", "v1")), manifest.kind).name
+    return kind_name(manifest.body)
 
 
 def home_of(manifest: Manifest, namespace: str) -> str:

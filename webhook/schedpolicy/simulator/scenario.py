@@ -62,9 +62,7 @@ class Scenario:
     sources: dict[str, Manifest] = field(default_factory=dict)  # by uid
     pods: list[tuple[Manifest, Replicas, list[Key]]] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)  # what is left out
-    offered: dict[str, str] = field(
-        default_factory=dict
-    )  # the kinds that only the engine may read, by its name for them
+    skipped: set[str] = field(default_factory=set)  # the kinds that nothing reads
 
     def create(self, manifest: Manifest, body: Json) -> None:
         self.sources[self.simulation.put(body)["metadata"]["uid"]] = manifest
@@ -211,8 +209,8 @@ def _put_objects(scenario: Scenario, manifests: list[Manifest], namespace: str) 
         kind = kind_of(manifest)
         if kind in _LEFT_OUT:
             scenario.note(manifest, _LEFT_OUT[kind])
-        if not is_relevant(manifest) and kind != "LimitRange":
-            scenario.offered[kind] = manifest.kind
+        if manifest not in checked and not is_relevant(manifest):
+            scenario.skipped.add(manifest.kind)
         if manifest in checked or not objects.object_problems(manifest):
             with errors_located_at(manifest):
                 scenario.create(manifest, objects.defaulted(manifest, namespace))

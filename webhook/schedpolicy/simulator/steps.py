@@ -7,20 +7,12 @@ from typing import NamedTuple
 
 from schedpolicy.api.names import QUEUE_LABEL, Json
 from schedpolicy.engine.decisions import Bind, Decision, Evict, Nominate, PodRef, Prepare, Reason, Unschedulable
-from schedpolicy.engine.objects.pod_groups import SOURCE_KINDS
-from schedpolicy.manifests.kinds import BUILT_IN
-from schedpolicy.simulator.cluster import Simulation, is_running
+from schedpolicy.simulator.cluster import Simulation, is_finished, is_running
 from schedpolicy.simulator.scenario import Scenario
 from schedpolicy.simulator.summary import pod_times, summarize
 from schedpolicy.simulator.timed import TimedSimulation
 
 MOST_QUEUES = 100  # in a step; with all of them, the output would grow as the square of the input
-
-# These are used whenever a pod needs them, by the engine or by the simulated controllers, so none counts as skipped.
-_READ_ON_DEMAND = {
-    *(f"{kind}.resource.k8s.io" for kind, group in BUILT_IN.items() if group == "resource.k8s.io"),
-    *(each.kind.name for each in SOURCE_KINDS),
-}
 
 
 class Step(NamedTuple):
@@ -95,7 +87,7 @@ def outcomes(simulation: Simulation) -> Iterator[Json]:
         state, reason, message = "Pending", None, None
         if is_running(pod):
             state = "Running"
-        elif spec.get("nodeName") or status.get("phase") in ("Succeeded", "Failed"):
+        elif spec.get("nodeName") or is_finished(pod):
             state = "Ended"
             reason = status.get("reason") if isinstance(simulation, TimedSimulation) else None
         elif spec.get("schedulerName") != scheduler:
@@ -130,9 +122,7 @@ def timed_report(scenario: Scenario, simulation: TimedSimulation) -> Json:
 
 
 def report(scenario: Scenario, steps: list[Step]) -> Json:
-    engine = scenario.simulation.engine
-    statuses = engine.queue_statuses(implicit=True)
-    read = {*engine.kinds, *_READ_ON_DEMAND}
+    statuses = scenario.simulation.engine.queue_statuses(implicit=True)
     return {
         "denied": [
             {"kind": each.manifest.kind, "name": each.manifest.name, "pods": each.pods, "message": each.message}
@@ -141,7 +131,7 @@ def report(scenario: Scenario, steps: list[Step]) -> Json:
         "steps": [step.json() for step in steps],
         "pods": list(outcomes(scenario.simulation)),
         "notCreated": not_created(scenario.simulation),
-        "skippedKinds": sorted({kind for name, kind in scenario.offered.items() if name not in read}),
+        "skippedKinds": sorted(scenario.skipped),
         "notes": list(scenario.notes),
         "queues": {name: status.json() for name, status in sorted(statuses.items())},
     }

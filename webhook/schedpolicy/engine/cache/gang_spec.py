@@ -32,7 +32,7 @@ class Context(Protocol):
 
     def job_successes(self, namespace: str, name: str, uid: str) -> int: ...
 
-    def outsiders(self, namespace: str, family: str) -> Counter[tuple[str, str]]:
+    def outsiders(self, namespace: str, family: str) -> Mapping[tuple[str, str], int]:
         """The pods that would be members, by scheduler and role. One that has opted out has no scheduler."""
 
 
@@ -51,8 +51,7 @@ class GangSpec:
 
     def __init__(self, namespace: str, family: str, context: Context) -> None:
         self._namespace, self.family, self._context = namespace, family, context
-        self._sizes: Counter[int] = Counter()
-        self._size_keys: Counter[str] = Counter()
+        self._sizes: Counter[tuple[int, str]] = Counter()  # with the key in which each is expected
         self._sources: Counter[Source] = Counter()
         self._topologies: Counter[Topology] = Counter()
         self._problems: Counter[str] = Counter()
@@ -86,8 +85,7 @@ class GangSpec:
         """Counts a member that has not ended. `record` is the annotation that its Binding gave it."""
         grouping = info.grouping
         adjust(self._live, _origin(info), sign)
-        adjust(self._sizes, grouping.size, sign)
-        adjust(self._size_keys, grouping.size_key, sign)
+        adjust(self._sizes, (grouping.size, grouping.size_key), sign)
         adjust(self._topologies, grouping.topology, sign)
         if grouping.source:
             adjust(self._sources, grouping.source, sign)
@@ -116,10 +114,10 @@ class GangSpec:
         declared = max(
             (each for each in found if isinstance(each, Minimum)), key=lambda each: each.total, default=Minimum(0)
         )
-        total = max(declared.total, max(self._sizes, default=0))
+        total = max([declared.total, *(size for size, _ in self._sizes)])
         problems = sorted(self._problems) or sorted(each for each in found if isinstance(each, str))
         if not problems and not total:
-            problems = [f"no member has {min(filter(None, self._size_keys), default='a size')}"]
+            problems = [f"no member has {min((key for _, key in self._sizes if key), default='a size')}"]
         done = self._done(declared)
         generation = max((self._context.generation(self._namespace, each) for each in self._sources), default=None)
         minimum = self._running.in_force(Minimum(total, declared.roles), generation, done)

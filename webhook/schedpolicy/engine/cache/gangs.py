@@ -1,14 +1,13 @@
 """Which gangs there are, and the PodGroups and workloads that give some of them their members and their minimum."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from schedpolicy.api.names import Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.syntax import quote
-from schedpolicy.engine.cache.counters import adjust
 from schedpolicy.engine.cache.gang_spec import GangSpec
 from schedpolicy.engine.cache.pods import Gang, Pod
 from schedpolicy.engine.dirty import Feed
@@ -29,6 +28,7 @@ from schedpolicy.engine.objects.pod_info import PodInfo
 from schedpolicy.workloads.gang import Minimum, PodFields, Workload
 from schedpolicy.workloads.topology import ANYWHERE, Subgroup, Topology
 
+T = TypeVar("T")
 _Key = tuple[str, str, str]  # a kind's name, a namespace and a name; with no kind, a gang's family
 
 
@@ -63,9 +63,11 @@ class Gangs:
         self._with_topology = 0  # of those
         self._availability: dict[str, Unavailable | None] = {}  # by kind, once that is known
         self._listed: set[str] = set()  # the kinds of which every object is told
-        self._pods_of: dict[_Key, dict[Pod, None]] = {}  # by their options, their subgroups and their replica
-        self._gangs_of: dict[_Key, Counter[Gang]] = {}  # those whose needs depend on it, with their members that say so
-        self._outsiders: dict[_Key, Counter[tuple[str, str]]] = {}
+        self._pods_of: dict[_Key, dict[Pod, int]] = {}  # by their options, their subgroups and their replica
+        self._gangs_of: dict[
+            _Key, dict[Gang, int]
+        ] = {}  # those whose needs depend on it, with their members that say so
+        self._outsiders: dict[_Key, dict[tuple[str, str], int]] = {}
         self._outsider_keys: dict[str, list[tuple[_Key, tuple[str, str]]]] = {}  # by uid
 
     # Pods
@@ -95,7 +97,7 @@ class Gangs:
                 grouping = _in_gang_of(source, known.workload, grouping)
         for source, known in reversed(found):
             grouping = _with_topology_of(source, self._topology(info.namespace, source, known, grouping), grouping)
-        if found and not grouping.gang and (grouping.subgroups or any(grouping.topology)):
+        if not grouping.gang and (grouping.subgroups or any(grouping.topology)):
             grouping = grouping.loosely_with(found[-1][0].family)
         if grouping is not written:
             grouping = shared(grouping._replace(as_written=written))
@@ -128,39 +130,37 @@ class Gangs:
         return self._pods_of[_replica_key(pod)]
 
     def join(self, pod: Pod) -> None:
+        """Files a pod under the objects that it names, and counts it in its gang."""
         namespace, grouping = pod.info.namespace, pod.info.grouping
-        if grouping is UNGROUPED:
-            return
-        for key in _filed_under(pod):
-            self._pods_of.setdefault(key, {})[pod] = None
-        if not grouping.gang:
-            return
-        if (gang := self._gangs.get((namespace, grouping.gang))) is None:
-            spec = GangSpec(namespace, grouping.source.family if grouping.source else grouping.gang, self)
-            gang = self._gangs[namespace, grouping.gang] = Gang(namespace, grouping.gang, spec)
-        pod.gang = gang
-        gang.count(pod, 1)
-        for key in _dependencies(pod, gang):
-            self._gangs_of.setdefault(key, Counter())[gang] += 1
-        for kind in (grouping.source and grouping.source.kind, JOB if grouping.job else None):
-            if kind:
+        if grouping.gang:
+            if (namespace, grouping.gang) not in self._gangs:
+                spec = GangSpec(namespace, grouping.source.family if grouping.source else grouping.gang, self)
+                self._gangs[namespace, grouping.gang] = Gang(namespace, grouping.gang, spec)
+            pod.gang = self._gangs[namespace, grouping.gang]
+            for kind in filter(None, (grouping.source and grouping.source.kind, JOB if grouping.job else None)):
                 self._watch(kind)
+        self._count(pod, 1)
 
     def leave(self, pod: Pod) -> None:
         """Undoes `join`. The caller must `tidy` its gang afterwards, unless the pod joins it again."""
-        if pod.info.grouping is UNGROUPED:
-            return
-        for key in _filed_under(pod):
-            del self._pods_of[key][pod]
-            if not self._pods_of[key]:
-                del self._pods_of[key]
+        self._count(pod, -1)
+        pod.gang = None
+
+    def _count(self, pod: Pod, sign: int) -> None:
+        namespace, grouping = pod.info.namespace, pod.info.grouping
+        for source in grouping.options:
+            _tally(self._pods_of, _key(namespace, source), pod, sign)
         if gang := pod.gang:
-            gang.count(pod, -1)
-            pod.gang = None
-            for key in _dependencies(pod, gang):
-                adjust(self._gangs_of[key], gang, -1)
-                if not self._gangs_of[key]:
-                    del self._gangs_of[key]
+            gang.count(pod, sign)
+            for subgroup in grouping.subgroups:
+                _tally(self._pods_of, (_SUBGROUP, namespace, subgroup.name), pod, sign)
+            if grouping.hosts > 1:
+                _tally(self._pods_of, _replica_key(pod), pod, sign)
+            _tally(self._gangs_of, ("", namespace, gang.spec.family), gang, sign)
+            if grouping.source:
+                _tally(self._gangs_of, _key(namespace, grouping.source), gang, sign)
+            if grouping.job:
+                _tally(self._gangs_of, (JOB.name, namespace, grouping.job), gang, sign)
 
     def tidy(self, gang: Gang) -> None:
         """Forgets a gang that has no member left, and what an ended run has left behind."""
@@ -172,26 +172,20 @@ class Gangs:
         self, uid: str, namespace: str = "", grouping: Grouping = UNGROUPED, scheduler: str = ""
     ) -> list[Gang]:
         """Notes a pod that would be in a gang, but for its scheduler or its opting out. Returns the gangs affected."""
-        if grouping is UNGROUPED and uid not in self._outsider_keys:
-            return []
         families = [
             (each.family, each.member.role) for each in grouping.options if each.kind != JOB and each.operator.read
         ]
         if grouping.gang and not grouping.loose:
             families = [(grouping.gang, grouping.role)]
-        old, new = (
-            self._outsider_keys.pop(uid, []),
-            [(("", namespace, name), (scheduler, role)) for name, role in families],
-        )
+        old = self._outsider_keys.pop(uid, [])
+        new = [(("", namespace, name), (scheduler, role)) for name, role in families]
         if new:
             self._outsider_keys[uid] = new
         if old == new:
             return []
         for sign, entries in ((-1, old), (1, new)):
             for key, who in entries:
-                adjust(self._outsiders.setdefault(key, Counter()), who, sign)
-                if not self._outsiders[key]:
-                    del self._outsiders[key]
+                _tally(self._outsiders, key, who, sign)
         return self._invalidated(key for key, _ in (*old, *new))
 
     @property
@@ -253,8 +247,8 @@ class Gangs:
     def generation(self, namespace: str, source: Source) -> int:
         return self._object(namespace, source).generation
 
-    def outsiders(self, namespace: str, family: str) -> Counter[tuple[str, str]]:
-        return self._outsiders.get(("", namespace, family)) or Counter()
+    def outsiders(self, namespace: str, family: str) -> Mapping[tuple[str, str], int]:
+        return self._outsiders.get(("", namespace, family), {})
 
     def _object(self, namespace: str, source: Source) -> _Object:
         return self._objects.get(_key(namespace, source), _MISSING)
@@ -290,27 +284,18 @@ def _key(namespace: str, source: Source) -> _Key:
     return source.kind.name, namespace, source.member.name
 
 
-def _dependencies(pod: Pod, gang: Gang) -> set[_Key]:
-    namespace, grouping = pod.info.namespace, pod.info.grouping
-    keys = {("", namespace, gang.spec.family)}
-    if grouping.source:
-        keys.add(_key(namespace, grouping.source))
-    if grouping.job:
-        keys.add((JOB.name, namespace, grouping.job))
-    return keys
+def _tally(index: dict[_Key, dict[T, int]], key: _Key, item: T, sign: int) -> None:
+    """Counts an item in or out under a key, and keeps nothing of what is gone."""
+    items = index.setdefault(key, {})
+    items[item] = items.get(item, 0) + sign
+    if not items[item]:
+        del items[item]
+        if not items:
+            del index[key]
 
 
 def _replica_key(pod: Pod) -> _Key:
     return _REPLICA, pod.info.namespace, "/".join((pod.info.grouping.gang, *pod.info.grouping.replica))
-
-
-def _filed_under(pod: Pod) -> Collection[_Key]:
-    namespace, grouping = pod.info.namespace, pod.info.grouping
-    if len(grouping.options) == 1 and not grouping.gang:
-        return (_key(namespace, grouping.options[0]),)
-    keys = {_key(namespace, source) for source in grouping.options}
-    keys.update((_SUBGROUP, namespace, each.name) for each in grouping.subgroups)
-    return keys | {_replica_key(pod)} if grouping.hosts > 1 else keys
 
 
 def _minimum(source: Source, workload: Workload) -> Minimum | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import orjson
 
 from schedpolicy.api.names import GROUP, Json
+from schedpolicy.api.names import TASK_GROUPS as TASK_GROUPS
 from schedpolicy.api.selectors import Requirement
 from schedpolicy.api.syntax import quote
 from schedpolicy.api.times import parse_duration
@@ -24,16 +25,14 @@ from schedpolicy.workloads.topology import ANYWHERE, Subgroup, Topology
 APP_LABELS = (f"{GROUP}/app", "yunikorn.apache.org/app-id", "applicationId", "spark-app-selector")
 GANG_SIZE = f"{GROUP}/gang-size"
 TIMEOUT = f"{GROUP}/gang-timeout"
-TASK_GROUPS = "yunikorn.apache.org/task-groups"
 TASK_GROUP_NAME = "yunikorn.apache.org/task-group-name"
-POD_GROUP = "scheduling.x-k8s.io/pod-group"
 
 # The label that names a gang: the annotation or label that gives its minimum. A PodGroup gives its own.
 GANG_SPELLINGS = {
     f"{GROUP}/gang": GANG_SIZE,
     "pod-group.scheduling.sigs.k8s.io/name": "pod-group.scheduling.sigs.k8s.io/min-available",
     "pod-group.scheduling.x-k8s.io/name": "pod-group.scheduling.x-k8s.io/min-available",
-    POD_GROUP: "",
+    "scheduling.x-k8s.io/pod-group": "",
 }
 _KUEUE_GROUP, KUEUE_SIZE = "kueue.x-k8s.io/pod-group-name", "kueue.x-k8s.io/pod-group-total-count"
 
@@ -163,10 +162,11 @@ def grouping_of(pod: PodFields) -> Grouping:
         owned=bool(owner.get("blockOwnerDeletion")),
         declarer=b"" if declared is None else _declarer(pod),
     )
+    size = annotations.get(size_key, labels.get(size_key))
     family, role = _pod_set(pod, found) if has_topology else ("", "")
     try:
         found = found._replace(
-            size=_size(size_key, annotations.get(size_key, labels.get(size_key))),
+            size=0 if size is None else member_count(size_key, size),
             timeout=_timeout(annotations.get(TIMEOUT)),
             task_groups=() if declared is None else _task_groups(declared),
         )
@@ -238,10 +238,6 @@ def _declarer(pod: PodFields) -> bytes:
     fields = ("nodeSelector", "tolerations", "affinity", "topologySpreadConstraints", "priority", "priorityClassName")
     spec = {field: pod.spec[field] for field in (*fields, "runtimeClassName", "schedulerName") if pod.spec.get(field)}
     return orjson.dumps({"metadata": {"labels": pod.labels}, "spec": spec})
-
-
-def _size(key: str, text: str | None) -> int:
-    return 0 if text is None else member_count(key, text)
 
 
 def _timeout(text: str | None) -> float:

@@ -49,6 +49,7 @@ class DomainSearch:
     ) -> None:
         self._framework, self._cluster = framework, framework.cluster
         self._members, self._spares, self._previous = members, spares, next(iter(previous.values()), None)
+        self._anywhere = Scope(Check(self._cluster.nodes.present, ""))
         self._required: list[Level] = []
         self._preferred: list[Level] = []
         self._subgroups: SubgroupSearch | None = None
@@ -93,7 +94,7 @@ class DomainSearch:
                 if self._required and not preferred and (self._subgroups or not fits.any()):
                     nearest = Scope(division.check(int(copies.argmax())))
         if self._subgroups:
-            nearest = nearest or self._anywhere()
+            nearest = nearest or self._anywhere
             yield nearest._replace(layout=self._subgroups.nearest(nearest.check.passes, room))
         elif nearest:
             yield nearest
@@ -129,12 +130,9 @@ class DomainSearch:
         if not self._subgroups:
             yield scope
             return
-        scope = scope or self._anywhere()
+        scope = scope or self._anywhere
         within = scope.check.passes if scope.pods is None else self._cluster.nodes.present
         yield from (scope._replace(layout=each) for each in self._subgroups.layouts(within, room, free))
-
-    def _anywhere(self) -> Scope:
-        return Scope(Check(self._cluster.nodes.present, ""))
 
     def _rooms(self, room: Room) -> Rooms:
         kinds = self._framework.kinds_of((*self._members, *self._spares))

@@ -119,11 +119,10 @@ class Holds:
         """After a trial: records the holds that it placed, and forgets the placeholders that it lifted."""
         for hold in holds:
             self.by_app[hold.owner.app] = hold
+            self._cluster.events.fire(hold.owner.app)
         for pod in moved:
             if pod.stage is PLACEHOLDER and not pod.node and (holder := self.by_app.get(pod.app)):
                 holder.groups.get(pod.info.grouping.task_group, {}).pop(pod, None)
-        for hold in holds:
-            self._cluster.events.fire(hold.owner.app)
 
     def recompute(self, pod: Pod) -> None:
         if pod.info.grouping.task_groups:
@@ -224,19 +223,18 @@ class Holds:
 
     def _leave_if_unfit(self, node: Node) -> None:
         for placeholder in [each for each in node.pods if each.owner and each.occupancy is RESERVED]:
-            if not self._still_fits(placeholder):
+            if not self._still_fits(placeholder, node):
                 self._cluster.relocate(placeholder, None)
                 if not (hold := self.by_app[placeholder.app]).tentative:
                     self._short[hold] = None
 
-    def _still_fits(self, placeholder: Pod) -> bool:
-        node = placeholder.node
+    def _still_fits(self, placeholder: Pod, node: Node) -> bool:
         try:
-            allowed = node is not None and self._framework.pipeline(placeholder).allowed[node.row]
+            allowed = self._framework.pipeline(placeholder).allowed[node.row]
         except (PluginError, Refusal):
             return False
         demand = self._framework.demand(placeholder)
-        return bool(allowed and node and all(node.room(name, later=True) >= 0 for name, _ in demand))
+        return bool(allowed and all(node.room(name, later=True) >= 0 for name, _ in demand))
 
     def _place_missing(self) -> None:
         short, self._short = self._short, {}

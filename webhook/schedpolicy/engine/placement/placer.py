@@ -1,7 +1,6 @@
 """Finds nodes for a pod, or for all the members of a gang and their placeholders, in a trial."""
 
 from collections.abc import Callable, Container, Hashable, Mapping, Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from schedpolicy.engine.cache.pods import RESERVED, Node, Pod, roles_of
 from schedpolicy.engine.framework.extenders import Consultation
 from schedpolicy.engine.framework.runtime import passing
 from schedpolicy.engine.framework.trial import Spot, Trial
-from schedpolicy.engine.objects.requests import Request, dominant_share
+from schedpolicy.engine.objects.requests import dominant_share
 from schedpolicy.engine.placement.bulk import MANY, share_out
 from schedpolicy.engine.placement.divisions import beside
 from schedpolicy.engine.placement.domains import DomainSearch, Scope, subgroups_of
@@ -47,12 +46,9 @@ def pod_sets(
 
     gang = pods[0].gang
 
-    @cache
-    def size_of(request: Request) -> tuple[float, float]:
-        return dominant_share(request, capacity), sum(amount / (capacity.get(name) or 1) for name, amount in request)
-
     def size(pod: Pod) -> tuple[float, float]:
-        return size_of(pod.info.request)
+        request = pod.info.request
+        return dominant_share(request, capacity), sum(amount / (capacity.get(name) or 1) for name, amount in request)
 
     def pod_set(ordered: list[Pod]) -> PodSet:
         ordered, by_role = gang.needed_first(_by_replica(ordered), gang.placed_roles) if gang else (ordered, 0)
@@ -97,9 +93,6 @@ def fill(trial: Trial, pod_set: PodSet, place: Place) -> tuple[list[Pod], list[F
     left. Pods whose affinity or spread a later member may have satisfied get another round.
     """
     needed, placed = len(pod_set.members), list[Pod]()
-    if needed == 1 and not pod_set.spares:
-        fit_error = place(pod_set.members[0])
-        return ([], [fit_error]) if fit_error else (pod_set.members, [])
     waiting, fit_errors = [*pod_set.members, *pod_set.spares], list[FitError]()
     while True:
         before, hopeless, again = len(placed), set[Hashable](), list[Pod]()
@@ -152,9 +145,7 @@ class Placer:
     def take_over(self, pods: Sequence[Pod]) -> None:
         """Lifts one placeholder for each pod that a hold is waiting for."""
         self._taken = {}
-        if not self._holds.by_app:
-            return
-        for pod in (pod for pod in pods if not pod.owner):
+        for pod in (pod for pod in pods if pod.info.grouping.task_group and not pod.owner):
             placeholder = next((each for each in reversed(self._holds.waiting_for(pod)) if each.node), None)
             placeholder = placeholder or next(iter(self._holds.waiting_for(pod)), None)
             if placeholder and pod not in self.previous:
