@@ -62,6 +62,7 @@ class Gangs:
         self._objects: dict[_Key, _Object] = {}
         self._with_topology = 0  # of those
         self._availability: dict[str, Unavailable | None] = {}  # by kind, once that is known
+        self._watched: set[str] = set()  # kinds that need not be asked for again
         self._listed: set[str] = set()  # the kinds of which every object is told
         self._pods_of: dict[_Key, dict[Pod, int]] = {}  # by their options, their subgroups and their replica
         self._gangs_of: dict[
@@ -81,7 +82,9 @@ class Gangs:
         grouping = written = info.grouping.as_written or info.grouping
         first = written.options[0]
         if first.operator.auto and not (auto or self._with_topology or info.grouping.gang):
-            self._watch(first.kind)
+            if first.kind_name not in self._watched:
+                self._watch(first.kind)
+                self._watched.add(first.kind_name)
             if not written.owned or _key(info.namespace, first) in self._objects:  # so nothing can apply
                 return info
         found = [(source, self._object(info.namespace, source)) for source in written.options]
@@ -281,14 +284,15 @@ def _read(source: SourceKind, raw: Json) -> _Object:
 
 
 def _key(namespace: str, source: Source) -> _Key:
-    return source.kind.name, namespace, source.member.name
+    return source.kind_name, namespace, source.member.name
 
 
 def _tally(index: dict[_Key, dict[T, int]], key: _Key, item: T, sign: int) -> None:
     """Counts an item in or out under a key, and keeps nothing of what is gone."""
     items = index.setdefault(key, {})
-    items[item] = items.get(item, 0) + sign
-    if not items[item]:
+    if total := items.get(item, 0) + sign:
+        items[item] = total
+    else:
         del items[item]
         if not items:
             del index[key]

@@ -64,6 +64,9 @@ class SourceKind(NamedTuple):
     def of(cls, operator: Operator) -> "SourceKind":
         return cls(Kind(operator.api_version, operator.kind, True, operator.other_versions), operator)
 
+    def source(self, member: Member) -> "Source":
+        return Source(*self, member, self.kind.name)
+
 
 SOURCE_KINDS = list(map(SourceKind.of, WATCHED))
 JOB, CRON_JOB = SourceKind.of(job.JOB).kind, SourceKind.of(job.CRON_JOB).kind
@@ -79,6 +82,7 @@ class Source(NamedTuple):
     kind: Kind
     operator: Operator
     member: Member
+    kind_name: str  # `kind.name`, which every pod with a controller needs
 
     @property
     def family(self) -> str:
@@ -182,7 +186,7 @@ def grouping_of(pod: PodFields) -> Grouping:
 @lru_cache(maxsize=1024)
 def _of_plain_pod(api_version: str, kind: str, name: str, owned: bool | None) -> Grouping:
     """The grouping of a pod that only names one of Kubernetes' own controllers, as most pods do."""
-    source = Source(*_CONTROLLERS[kind], Member(name))
+    source = _CONTROLLERS[kind].source(Member(name))
     if api_version != source.kind.api_version:
         return UNGROUPED
     return Grouping(options=(source,), job=name if source.kind == JOB else "", owned=bool(owned))
@@ -192,7 +196,7 @@ def _gang_label(pod: PodFields) -> tuple[str, str, Source | None]:
     """The gang that the pod names, if any, and the key or else the object that gives its size."""
     for label, key in GANG_SPELLINGS.items():
         if name := pod.labels.get(label):
-            return name, key, None if key else Source(*SourceKind.of(pod_groups.SCHEDULER_PLUGINS), Member(name))
+            return name, key, None if key else SourceKind.of(pod_groups.SCHEDULER_PLUGINS).source(Member(name))
     name = pod.annotation(_KUEUE_GROUP) or pod.labels.get(_KUEUE_GROUP)
     # With fast admission, Kueue lets a group start from its first pod, and the others may wait for that one.
     if name and pod.annotations.get("kueue.x-k8s.io/pod-group-fast-admission") != "true":
@@ -230,7 +234,7 @@ def _options(pod: PodFields, marks: Set[str]) -> tuple[Source, ...]:
         if operator.marks.isdisjoint(marks) or operator.auto in found:
             continue
         if operator.member and (member := operator.member(pod)):
-            found[operator.auto] = Source(kind, operator, member)
+            found[operator.auto] = SourceKind(kind, operator).source(member)
     return tuple(found.values())
 
 
