@@ -145,7 +145,7 @@ def test_the_limit_on_evictions(simulate, monkeypatch):
         (bare("p", 1, "-1"), "must be a whole number of seconds up to"),
         (job("p", 1, 0, "1h"), 'run-seconds"]: "1h" must be a whole number'),
         (bare("p", 1, None, "99999999"), "up to 31622400"),
-        (bare("p", 1, activeDeadlineSeconds="5"), "spec.activeDeadlineSeconds: must be a whole number"),
+        (bare("p", 1, activeDeadlineSeconds="5"), "spec.activeDeadlineSeconds: must be an integer"),
         (job("p", 1, spec={"activeDeadlineSeconds": 0}), "spec.activeDeadlineSeconds: must be a whole number"),
         (bare("p", 1, status={"startTime": "noon"}), "must be a time"),
         (job("p", 1, spec={"completions": 10**9}), "past its limit of 200,000 pods"),
