@@ -18,7 +18,7 @@ TEAM = {"apiVersion": API_VERSION, "kind": QUEUE, "metadata": {"name": "team"}, 
 
 def rows_of(pods, cpu_seconds=20):
     snapshot, notes = Snapshot(Config(), START, [node("n1", cpu=4)], pods, {}), []
-    return waiting_rows(snapshot, snapshot.present().engine.places_in_line(), cpu_seconds, notes), notes
+    return waiting_rows(snapshot, cpu_seconds, notes), notes
 
 
 def backlog(length):
@@ -59,7 +59,7 @@ def gpu_pod(name, gpus, cpu=1, on=None, queue=None, **spec):
 
 
 def devices(nodes, pods, slices=(), claims=()):
-    found = device_use(Snapshot(Config(), START, [TEAM, *nodes], pods, {}).present(), slices, claims)
+    found = device_use(Snapshot(Config(), START, [TEAM, *nodes], pods, {}).present, slices, claims)
     return {name: {state: number for state, number in counts.items() if number} for name, counts in found.items()}
 
 

@@ -17,7 +17,6 @@ log = logging.getLogger(__name__)
 
 POLICY, BINDING = "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"
 VERSIONS = ("admissionregistration.k8s.io/v1", "admissionregistration.k8s.io/v1beta1")
-RECHECK_SECONDS = 30  # until it looks again whether the API is served, and the objects are as it wrote them
 
 
 class Wanted(NamedTuple):
@@ -39,27 +38,20 @@ class DefaultsWriter:
         self.outdated: dict[str, float] = {}  # until when, by namespace
         self._client, self._name, self._leading = client, name, leading
         self._version: str | None = None  # of the API, if the cluster serves it
-        self._recheck = -math.inf
-        self._known = False  # whether `_written` tells what is stored
-        self._written: Wanted | None = None
-        self._refused: Wanted | None = None  # what the API server would not take; it is tried again at the recheck
+        self._written: NativeDefaults | None = None  # None until this term has written some, or removed them
 
-    def served(self) -> bool:
-        """Whether the cluster has the API."""
-        if time.monotonic() >= self._recheck:
-            self._version = next(filter(self._serves, VERSIONS), None)
-            self._recheck, self._known, self._refused = time.monotonic() + RECHECK_SECONDS, False, None
+    def discover(self) -> bool:
+        """Finds the version of the API that `write` is to use, and returns whether the cluster serves one."""
+        self._version = next(filter(self._serves, VERSIONS), None)
         return self._version is not None
 
-    def write(self, wanted: Wanted | None, namespaces: Collection[str] = ()) -> bool:
+    def write(self, wanted: Wanted | None, namespaces: Collection[str]) -> bool:
         """Stores the defaults, or with None removes them, and returns whether they are in use.
 
         `namespaces` are the names of those that exist, where an outdated default would matter.
         """
         self.outdated = {name: until for name, until in self.outdated.items() if until > time.monotonic()}
-        if not self.served():
-            return False
-        if wanted and wanted != self._refused:
+        if wanted:
             try:
                 self._store(wanted if wanted.defaults.rows else None, namespaces)
                 return True
@@ -67,28 +59,23 @@ class DefaultsWriter:
                 if error.status == 409:
                     raise
                 log.warning("cannot write the native defaults, so the webhook gives them", extra={"error": str(error)})
-                self._refused = wanted
-        self._store(None, namespaces)
+        if self._version:
+            self._store(None, namespaces)
         return False
 
     def _store(self, wanted: Wanted | None, namespaces: Collection[str]) -> None:
-        if self._known and wanted == self._written:
-            return
-        unchanged, self._known = wanted == self._written, False  # after a failed write, it looks again
-        objects = self._objects(wanted) if wanted else {}
-        began = time.monotonic()
+        objects, began = self._objects(wanted) if wanted else {}, time.monotonic()
         # The binding is written last and removed first.
         changes = [self._put(kind, objects.get(kind)) for kind in ((POLICY, BINDING) if wanted else (BINDING, POLICY))]
         # An API server compiles the policy to validate it, and takes as long again to load it.
         loaded = time.monotonic() + NATIVE_DELAY_SECONDS + (time.monotonic() - began)
         if any(changes):
             self.in_force = loaded
-        if self._written and not unchanged:
-            outdated = (wanted.defaults if wanted else NativeDefaults({})).outdates(self._written.defaults)
-            self.outdated |= dict.fromkeys(outdated.intersection(namespaces), loaded)
-        elif "replaced" in changes:
+        earlier, self._written = self._written, wanted.defaults if wanted else NativeDefaults({})
+        if earlier:
+            self.outdated |= dict.fromkeys(self._written.outdates(earlier).intersection(namespaces), loaded)
+        elif "replaced" in changes:  # an earlier leader's
             self.outdated = dict.fromkeys(namespaces, loaded)
-        self._known, self._written = True, wanted
 
     def _put(self, kind: str, wanted: Json | None) -> str:
         """Makes one object as wanted. Returns "created", "replaced" (also by nothing), or "" if it was so already."""

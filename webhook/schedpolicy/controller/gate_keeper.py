@@ -21,13 +21,11 @@ from schedpolicy.api.gates import DELAY_SECONDS, templates_of
 from schedpolicy.api.names import Json
 from schedpolicy.controller import metrics
 from schedpolicy.controller.conditions import Condition
-from schedpolicy.controller.gate_defaults import RECHECK_SECONDS, DefaultsWriter, Wanted
-from schedpolicy.controller.gate_owners import defaults_owner, remove_leftovers
+from schedpolicy.controller.gate_defaults import DefaultsWriter, Wanted
+from schedpolicy.controller.gate_owners import defaults_owner
 from schedpolicy.controller.gate_writer import GateWriter, TooManyGates
-from schedpolicy.controller.watches import CONFIGURATIONS, Configurations, Subscription, Watches
+from schedpolicy.controller.watches import CONFIGURATIONS, Configurations, Watches
 from schedpolicy.kube.client import ApiError, Client
-from schedpolicy.kube.handlers import ByKey
-from schedpolicy.kube.reflector import Reflector
 from schedpolicy.policy.gates.compiler import Compiler, Gate, taking_back
 from schedpolicy.policy.gates.native_cel import NativeCompiler
 from schedpolicy.policy.objects.parse import Platform
@@ -39,6 +37,7 @@ log = logging.getLogger(__name__)
 
 PAUSE_SECONDS = 0.25
 DEBOUNCE_SECONDS = 0.05
+RECHECK_SECONDS = 30  # between passes without a change, which repair the native defaults, as no watch follows those
 MAX_FAILURES = 3  # in a row; every pod then calls, so that one gate which cannot be written holds up no policy
 FALLBACK_SECONDS = 60  # until the gates are tried again after that
 PENDING = Condition(False, "GatesPending", "the API server may still have the gates from before this change")
@@ -51,11 +50,20 @@ class GateSettings(NamedTuple):
     platform: Platform
 
 
-class GateKeeper:
-    """Owns the gates' thread for one term of the Lease, and calls `changed` whenever more may have come into force.
+class _Written(NamedTuple):
+    """How far a policy or an exception has come. The times are of the monotonic clock."""
 
-    The chart's entries say whether gates are on. A flag would not do: during a rollout, a replica with the old flags
-    could lead, and call a policy Ready that the gates let pods past.
+    version: Version
+    outdated_until: float  # when the last of the native defaults ends that were outdated as it was compiled
+    in_force: float = math.inf
+
+
+class GateKeeper:
+    """Owns the gates' thread, store, compilers and writers for one term of the Lease.
+
+    Each pass starts from the whole store, so one that fails loses nothing. It calls `changed` whenever more may have
+    come into force. The chart's entries say whether gates are on. A flag would not do: during a rollout, a replica with
+    the old flags could lead, and call a policy Ready that the gates let pods past.
     """
 
     def __init__(
@@ -67,10 +75,17 @@ class GateKeeper:
         leading: Callable[[], bool],
         changed: Callable[[], object],
     ) -> None:
-        self._client, self._watches, self._configurations = client, watches, configurations
-        self._settings, self._leading, self._changed = settings, leading, changed
-        self._passes: _Passes | None = None  # while gates are on
-        self._tidy_at = 0.0  # when to look for what the chart has left behind
+        self._configurations, self._settings, self._leading, self._changed = configurations, settings, leading, changed
+        self._store = PolicyStore()
+        self._feed = watches.subscribe(self._store)
+        self._compiler, self._native_compiler = Compiler(settings.platform), NativeCompiler()
+        self._writers = [GateWriter(client, kind, settings.configuration, leading) for kind in CONFIGURATIONS]
+        self._defaults = DefaultsWriter(client, defaults_owner(settings.configuration), leading)
+        self._written: dict[ObjectId, _Written] = {}
+        self._due = math.inf  # when a pass is due without a change
+        self._failures, self._retry = 0, -math.inf
+        self._problem = ""  # why every pod calls, as it was last logged
+        self._past_limit = 0  # the namespaces whose defaults did not fit, as their number was last logged
 
     def start(self) -> None:
         """Starts the thread, which ends with the term."""
@@ -81,7 +96,10 @@ class GateKeeper:
 
         What an earlier leader called Ready stays so, as later gates include it.
         """
-        if not self._gates_are_on() or ((passes := self._passes) and passes.enforce(subject, version)):
+        written = self._written.get(subject)
+        if not self._gates_are_on() or (
+            written and written.version == version and written.in_force <= time.monotonic()
+        ):
             return False
         stated = ((c.get("type"), c.get("status"), c.get("observedGeneration")) for c in status.get("conditions", ()))
         return ("Ready", "True", version[1]) not in stated
@@ -90,103 +108,30 @@ class GateKeeper:
         return any(templates_of(self._configurations.get(kind)) for kind in CONFIGURATIONS)
 
     def _run(self) -> None:
-        self._configurations.listeners.append(self._chart_changed)
-        try:
-            while self._leading():
-                if self._configurations.connected:
-                    self._follow_chart()
-                if self._passes:
-                    self._passes.run_one_if_due()
-                else:
+        filled = self._feed.filled
+        self._configurations.listeners.append(filled.set)
+        while self._leading():
+            if filled.wait(PAUSE_SECONDS) or time.time() >= self._due:
+                time.sleep(DEBOUNCE_SECONDS)
+                # Gates that were made from half a list would let pods past the other half.
+                if self._feed.connected and self._configurations.connected and not self._pass():
                     time.sleep(PAUSE_SECONDS)
-        finally:
-            self._configurations.listeners.remove(self._chart_changed)
-            self._stop_passes()
-
-    def _chart_changed(self) -> None:
-        self._tidy_at = 0
-
-    def _follow_chart(self) -> None:
-        if not self._gates_are_on():
-            self._stop_passes()
-        elif not self._passes:
-            feed = self._watches.subscribe(PolicyStore())
-            self._passes = _Passes(self._client, feed, self._settings, self._leading, self._changed)
-        if time.monotonic() >= self._tidy_at:
-            self._tidy_at = math.inf
-            try:
-                for kind in CONFIGURATIONS:
-                    remove_leftovers(self._client, kind, self._settings.configuration)
-            except ApiError as error:
-                log.warning("cannot look for gates that were left behind", extra={"error": str(error)})
-                self._tidy_at = time.monotonic() + (PAUSE_SECONDS if error.transient else FALLBACK_SECONDS)
-
-    def _stop_passes(self) -> None:
-        if passes := self._passes:
-            self._passes = None
-            passes.close()
-
-
-class _Written(NamedTuple):
-    """How far a policy or an exception has come. The times are of the monotonic clock."""
-
-    version: Version
-    outdated_until: float  # when the last of the native defaults ends that were outdated as it was compiled
-    in_force: float = math.inf
-
-
-class _Passes:
-    """Owns a store, the compilers and the writers while gates are on.
-
-    Each pass starts from the whole store, so one that fails loses nothing.
-    """
-
-    def __init__(
-        self,
-        client: Client,
-        feed: Subscription,
-        settings: GateSettings,
-        leading: Callable[[], bool],
-        in_force: Callable[[], object],
-    ) -> None:
-        self._feed, self._store, self._settings, self._in_force = feed, feed.store, settings, in_force
-        self._compiler, self._native_compiler = Compiler(settings.platform), NativeCompiler()
-        name = settings.configuration
-        self._writers = [GateWriter(client, kind, name, leading, feed.filled.set) for kind in CONFIGURATIONS]
-        self._defaults = DefaultsWriter(client, defaults_owner(name), leading)
-        self._reflectors = [Reflector(client, writer.kind, ByKey(writer)).start() for writer in self._writers]
-        self._written: dict[ObjectId, _Written] = {}
-        self._due = math.inf  # when a pass is due without a change
-        self._failures, self._retry = 0, -math.inf
-        self._problem = ""  # why every pod calls, as it was last logged
-        self._past_limit = 0  # the namespaces whose defaults did not fit, as their number was last logged
-
-    def close(self) -> None:
-        self._feed.close()
-        for reflector in self._reflectors:
-            reflector.stop()
+                    filled.set()
+        self._configurations.listeners.remove(filled.set)
         metrics.GATES_IN_USE.values = metrics.GATES.values = {}
 
-    def enforce(self, subject: ObjectId, version: Version) -> bool:
-        """Whether every API server has what was compiled from this version."""
-        written = self._written.get(subject)
-        return written is not None and written.version == version and written.in_force <= time.monotonic()
-
-    def run_one_if_due(self) -> None:
-        """Waits a moment for a change, and makes a pass if there is a reason to."""
-        if not self._feed.filled.wait(PAUSE_SECONDS) and time.time() < self._due:
-            return
-        time.sleep(DEBOUNCE_SECONDS)
-        # Gates that were made from half a list would let pods past the other half.
-        if self._feed.connected and all(each.connected.is_set() for each in self._reflectors) and not self._pass():
-            time.sleep(PAUSE_SECONDS)
-            self._feed.filled.set()
-
     def _pass(self) -> bool:
-        """Returns False if it must be tried again."""
+        """Makes one pass, and returns False if it must be tried again."""
         try:
             self._feed.take()
-            self._write()
+            for writer in self._writers:
+                writer.refresh({} if self._failures else self._configurations.versions(writer.kind))
+                writer.remove_leftovers()
+            if self._gates_are_on():
+                self._write()
+                self._record()
+            else:
+                self._due, metrics.GATES_IN_USE.values, metrics.GATES.values = math.inf, {}, {}
         except ApiError as error:
             if error.status == 409:  # someone else wrote first, and the next pass reads what
                 return False
@@ -195,7 +140,6 @@ class _Passes:
             log.exception("cannot keep the gates")
         else:
             self._failures = 0
-            self._record()
             return True
         self._failures += 1
         if self._failures == MAX_FAILURES:
@@ -235,7 +179,7 @@ class _Passes:
     def _write_defaults(self, namespaces: dict[str, Namespace]) -> bool:
         """Writes the native defaults, or removes them, and returns whether they are in use."""
         wanted = None
-        if (place := self._writers[0].place_for_defaults()) and self._defaults.served():
+        if self._defaults.discover() and (place := self._writers[0].place_for_defaults()):
             defaults = self._native_compiler.compile(self._store.index, namespaces.values(), self._store.classes)
             wanted = Wanted(defaults, *place)
             if len(defaults.past_limit) > self._past_limit:
@@ -253,6 +197,7 @@ class _Passes:
             writer.write(None)
         metrics.GATES_IN_USE.values = metrics.GATES.values = {(): 0}
         with suppress(ApiError):
+            self._defaults.discover()
             self._defaults.write(None, self._store.namespaces)
         self._defaults.outdated.clear()
 
@@ -268,6 +213,6 @@ class _Passes:
                 written[subject] = each._replace(in_force=since) if comes_into_force else each
         self._written = written
         if any(each.in_force == since for each in written.values()):
-            timer = threading.Timer(since - time.monotonic(), self._in_force)
+            timer = threading.Timer(since - time.monotonic(), self._changed)
             timer.daemon = True
             timer.start()

@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from hashlib import sha256
 
 import orjson
@@ -21,9 +21,8 @@ from schedpolicy.api.gates import (
     with_muting,
 )
 from schedpolicy.api.names import GROUP, Json
-from schedpolicy.controller.gate_owners import defaults_owner, gate_owners, references
-from schedpolicy.kube.client import STRATEGIC, ApiError, Client
-from schedpolicy.kube.handlers import ObjectKey
+from schedpolicy.controller.gate_owners import defaults_owner, gate_owners, unwanted_owners
+from schedpolicy.kube.client import MERGE, STRATEGIC, ApiError, Client
 from schedpolicy.kube.paths import API_VERSIONS, path
 from schedpolicy.policy.gates.compiler import Gate
 
@@ -36,7 +35,7 @@ APPLY = "application/apply-patch+yaml"
 
 
 class TooManyGates(Exception):
-    pass
+    """The gates are past a limit, so every pod must call."""
 
 
 def require_lease(leading: Callable[[], bool]) -> None:
@@ -48,76 +47,72 @@ def require_lease(leading: Callable[[], bool]) -> None:
 class GateWriter:
     """Owns the shards of one kind, and the muting of the chart's entries of that kind. Methods raise ApiError.
 
-    An entry of the chart's is muted only while all the gates that stand in for it are stored. The writer also handles
-    its kind's watch, which tells it when someone else has written.
+    An entry of the chart's is muted only while all the gates that stand in for it are stored. `_stored` has our
+    configurations as `refresh` read them, with this writer's own changes since.
     """
 
-    def __init__(
-        self, client: Client, kind: str, name: str, leading: Callable[[], bool], changed: Callable[[], object]
-    ) -> None:
+    def __init__(self, client: Client, kind: str, name: str, leading: Callable[[], bool]) -> None:
         self.kind = kind
-        self._client, self._name, self._leading, self._changed = client, name, leading, changed
+        self._client, self._name, self._leading = client, name, leading
         self._owners = gate_owners(name)
         self._shards = [f"{name}-gates-{number}" for number in range(SHARDS)]
-        self._stored: dict[str, Json] | None = None
-        self._watched: dict[str, str] = {}  # each resourceVersion
+        self._ours = {name, *self._owners, defaults_owner(name), *self._shards}
+        self._stored: dict[str, Json] = {}
         self._unconfirmed = {name, *self._shards}  # at first all, as an earlier leader may have died before confirming
 
-    def put(self, key: ObjectKey, found: Json) -> None:
-        if self._is_ours(key.name):
-            self._watched[key.name] = found["metadata"]["resourceVersion"]
-            self._changed()
+    def refresh(self, watched: Mapping[str, str]) -> None:
+        """Lists the configurations again, unless a watch has seen exactly the resourceVersions that are known."""
+        known = {name: _version(each) for name, each in self._stored.items()}
+        if not known or known != {name: watched[name] for name in self._ours & watched.keys()}:
+            listed = {found["metadata"]["name"]: found for found in self._client.items(path(self.kind))}
+            self._stored = {name: listed[name] for name in self._ours & listed.keys()}
 
-    def drop(self, key: ObjectKey) -> None:
-        if self._watched.pop(key.name, None):
-            self._changed()
+    def remove_leftovers(self) -> None:
+        """Deletes the owners that the chart no longer renders, as Argo CD prunes nothing that has an owner of its own.
+
+        One that has none is new: it arrives before the configuration that wants it.
+        """
+        if chart := self._stored.get(self._name):
+            for name in self._stored.keys() & unwanted_owners(chart):
+                if self._stored[name]["metadata"].get("ownerReferences"):
+                    self._delete(name)
 
     def write(self, gates: Sequence[Gate] | None) -> bool:
         """Stores the gates, and returns whether they are in use. With None, or with an owner gone, every pod calls."""
-        stored, self._stored = self._read(), None  # after a failed write, nothing is known
-        templates = templates_of(stored.get(self._name, {}))
-        in_use = gates is not None and bool(templates) and all(owner in stored for owner in self._owners)
-        if not in_use or self._has_orphans(stored):
-            self._mute(stored, muted=False)
-            self._write_shards(stored, {})
+        templates = templates_of(self._stored.get(self._name, {}))
+        in_use = gates is not None and bool(templates) and all(owner in self._stored for owner in self._owners)
+        if not in_use or self._has_orphans():
+            self._mute(muted=False)
+            self._write_shards({})
         if in_use:
             for owner in self._owners:
-                self._adopt(stored, owner)
-            self._write_shards(stored, self._entries(gates or (), templates))
-            self._mute(stored, muted=True)
-        self._stored = stored
+                self._adopt(owner)
+            self._write_shards(self._entries(gates or (), templates))
+            self._mute(muted=True)
         return in_use
 
     def place_for_defaults(self) -> tuple[Json, list[Json]] | None:
         """The chart's entry that native defaults stand in for, and their `ownerReferences`, if the chart wants them."""
-        self._stored = stored = self._read()
-        chart, owner = stored.get(self._name), defaults_owner(self._name)
-        if not (chart and wants_native_defaults(chart) and owner in stored):
+        chart, owner = self._stored.get(self._name), defaults_owner(self._name)
+        if not (chart and wants_native_defaults(chart) and owner in self._stored):
             return None
-        self._adopt(stored, owner)
-        return templates_of(chart)[Purpose.DEFAULTS], references(self.kind, stored[owner])
+        self._adopt(owner)
+        return templates_of(chart)[Purpose.DEFAULTS], self._references(owner)
 
     def announce_defaults(self, in_use: bool) -> None:
         """Records whether native defaults are in use, for `explain`."""
-        self._stored = stored = self._read()
-        name = self._owners[0]
-        if name in stored and (NATIVE_IN_USE in stored[name]["metadata"].get("annotations", ())) != in_use:
-            annotations = {NATIVE_IN_USE: "true" if in_use else None}
-            stored[name] = self._client.patch(self._url(name), {"metadata": {"annotations": annotations}})
+        owner = self._stored.get(self._owners[0])
+        if owner and (NATIVE_IN_USE in owner["metadata"].get("annotations", ())) != in_use:
+            self._patch(self._owners[0], {"annotations": {NATIVE_IN_USE: "true" if in_use else None}})
 
-    def _is_ours(self, name: str) -> bool:
-        return name in (self._name, *self._owners, defaults_owner(self._name)) or name in self._shards
-
-    def _read(self) -> dict[str, Json]:
-        if self._stored is not None and self._watched == {n: _version(each) for n, each in self._stored.items()}:
-            return self._stored
-        listed = {found["metadata"]["name"]: found for found in self._client.items(path(self.kind))}
-        return {name: found for name, found in listed.items() if self._is_ours(name)}
-
-    def _has_orphans(self, stored: dict[str, Json]) -> bool:
+    def _has_orphans(self) -> bool:
         """Whether some gates have former owners, so that the garbage collector may take them at any moment."""
-        owners = self._references(stored)
-        return any(stored[name]["metadata"].get("ownerReferences") != owners for name in self._shards if name in stored)
+        owners = self._references(*self._owners)
+        return any(
+            self._stored[name]["metadata"].get("ownerReferences") != owners
+            for name in self._shards
+            if name in self._stored
+        )
 
     def _entries(self, gates: Sequence[Gate], templates: dict[Purpose, Json]) -> dict[str, list[Json]]:
         """The entries, by shard. A gate whose condition changes stays in its shard, so one write replaces it."""
@@ -128,38 +123,38 @@ class GateWriter:
             raise TooManyGates(f"the gates of one {self.kind} take more than {MAX_SHARD_BYTES:,} bytes")
         return shards
 
-    def _write_shards(self, stored: dict[str, Json], wanted: dict[str, list[Json]]) -> None:
+    def _write_shards(self, wanted: dict[str, list[Json]]) -> None:
         """Makes the shards as wanted. No old entry goes before the last new one is there."""
-        had = {name: {e["name"]: e for e in stored.get(name, {}).get("webhooks", ())} for name in self._shards}
+        had = {name: {e["name"]: e for e in self._stored.get(name, {}).get("webhooks", ())} for name in self._shards}
         growing = [name for name, entries in wanted.items() if any(e["name"] not in had[name] for e in entries)]
         for name in growing[:-1]:
             both = had[name] | {entry["name"]: entry for entry in wanted[name]}
-            self._write_shard(stored, name, list(both.values()))
+            self._write_shard(name, list(both.values()))
         for names in (growing[-1:], self._shards):
-            self._confirm(stored)
+            self._confirm()
             for name in names:
-                self._write_shard(stored, name, wanted.get(name, []))
-        self._confirm(stored)
+                self._write_shard(name, wanted.get(name, []))
+        self._confirm()
 
-    def _confirm(self, stored: dict[str, Json]) -> None:
+    def _confirm(self) -> None:
         """Writes each changed object once more, with the same entries. See `CACHE_FILL_SECONDS` for why."""
-        if names := sorted(self._unconfirmed & stored.keys()):
+        if names := sorted(self._unconfirmed & self._stored.keys()):
             time.sleep(CACHE_FILL_SECONDS)
         for name in names:
-            metadata = {"resourceVersion": _version(stored[name]), "annotations": {CONFIRMS: _version(stored[name])}}
-            stored[name] = self._client.patch(self._url(name), {"metadata": metadata})
+            self._patch(name, {"annotations": {CONFIRMS: _version(self._stored[name])}})
         self._unconfirmed.clear()
 
-    def _write_shard(self, stored: dict[str, Json], name: str, entries: list[Json]) -> None:
-        old = stored.get(name)
+    def _write_shard(self, name: str, entries: list[Json]) -> None:
+        old = self._stored.get(name)
         if not entries:
             if old:
-                self._client.delete(self._url(name), {"preconditions": {"resourceVersion": _version(old)}})
-                del stored[name]
+                self._delete(name)
             return
-        annotations = json.loads(stored[self._owners[0]]["metadata"].get("annotations", {}).get(ANNOTATIONS, "{}"))
+        annotations = json.loads(
+            self._stored[self._owners[0]]["metadata"].get("annotations", {}).get(ANNOTATIONS, "{}")
+        )
         labels = {"app.kubernetes.io/name": "schedpolicy", LABEL: "true"}
-        metadata = {"labels": labels, "annotations": annotations, "ownerReferences": self._references(stored)}
+        metadata = {"labels": labels, "annotations": annotations, "ownerReferences": self._references(*self._owners)}
         annotated = old and annotations.items() <= old["metadata"].get("annotations", {}).items()
         if old and annotated and old.get("webhooks") == entries:
             return
@@ -170,36 +165,42 @@ class GateWriter:
             old = self._client.patch(self._url(name), created, APPLY, fieldManager="schedpolicy")
         # The API server takes longer to track the managers of many entries than to store them.
         metadata |= {"name": name, "resourceVersion": _version(old), "managedFields": [{}]}
-        stored[name] = self._client.replace(self._url(name), head | {"metadata": metadata, "webhooks": entries})
+        self._stored[name] = self._client.replace(self._url(name), head | {"metadata": metadata, "webhooks": entries})
 
-    def _adopt(self, stored: dict[str, Json], name: str) -> None:
+    def _adopt(self, name: str) -> None:
         """Makes the chart's configuration the owner of one of its empty ones."""
-        owners = references(self.kind, stored[self._name])
-        if stored[name]["metadata"].get("ownerReferences") != owners:
-            patch = {"metadata": {"resourceVersion": _version(stored[name]), "ownerReferences": owners}}
-            stored[name] = self._client.patch(self._url(name), patch)
+        if self._stored[name]["metadata"].get("ownerReferences") != (owners := self._references(self._name)):
+            self._patch(name, {"ownerReferences": owners})
 
-    def _mute(self, stored: dict[str, Json], *, muted: bool) -> None:
-        """Turns the chart's catch-all entries off or on, unless they have changed since the gates were made from them.
+    def _mute(self, *, muted: bool) -> None:
+        """Turns the chart's catch-all entries off or on.
 
         It uses a patch, because after a server-side apply Helm could not remove them.
         """
-        entries = templates_of(stored.get(self._name, {})).values()
+        entries = templates_of(self._stored.get(self._name, {})).values()
         if changed := [with_muting(entry, muted) for entry in entries if is_muted(entry) != muted]:
-            patch = {
-                "metadata": {"resourceVersion": _version(stored[self._name])},
-                "webhooks": [
-                    {"name": entry["name"], "objectSelector": {"matchExpressions": None} | entry["objectSelector"]}
-                    for entry in changed
-                ],
-            }
+            webhooks = [
+                {"name": entry["name"], "objectSelector": {"matchExpressions": None} | entry["objectSelector"]}
+                for entry in changed
+            ]
             self._unconfirmed.add(self._name)
-            stored[self._name] = self._client.patch(self._url(self._name), patch, STRATEGIC)
+            self._patch(self._name, {}, STRATEGIC, webhooks=webhooks)
             log.info("gates are in use" if muted else "every pod calls the webhook", extra={"kind": self.kind})
-        self._confirm(stored)
+        self._confirm()
 
-    def _references(self, stored: dict[str, Json]) -> list[Json]:
-        return references(self.kind, *(stored[owner] for owner in self._owners))
+    def _patch(self, name: str, metadata: Json, form: str = MERGE, **fields: object) -> None:
+        """Changes a configuration, unless someone else has since it was read."""
+        body = {"metadata": metadata | {"resourceVersion": _version(self._stored[name])}, **fields}
+        self._stored[name] = self._client.patch(self._url(name), body, form)
+
+    def _delete(self, name: str) -> None:
+        self._client.delete(self._url(name), {"preconditions": {"resourceVersion": _version(self._stored[name])}})
+        del self._stored[name]
+
+    def _references(self, *owners: str) -> list[Json]:
+        """The `ownerReferences` of an object that these configurations own."""
+        uids = {name: self._stored[name]["metadata"]["uid"] for name in owners}
+        return [{"apiVersion": API_VERSIONS[self.kind], "kind": self.kind, "name": n, "uid": uids[n]} for n in owners]
 
     def _url(self, name: str) -> str:
         """The URL for a write, which only the leader may make."""

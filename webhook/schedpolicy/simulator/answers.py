@@ -10,11 +10,11 @@ from schedpolicy.engine.kinds import Unavailable
 from schedpolicy.inspection.explain.queues import team_report
 from schedpolicy.inspection.live import items_if_permitted
 from schedpolicy.kube.client import Client
-from schedpolicy.simulator.cluster import Simulation, is_running, key_of
+from schedpolicy.simulator.cluster import is_running, key_of
 from schedpolicy.simulator.device_use import device_use
 from schedpolicy.simulator.forecast import Snapshot, forecast
 from schedpolicy.simulator.live import read_config, read_devices, read_snapshot
-from schedpolicy.simulator.waiting import by_workload, combined, in_line, outlook, row, waiting_rows, waits, workload_of
+from schedpolicy.simulator.waiting import by_workload, in_line, outlook, row, waiting_rows, waits, workload_of
 
 CPU_SECONDS_FOR_ALL = 1.5  # of the forecast for every waiting workload; one workload's may take longer
 
@@ -26,8 +26,8 @@ class Answers:
     `available` false, there are none either.
     """
 
-    def __init__(self, client: Client, namespace: str = "") -> None:
-        self._client, self._namespace, self._notes = client, namespace or client.namespace, list[str]()
+    def __init__(self, client: Client, namespace: str) -> None:
+        self._client, self._namespace, self._notes = client, namespace, list[str]()
         self._config = read_config(client, self._notes)
 
     def cover(self, pods: Iterable[Json]) -> Json | None:
@@ -35,9 +35,9 @@ class Answers:
         bound = [pod for pod in pods if is_running(pod) and pod["spec"]["schedulerName"] == self._config.scheduler_name]
         if not bound or not self._has_guarantees():
             return None
-        if not self._present:
+        if not self._snapshot:
             return {"available": False}
-        engine = self._present.engine
+        engine = self._snapshot.present.engine
         covers = Counter(cover.queue for pod in bound if (cover := engine.cover(pod["metadata"]["uid"])))
         if not covers:
             return None
@@ -48,7 +48,7 @@ class Answers:
         """The outlook of those of one workload's pods that are pending."""
         if not (pending := [pod for pod in pods if self._waits(pod)]):
             return None
-        if not (snapshot := self._snapshot) or not self._present:
+        if not (snapshot := self._snapshot):
             return self._published_for(pending)
         uids = {pod["metadata"]["uid"] for pod in pending}
         if not (own := [pod for pod in snapshot.pods if pod["metadata"]["uid"] in uids and self._waits(pod)]):
@@ -65,32 +65,27 @@ class Answers:
             for start in found.order[:last]
             if (start.node in usable or not usable) and workload_of(start.pod) not in workloads
         ]
-        line = {"queue": row(own)["queue"]} | in_line(own, self._present.engine.places_in_line())
+        line = {"queue": row(own)["queue"]} | in_line(own, snapshot.present.engine.places_in_line())
         return self._answer(snapshot) | outlook(found, keys) | line | {"ahead": list(map(row, by_workload(ahead)))}
 
     def for_queues(self) -> Json | None:
         """Every workload with pending pods, in the order in which they should start."""
-        if not (snapshot := self._snapshot) or not self._present:
+        if not (snapshot := self._snapshot):
             return self._published()
         if not any(map(self._waits, snapshot.pods)):
             return None
-        places = self._present.engine.places_in_line()
-        rows = waiting_rows(snapshot, places, CPU_SECONDS_FOR_ALL, self._notes)
+        rows = waiting_rows(snapshot, CPU_SECONDS_FOR_ALL, self._notes)
         if _may_be_for_want_of_rights(snapshot, (each["outlook"] for each in rows)):
             return self._published() or {"available": False}
         return self._answer(snapshot) | {"waiting": rows}
 
     def devices(self) -> Json | None:
         """Where the cluster's devices are, as `device_use` tells it. None if the user may not read enough."""
-        return device_use(self._present, *read_devices(self._client)) if self._present else None
+        return device_use(self._snapshot.present, *read_devices(self._client)) if self._snapshot else None
 
     @cached_property
     def _snapshot(self) -> Snapshot | None:
         return read_snapshot(self._client, self._config, self._notes)
-
-    @cached_property
-    def _present(self) -> Simulation | None:
-        return self._snapshot.present() if self._snapshot else None
 
     def _published(self) -> Json | None:
         if not (report := team_report(self._client, self._namespace)):
@@ -98,14 +93,13 @@ class Answers:
         return _as_answer(report) | {"waiting": report["waiting"]} if report["waiting"] else None
 
     def _published_for(self, pending: list[Json]) -> Json:
-        report, workloads = (
-            team_report(self._client, pending[0]["metadata"]["namespace"]),
-            set(map(workload_of, pending)),
-        )
-        rows = (
-            [each for each in report["waiting"] if (each["namespace"], each["workload"]) in workloads] if report else []
-        )
-        return _as_answer(report) | combined(rows) | {"ahead": None} if report and rows else {"available": False}
+        """The published forecast of these pods' workload. Of a CronJob's several Jobs, it is the last one's."""
+        workloads = set(map(workload_of, pending))
+        if report := team_report(self._client, self._namespace):
+            for each in reversed(report["waiting"]):
+                if (each["namespace"], each["workload"]) in workloads:
+                    return _as_answer(report) | each | {"ahead": None}
+        return {"available": False}
 
     def _has_guarantees(self) -> bool:
         queues = items_if_permitted(self._client, QUEUE) or ()

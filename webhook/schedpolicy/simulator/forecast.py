@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Collection, Iterator, Mapping
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import chain
-from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from schedpolicy.api.names import Json
@@ -24,13 +24,16 @@ OVERDUE_SECONDS = 120  # a pod that should have gone so long ago is stuck, and i
 Outlook = Literal["known", "unknown", "never", "expires", "far"]
 
 
-class Snapshot(NamedTuple):
+@dataclass
+class Snapshot:
+    """All that the scheduler would know of a cluster at one moment."""
+
     config: Config
     now: float
     objects: list[Json]  # all that the engine reads, but the pods
     pods: list[Json]
     jobs: Mapping[str, Json]  # by uid
-    availability: Mapping[str, Unavailable | None] = MappingProxyType({})  # by kind, as a watch would report it
+    availability: Mapping[str, Unavailable | None] = field(default_factory=dict)  # by kind, as a watch would report it
 
     def fill(self, simulation: Simulation) -> None:
         """Puts all but the pods into the simulation."""
@@ -39,6 +42,7 @@ class Snapshot(NamedTuple):
         for kind, fault in self.availability.items():
             simulation.engine.set_availability(kind, fault)
 
+    @cached_property
     def present(self) -> Simulation:
         """The cluster as it is, with the nominations that the engine reads back, and no new decision."""
         (simulation := self.at_a_standstill(self.pods)).settle()

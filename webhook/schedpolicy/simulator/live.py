@@ -2,7 +2,6 @@
 
 import math
 import time
-from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 
@@ -26,7 +25,7 @@ class TooManyPods(Exception):
     """The cluster has more pods than the caller would hold in memory."""
 
 
-def read_config(client: Client, notes: list[str], namespace: str = "", *, load_plugins: bool = True) -> Config:
+def read_config(client: Client, notes: list[str], namespace: str = "") -> Config:
     """Reads the installed scheduler's flags. What may make the result differ from the real one is added to `notes`."""
     found = items_if_permitted(client, "Deployment", namespace, fieldSelector="metadata.name=schedpolicy-scheduler")
     if len(found or ()) != 1 or not found:
@@ -40,40 +39,35 @@ def read_config(client: Client, notes: list[str], namespace: str = "", *, load_p
         notes.append("The scheduler's extenders are not asked.")
     name = last.get("--scheduler-name", SCHEDULER_NAME)
     order = next((each for each in NODE_ORDERS if each == last.get("--node-order")), Config().node_order)
-    config = Config(name, order)
-    if exempt := last.get("--exempt-namespaces"):
-        config = replace(config, exempt_namespaces=tuple(exempt.split(",")))
-    with suppress(UserError):
-        if load_plugins or not plugins:
-            return Engine(replace(config, plugins=plugins)).cluster.config
-    notes.append(f"The scheduler's plugins are left out, since they cannot be loaded here: {listing(plugins)}.")
-    return config
+    config = Config(name, order, plugins, exempt_namespaces=last.get("--exempt-namespaces", "kube-system").split(","))
+    try:
+        return Engine(config).cluster.config
+    except UserError:
+        notes.append(f"The scheduler's plugins are left out, since they cannot be loaded here: {listing(plugins)}.")
+        return replace(config, plugins=())
 
 
 def read_snapshot(client: Client, config: Config, notes: list[str], max_pods: float = math.inf) -> Snapshot | None:
     """Reads the cluster, unless the user may not list every pod, node and queue. Raises TooManyPods."""
     engine, now = Engine(config), time.time()
-    listed: dict[str, list[Json] | Unavailable] = {}
-    wanted = [*_ESSENTIAL, *engine.kinds]
-    while wanted:  # as in the scheduler, the engine asks for more kinds once it has seen the pods
-        for name in dict.fromkeys(wanted):
-            listed[name] = items = _items(client, engine.kinds[name], max_pods if name == "Pod" else math.inf)
-            if items is Unavailable.FORBIDDEN and name in _ESSENTIAL:
+    listed: dict[str, list[Json]] = {}
+    faults: dict[str, Unavailable | None] = {}
+    # As in the scheduler, the engine asks for more kinds once it has seen the pods.
+    while wanted := [name for name in dict.fromkeys((*_ESSENTIAL, *engine.kinds)) if name not in listed]:
+        for name in wanted:
+            listed[name], faults[name] = _items(client, engine.kinds[name], max_pods if name == "Pod" else math.inf)
+            if faults[name] is Unavailable.FORBIDDEN and name in _ESSENTIAL:
                 return None
-            for each in _found(items):
+            for each in listed[name]:
                 engine.update(name, each)
-            engine.set_availability(name, _fault(items))
+            engine.set_availability(name, faults[name])
         engine.schedule(now, limit=0)
-        wanted = [name for name in engine.kinds if name not in listed]
-    jobs = listed[JOB.name] if JOB.name in listed else _items(client, JOB)  # for their deadlines
-    kinds = {**engine.kinds, JOB.name: JOB}
-    if hidden := [name for name, items in (listed | {JOB.name: jobs}).items() if items is Unavailable.FORBIDDEN]:
-        names = ", ".join(dict.fromkeys(plural(kinds[name].kind) for name in hidden))
-        notes.append(f"These are left out, since you may not list them: {names}.")
-    pods = _found(listed.pop("Pod"))
-    objects = [each for items in listed.values() for each in _found(items)]
-    by_uid = {job["metadata"]["uid"]: job for job in _found(jobs)}
-    return Snapshot(config, now, objects, pods, by_uid, {name: _fault(items) for name, items in listed.items()})
+    jobs, fault = (listed[JOB.name], None) if JOB.name in listed else _items(client, JOB)  # for their deadlines
+    hidden = [engine.kinds[name] for name in faults if faults[name] is Unavailable.FORBIDDEN]
+    if hidden := hidden + [JOB] * (fault is Unavailable.FORBIDDEN):
+        notes.append(f"These are left out, since you may not list them: {listing(plural(k.kind) for k in hidden)}.")
+    pods, by_uid = listed.pop("Pod"), {job["metadata"]["uid"]: job for job in jobs}
+    return Snapshot(config, now, [each for items in listed.values() for each in items], pods, by_uid, faults)
 
 
 def read_devices(client: Client) -> tuple[list[Json], list[Json]]:
@@ -94,15 +88,8 @@ def _trimmed(found: Json) -> Json:
     return found
 
 
-def _found(items: list[Json] | Unavailable) -> list[Json]:
-    return items if isinstance(items, list) else []
-
-
-def _fault(items: list[Json] | Unavailable) -> Unavailable | None:
-    return None if isinstance(items, list) else items
-
-
-def _items(client: Client, kind: Kind, most: float = math.inf) -> list[Json] | Unavailable:
+def _items(client: Client, kind: Kind, most: float = math.inf) -> tuple[list[Json], Unavailable | None]:
+    """Lists a kind in the first of its versions that is served, or tells why it cannot."""
     group = kind.api_version.rpartition("/")[0]
     for api_version in (kind.api_version, *(f"{group}/{each}" for each in kind.other_versions)):
         try:
@@ -111,10 +98,10 @@ def _items(client: Client, kind: Kind, most: float = math.inf) -> list[Json] | U
                 found.append(_trimmed(each))
                 if len(found) > most:
                     raise TooManyPods
-            return found
+            return found, None
         except ApiError as error:
             if error.status == 403:
-                return Unavailable.FORBIDDEN
+                return [], Unavailable.FORBIDDEN
             if error.status != 404:
                 raise
-    return Unavailable.NOT_INSTALLED
+    return [], Unavailable.NOT_INSTALLED

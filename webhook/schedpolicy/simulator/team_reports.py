@@ -54,7 +54,7 @@ class TeamReports:
     def __init__(self, client: Client, leading: Callable[[], bool]) -> None:
         self._client, self._leading = client, leading
         self._notes: list[str] = []
-        self._config: Config = read_config(client, self._notes, client.namespace, load_plugins=False)
+        self._config: Config = read_config(client, self._notes, client.namespace)
         self._written = {
             each["metadata"]["namespace"]: each["status"] | {"at": None}
             for each in items_if_permitted(client, SUMMARY) or ()
@@ -62,7 +62,7 @@ class TeamReports:
         }
         self._seen: object = None  # the queues and the pending pods, as the last round found them
         self._expires = -math.inf
-        self._unwritten: dict[str, Json | None] = {}  # the statuses of namespaces that have no summary yet
+        self._wanted: dict[str, Json] = {}
 
     def refresh(self) -> None:
         """Works the statuses out again if anything has changed, and writes them. Raises ApiError."""
@@ -71,10 +71,11 @@ class TeamReports:
         pending = {pod["metadata"]["uid"] for pod in unbound if waits(pod, self._config.scheduler_name)}
         seen = [queue | {"resourceHours": None} for queue in queues.values()], pending
         if seen != self._seen or time.monotonic() >= self._expires:
-            statuses = self._statuses(queues, bool(pending))
-            self._unwritten = {name: statuses.get(name) for name in statuses.keys() | self._written.keys()}
+            self._wanted = self._statuses(queues, bool(pending))
             self._seen, self._expires = seen, time.monotonic() + REFRESH_SECONDS
-        self._unwritten = {name: each for name, each in self._unwritten.items() if not self._write(name, each)}
+        for name in self._wanted.keys() | self._written.keys():
+            if self._wanted.get(name) != self._written.get(name) and self._leading():
+                self._write(name, self._wanted.get(name))
 
     def _pods(self, *fields: str) -> Iterable[Json]:
         """The scheduler's pods, from the API server's cache."""
@@ -110,14 +111,10 @@ class TeamReports:
         except TooManyPods:
             notes.append(f"There is no forecast, as the cluster has over {MAX_PODS:,} pods.")
             return []
-        return (
-            waiting_rows(snapshot, snapshot.present().engine.places_in_line(), CPU_SECONDS, notes) if snapshot else []
-        )
+        return waiting_rows(snapshot, CPU_SECONDS, notes) if snapshot else []
 
-    def _write(self, namespace: str, status: Json | None) -> bool:
-        """Returns False if the namespace has no summary yet. What one namespace refuses stops no other."""
-        if status == self._written.get(namespace) or not self._leading():
-            return True
+    def _write(self, namespace: str, status: Json | None) -> None:
+        """Writes one status. A summary that is not there yet gets it in a later round, and stops no other."""
         stamped = status and status | {"at": format_timestamp(time.time())}
         try:
             self._client.patch(path(SUMMARY, namespace, summary.NAME, "status"), {"status": stamped})
@@ -125,9 +122,8 @@ class TeamReports:
             if error.transient:
                 raise
             if status and error.status == 404:
-                return False
+                return
         if status:
             self._written[namespace] = status
         else:
             del self._written[namespace]
-        return True

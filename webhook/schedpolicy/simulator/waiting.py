@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
 from schedpolicy.api.names import QUEUE_LABEL, Json
-from schedpolicy.api.owners import controller_of
 from schedpolicy.api.times import format_timestamp
 from schedpolicy.engine.decisions import PlaceInLine
 from schedpolicy.simulator.cluster import Key, is_finished, key_of
 from schedpolicy.simulator.forecast import Forecast, Snapshot, forecast
+from schedpolicy.workloads import owners
 
 PODS_PER_SECOND = 150  # of CPU; with more pending pods, a forecast could spend it all before the first start
 
@@ -22,12 +23,10 @@ def waits(pod: Json, scheduler: str) -> bool:
     return spec["schedulerName"] == scheduler and not spec.get("nodeName") and not idle
 
 
-def waiting_rows(
-    snapshot: Snapshot, places: Mapping[str, PlaceInLine], cpu_seconds: float, notes: list[str]
-) -> list[Json]:
+def waiting_rows(snapshot: Snapshot, cpu_seconds: float, notes: list[str]) -> list[Json]:
     """A row for every workload with pending pods, in the order in which they should start."""
     pending = {key_of(pod): pod for pod in snapshot.pods if waits(pod, snapshot.config.scheduler_name)}
-    most = round(PODS_PER_SECOND * cpu_seconds)
+    places, most = snapshot.present.engine.places_in_line(), round(PODS_PER_SECOND * cpu_seconds)
     if len(pending) <= most:
         found = forecast(snapshot, pending, cpu_seconds)
     else:
@@ -55,7 +54,7 @@ def _forecast_of_the_front(
     last_place = sorted(each.place for each in line.values())[most]
     front = [key for key in pending if line[key].place <= last_place]
     played = [pod for pod in snapshot.pods if key_of(pod) not in line or line[key_of(pod)].place <= last_place]
-    found = forecast(snapshot._replace(pods=played), front, cpu_seconds)
+    found = forecast(replace(snapshot, pods=played), front, cpu_seconds)
     left = Counter(line[key].queue for key in front if line[key].length > last_place)
     order = []
     for start in found.order:
@@ -81,20 +80,6 @@ def outlook(found: Forecast, keys: Collection[Key]) -> Json:
     }
 
 
-def combined(rows: Collection[Json]) -> Json:
-    """The outlook and the place of a workload that has several rows, as a JobSet has one for each of its Jobs."""
-    firsts = [each["firstStart"] for each in rows if each.get("firstStart")]
-    lasts = [each.get("expectedStart") for each in rows]
-    first = min(rows, key=lambda each: each.get("place") or float("inf"))
-    return {field: first.get(field) for field in ("queue", "place", "inLine")} | {
-        "outlook": min((each["outlook"] for each in rows), key=_WORST_FIRST.index),
-        "pods": sum(each["pods"] for each in rows),
-        "podsWithATime": sum(each["podsWithATime"] for each in rows),
-        "firstStart": min(firsts, default=None),
-        "expectedStart": max(filter(None, lasts)) if all(lasts) else None,
-    }
-
-
 def in_line(pods: Iterable[Json], places: Mapping[str, PlaceInLine]) -> Json:
     """The best place of these pods in their queue's line, and how many applications wait there."""
     found = [places[uid] for pod in pods if (uid := pod["metadata"]["uid"]) in places]
@@ -105,10 +90,7 @@ def in_line(pods: Iterable[Json], places: Mapping[str, PlaceInLine]) -> Json:
 def workload_of(pod: Json) -> tuple[str, str]:
     """The pod's namespace, and the KIND/NAME of its workload."""
     metadata = pod["metadata"]
-    owner = controller_of(metadata) or {"kind": "Pod", "name": metadata["name"]}
-    suffix = f"-{metadata.get('labels', {}).get('pod-template-hash')}"
-    if owner["kind"] == "ReplicaSet" and owner["name"].endswith(suffix):
-        owner = {"kind": "Deployment", "name": owner["name"].removesuffix(suffix)}
+    owner = owners.workload_of(metadata) or {"kind": "Pod", "name": metadata["name"]}
     return metadata["namespace"], f"{owner['kind']}/{owner['name']}"
 
 

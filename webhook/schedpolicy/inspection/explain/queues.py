@@ -11,19 +11,19 @@ from schedpolicy.inspection.live import items_if_permitted
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import path
 
+_BARE_ROOT = {"kind": QUEUE, "metadata": {"name": ROOT_QUEUE}}
 _OF_A_ROW = ("place", "inLine", "firstStart", "expectedStart")  # of a waiting workload; each may be absent
 
 
-def gather(client: Client, namespace: str = "") -> Json:
+def gather(client: Client, namespace: str) -> Json:
     """The tree of queues. A user who may not list them gets those that the namespace's pods are in."""
-    namespace = namespace or client.namespace
     try:
         queues = {found["metadata"]["name"]: queue_facts(found) for found in client.items(path(QUEUE))}
     except ApiError as error:
         if error.status != 403 or (report := team_report(client, namespace)) is None:
             raise
         return {"queues": [queue | {"depth": 0} for queue in report["queues"]], "onlyOf": namespace}
-    queues.setdefault(ROOT_QUEUE, queue_facts({"kind": QUEUE, "metadata": {"name": ROOT_QUEUE}}))
+    queues.setdefault(ROOT_QUEUE, queue_facts(_BARE_ROOT))
     return {"queues": [discreet(queue, client) for queue in _in_tree_order(queues)], "onlyOf": None}
 
 
@@ -68,7 +68,7 @@ def team_report(client: Client, namespace: str) -> Json | None:
         if error.status not in (403, 404):
             raise
         return None
-    blank: Json = dict.fromkeys(queue_facts({"kind": QUEUE, "metadata": {"name": ROOT_QUEUE}})) | {"warnings": []}
+    blank: Json = dict.fromkeys(queue_facts(_BARE_ROOT)) | {"warnings": []}
     return {
         "at": status.get("at"),
         "queues": [blank | queue for queue in status.get("queues", ())],
@@ -78,6 +78,7 @@ def team_report(client: Client, namespace: str) -> Json | None:
 
 
 def queue_facts(found: Json) -> Json:
+    """The settings and the figures of a stored SchedulingQueue, with its defaults filled in."""
     name, faults, status = found["metadata"]["name"], problems(found), found.get("status") or {}
     spec = {} if faults else found.get("spec") or {}
     priority, resources = spec.get("priority", {}), spec.get("resources", {})

@@ -10,7 +10,7 @@ plans are constant tables, which the API server builds once, and a short program
 In CEL a step is a list `s` of texts: its slot, its line, and its arguments.
 """
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import orjson
@@ -205,48 +205,31 @@ def _each(slot: Slot, made: str) -> str:
     return f"variables.steps.map(s, s[0] == {literal(slot)}, {made})"
 
 
-def _set_class() -> list[str]:
-    # The API server resolved these two for the former class. It fills them in again only if they are absent.
-    values = {"priority": "null", "preemptionPolicy": "null", "priorityClassName": "s[2]"}
-    return [_each(Slot.CLASS, _add(_pointer("spec", name), value)) for name, value in values.items()]
-
-
-def _set_scheduler() -> list[str]:
-    return [_each(Slot.SCHEDULER, _add(_pointer("spec", "schedulerName"), "s[2]"))]
-
-
-def _set_queue() -> list[str]:
-    label = _add(_pointer("metadata", "labels", QUEUE_LABEL), "s[2]")
-    return [_ensure("metadata", "labels", "{}"), _each(Slot.QUEUE, label)]
-
-
-def _select_nodes() -> list[str]:
-    entry = _add('"/spec/nodeSelector/" + jsonpatch.escapeKey(s[2])', "s[3]")
-    return [_ensure("spec", "nodeSelector", "{}"), _each(Slot.SELECTOR, entry)]
-
-
-def _tolerate() -> list[str]:
-    texts = ", ".join(f'"{name}": dyn(s[{at}])' for at, name in enumerate(("key", "operator", "value", "effect"), 2))
-    toleration = f'{{{texts}, "tolerationSeconds": s[6] == "" ? dyn(null) : dyn(int(s[6]))}}'
-    return [_ensure("spec", "tolerations", "[]"), _each(Slot.TOLERATION, _add('"/spec/tolerations/-"', toleration))]
-
-
-def _confine() -> list[str]:
-    values = 's[3] in ["In", "NotIn"] ? s[4].split(",") : []'
-    expressions = _each(Slot.NODES, f'{{"key": dyn(s[2]), "operator": dyn(s[3]), "values": dyn({values})}}')
-    affinity = f'{{"nodeAffinity": {{"{REQUIRED}": {{"nodeSelectorTerms": [{{"matchExpressions": {expressions}}}]}}}}}}'
-    patch = _add(_pointer("spec", "affinity"), affinity)
-    return [f"(variables.steps.exists(s, s[0] == {literal(Slot.NODES)}) ? [{patch}] : [])"]
-
-
-_PATCHES: dict[Slot, Callable[[], list[str]]] = {
-    Slot.CLASS: _set_class,
-    Slot.SCHEDULER: _set_scheduler,
-    Slot.QUEUE: _set_queue,
-    Slot.SELECTOR: _select_nodes,
-    Slot.TOLERATION: _tolerate,
-    Slot.NODES: _confine,
-}
+def _parts(slot: Slot) -> list[str]:
+    """The lists of patch operations that make the steps of one slot."""
+    match slot:
+        case Slot.CLASS:
+            # The API server resolved the first two for the former class. It fills them in again if they are absent.
+            values = {"priority": "null", "preemptionPolicy": "null", "priorityClassName": "s[2]"}
+            return [_each(slot, _add(_pointer("spec", name), value)) for name, value in values.items()]
+        case Slot.SCHEDULER:
+            return [_each(slot, _add(_pointer("spec", "schedulerName"), "s[2]"))]
+        case Slot.QUEUE:
+            label = _add(_pointer("metadata", "labels", QUEUE_LABEL), "s[2]")
+            return [_ensure("metadata", "labels", "{}"), _each(slot, label)]
+        case Slot.SELECTOR:
+            entry = _add('"/spec/nodeSelector/" + jsonpatch.escapeKey(s[2])', "s[3]")
+            return [_ensure("spec", "nodeSelector", "{}"), _each(slot, entry)]
+        case Slot.TOLERATION:
+            texts = '"key": dyn(s[2]), "operator": dyn(s[3]), "value": dyn(s[4]), "effect": dyn(s[5])'
+            toleration = f'{{{texts}, "tolerationSeconds": s[6] == "" ? dyn(null) : dyn(int(s[6]))}}'
+            return [_ensure("spec", "tolerations", "[]"), _each(slot, _add('"/spec/tolerations/-"', toleration))]
+        case Slot.NODES:
+            listed = 's[3] in ["In", "NotIn"] ? s[4].split(",") : []'
+            expressions = _each(slot, f'{{"key": dyn(s[2]), "operator": dyn(s[3]), "values": dyn({listed})}}')
+            terms = f'{{"nodeSelectorTerms": [{{"matchExpressions": {expressions}}}]}}'
+            patch = _add(_pointer("spec", "affinity"), f'{{"nodeAffinity": {{"{REQUIRED}": {terms}}}}}')
+            return [f"(variables.steps.exists(s, s[0] == {literal(slot)}) ? [{patch}] : [])"]
 
 
 def _patch(slots: Collection[Slot]) -> str:
@@ -254,6 +237,6 @@ def _patch(slots: Collection[Slot]) -> str:
     lines = 'variables.steps.map(s, s[1] != "", s[1]).join("\\n")'
     record = _add(_pointer("metadata", "annotations", DEFAULTED_ANNOTATION), lines)
     mark = _add(_pointer("status", "reason"), literal(NATIVE_MARK))
-    parts = [part for slot in sorted(slots) for part in _PATCHES[slot]()]
+    parts = [part for slot in sorted(slots) for part in _parts(slot)]
     whole = " + ".join([*parts, _ensure("metadata", "annotations", "{}"), f"[{record}, {mark}]"])
     return f"size(variables.steps) == 0 ? [] : {whole}"
