@@ -15,16 +15,13 @@ STALE_SECONDS = 12  # longer than a standby takes to replace a leader that died
 
 class GateLease:
     def __init__(self, client: Client, namespace: str) -> None:
-        self.informer = Reflector(client, "Lease", ByKey(self), namespace, fields=f"metadata.name={LEASE}")
+        self.informer = Reflector(client, "Lease", ByKey(self._take), namespace, fields=f"metadata.name={LEASE}")
         self._name = f"{namespace}/{LEASE}"
         self._renewed = -math.inf
 
-    def put(self, key: ObjectKey, found: Json) -> None:
-        renewed = found["spec"].get("renewTime")
+    def _take(self, key: ObjectKey, found: Json | None) -> None:
+        renewed = found and found["spec"].get("renewTime")
         self._renewed = parse_timestamp(renewed) if renewed else -math.inf
-
-    def drop(self, key: ObjectKey) -> None:
-        self._renewed = -math.inf
 
     @property
     def age(self) -> float:
