@@ -98,7 +98,7 @@ class Answers:
         if report := team_report(self._client, self._namespace):
             for each in reversed(report["waiting"]):
                 if (each["namespace"], each["workload"]) in workloads:
-                    return _as_answer(report) | each | {"ahead": None}
+                    return {**_as_answer(report), **each, "ahead": None}
         return {"available": False}
 
     def _has_guarantees(self) -> bool:
