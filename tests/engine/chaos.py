@@ -13,8 +13,8 @@ from schedpolicy.engine.cache.pods import (
     OCCUPANCY_BITS,
     PENDING,
     PLACEHOLDER,
+    PROMISED,
     RESERVED,
-    SAVED,
     TERMINATING,
 )
 from schedpolicy.engine.decisions import Bind, Evict, Nominate
@@ -297,7 +297,7 @@ class Chaos(World):
         ours = [each for each in placed if each.info.ours]
         for each in cluster.queues._queues.values():
             assert +Counter(each.usage.total) == total(
-                p for p in ours if each in p.queue.path and p.occupancy is not SAVED
+                p for p in ours if each in p.queue.path and p.occupancy is not RESERVED
             )
             assert each.pending.total() == sum(p.stage is PENDING and p.queue is each for p in pods)
         for each in cluster.gangs._gangs.values():
@@ -305,14 +305,14 @@ class Chaos(World):
             assert set(each.pending) == {p for p in pods if p.gang is each and p.stage is PENDING}
         real = [each for each in placed if each.stage is not PLACEHOLDER]
         assert set(cluster.foreign_nominees).union(*cluster.nominated.values()) == {
-            each for each in real if each.occupancy is RESERVED
+            each for each in real if each.occupancy is PROMISED
         }
         for key, tally in cluster.topology._tallies.items():
             assert tally == Counter(
                 p.node.row << OCCUPANCY_BITS | p.occupancy for p in real if key in cluster.topology.keys_of(p)
             )
         cluster.victim_index.refresh()
-        victim_index = {p for p in ours if not p.occupancy & (LEAVING | SAVED) and p.stage is not PENDING}
+        victim_index = {p for p in ours if not p.occupancy & (LEAVING | RESERVED) and p.stage is not PENDING}
         assert victim_index == set(filter(None, cluster.victim_index._pods))
         assert all(cluster.victim_index.codes[p.slot] == cluster.victim_index.bands[band_of(p)] for p in victim_index)
         assert all(cluster.victim_index.rows[p.slot] == p.node.row for p in victim_index)

@@ -109,7 +109,7 @@ def test_a_reservation_is_in_one_rack():
     for name, deadline in {"a1": 100, "a2": 9000, "b1": 500, "b2": 600}.items():
         world.pod(name, 1, on=name, activeDeadlineSeconds=deadline, **ends)
     world.pods("job", 2, 1, gang=("job", 2), annotations=REQUIRED, **ends).run(seconds=1)
-    assert {each.node.name for each in world.engine.cluster.saved} == {"b1", "b2"}
+    assert {each.node.name for each in world.engine.cluster.reserved} == {"b1", "b2"}
 
 
 def test_a_hold_with_affinity_to_its_driver_finds_a_rack_for_both():

@@ -9,7 +9,7 @@ import pytest
 
 from schedpolicy.engine.cache import bands
 from schedpolicy.engine.cache.bands import band_of
-from schedpolicy.engine.cache.pods import ACTIVE, PENDING, RESERVED
+from schedpolicy.engine.cache.pods import ACTIVE, PENDING, PROMISED
 from schedpolicy.engine.decisions import Bind, Evict
 from schedpolicy.engine.preemption.laws import Preemptor
 from tests.engine.chaos import Chaos
@@ -87,7 +87,7 @@ class Sharing(Chaos):
 
     def placed_units(self):
         nodes = self.engine.cluster.nodes.by_name.values()
-        return [pod for each in nodes for pod in each.pods if pod.info.ours and pod.occupancy in (ACTIVE, RESERVED)]
+        return [pod for each in nodes for pod in each.pods if pod.info.ours and pod.occupancy in (ACTIVE, PROMISED)]
 
     def names_of(self, pod):
         return self.above(pod.info.queue or "root")
@@ -263,9 +263,9 @@ def test_a_backfill_never_delays_a_reservation():
             for bind in [each for each in world.run().log[seen:] if isinstance(each, Bind)]:
                 name, limit = bind.pod.name, world.get(bind.pod.name)["spec"]["activeDeadlineSeconds"]
                 ends[name] = world.now + rng.choice([limit, limit, 30])
-                backfills += any(each.node.name == bind.node for each in world.engine.cluster.saved)
+                backfills += any(each.node.name == bind.node for each in world.engine.cluster.reserved)
                 kept += promised.pop(name, None) is not None
-            for pod in world.engine.cluster.saved:
+            for pod in world.engine.cluster.reserved:
                 promised[pod.name] = min(promised.get(pod.name, math.inf), pod.expected_start)
             assert all(start > world.now for start in promised.values()), seed
             world.now += 30

@@ -15,8 +15,8 @@ from schedpolicy.engine.cache.pods import (
     LEAVING,
     LINGERING,
     PLACEHOLDER,
+    PROMISED,
     RESERVED,
-    SAVED,
     TERMINATING,
     Gang,
     Node,
@@ -91,8 +91,8 @@ class Cluster:
         # The real pods with each of these occupancies.
         self.terminating: dict[Pod, None] = {}
         self.lingering: dict[Pod, None] = {}
-        self.saved: dict[Pod, None] = {}
-        self._listed = {TERMINATING: self.terminating, LINGERING: self.lingering, SAVED: self.saved}
+        self.reserved: dict[Pod, None] = {}
+        self._listed = {TERMINATING: self.terminating, LINGERING: self.lingering, RESERVED: self.reserved}
         self.foreign_nominees: dict[Pod, None] = {}  # other schedulers' pods with a nominatedNodeName
         self.quota = Quota(self._set_cover)
         self.seen = EVERYONE  # the occupancies that filters count
@@ -104,7 +104,7 @@ class Cluster:
         self.freed: Feed[FreedCapacity] = Feed()
         self.usage_changed: Feed[Queue] = Feed()  # only of the queues that someone wants to `recheck`
         self.cover_changed: Feed[tuple[Pod, Cover]] = Feed()  # with what the pod had before
-        self.saved_moved: Feed[Pod] = Feed()
+        self.reserved_moved: Feed[Pod] = Feed()
         self.hold_owners_moved: Feed[Application] = Feed()  # a pod of it that declares task groups has moved
         self.work = 0  # done so far, in units of about one `move`: the engine reads no clock
         self._last_since = 0.0
@@ -120,7 +120,7 @@ class Cluster:
     @property
     def keeps_room(self) -> bool:
         """Whether any pod counts against a node that it may never run on."""
-        return bool(self.nominated or self.saved or self.foreign_nominees)
+        return bool(self.nominated or self.reserved or self.foreign_nominees)
 
     @property
     def later(self) -> bool:
@@ -156,7 +156,7 @@ class Cluster:
         assert place is not None
         self.work += 1 + len(placeholders) // 2
         for each in placeholders:
-            each.node, each.occupancy = node, RESERVED
+            each.node, each.occupancy = node, PROMISED
             enrol(place.pods, each, sign)
             self.victim_index.count(each, sign)
         self.nodes.charge(place, first, sign * len(placeholders))
@@ -179,8 +179,8 @@ class Cluster:
             self.announce_gang(pod.gang)
         if pod.info.grouping.task_groups:
             self.hold_owners_moved.publish(pod.app)
-        if old and was is SAVED:
-            self.saved_moved.publish(pod)
+        if old and was is RESERVED:
+            self.reserved_moved.publish(pod)
         if self.events.listeners:
             if old:
                 self._announce_departure(pod, old, was)
@@ -274,7 +274,7 @@ class Cluster:
         if pod.end != end and pod.node and pod.occupancy is ACTIVE:
             self.victim_index.count(pod, -1)
             self.victim_index.count(pod, 1)
-            if self.saved:
+            if self.reserved:
                 self.events.fire(*map(arrival, (pod.node, *pod.queue.path)))
 
     def _set_cover(self, pod: Pod, cover: Cover | None) -> None:
@@ -347,9 +347,9 @@ class Cluster:
 
     def _file_by_band(self, pod: Pod, sign: int) -> None:
         if not pod.info.ours:
-            if pod.occupancy is RESERVED:
+            if pod.occupancy is PROMISED:
                 enrol(self.foreign_nominees, pod, sign)
             return
         self.victim_index.count(pod, sign)
-        if pod.occupancy is RESERVED and pod.stage is not PLACEHOLDER:
+        if pod.occupancy is PROMISED and pod.stage is not PLACEHOLDER:
             enrol_under(self.nominated, band_of(pod), pod, sign)

@@ -5,12 +5,12 @@ A pod's `stage` says how far it has come. In brackets is the `occupancy` with wh
               gates removed           a trial finds a node            the bind is done
     IDLE  ------------------>  PENDING  ------------------>  ASSUMED  ---------------->  BOUND  ----->  SUCCEEDED
    [none]                     [none,    <-----------------  [ACTIVE]                    [ACTIVE,          [none]
-     ^                        RESERVED   the binding fails                          then TERMINATING
-     |                        or SAVED]                                               or LINGERING]
+     ^                        PROMISED   the binding fails                          then TERMINATING
+     |                        or RESERVED]                                            or LINGERING]
      +----------------------------------------- it fails ----------------------------------+
 
 A pod that someone else binds goes straight to BOUND, and any pod can fail or be removed at any stage. A PLACEHOLDER
-is no pod and never changes its stage; it is RESERVED or SAVED wherever its hold has found room.
+is no pod and never changes its stage; it is PROMISED or RESERVED wherever its hold has found room.
 """
 
 import math
@@ -46,16 +46,16 @@ class Occupancy(IntEnum):
 
     ACTIVE = 1
     TERMINATING = 2
-    RESERVED = 4  # room is kept for it: it is nominated, is a placeholder, or waits to retry a bind
+    PROMISED = 4  # room is promised to it: it is nominated, is a placeholder, or waits to retry a bind
 
     LINGERING = 8  # terminating, but due too late or long overdue, so that a new plan cannot count on its going
-    SAVED = 16  # its queue's reservation saves room up for it; it counts toward a max, but is no usage
+    RESERVED = 16  # a reservation keeps room for it; it counts toward a max, but is no usage
 
 
 IDLE, PENDING, ASSUMED, BOUND, SUCCEEDED, PLACEHOLDER = Stage
-ACTIVE, TERMINATING, RESERVED, LINGERING, SAVED = Occupancy
+ACTIVE, TERMINATING, PROMISED, LINGERING, RESERVED = Occupancy
 LEAVING = TERMINATING | LINGERING
-KEPT = RESERVED | SAVED
+KEPT = PROMISED | RESERVED
 OCCUPANCY_BITS = len(Occupancy)
 
 
@@ -90,7 +90,7 @@ class Pod:
     slot: int = -1  # its place in the VictimIndex
     since: float = 0.0  # when it got its room; no two pods that this engine placed have the same
     start_time: float = 0.0  # as the kubelet reports it
-    expected_start: float = 0.0  # while it is SAVED, if that is known
+    expected_start: float = 0.0  # while it is RESERVED, if that is known
     due: float = 0.0  # when it should be gone, once it is terminating
     shortened: bool = False  # a reclaim has cut its grace period
     asking_since: float | None = None  # when it became Unschedulable under a max

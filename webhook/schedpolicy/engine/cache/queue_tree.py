@@ -8,14 +8,14 @@ from schedpolicy.api.names import ROOT_QUEUE, Json
 from schedpolicy.api.queue_tree import QueueTree
 from schedpolicy.api.syntax import quote
 from schedpolicy.engine.cache.counters import enrol
-from schedpolicy.engine.cache.pods import LEAVING, LINGERING, RESERVED, SAVED, Pod
+from schedpolicy.engine.cache.pods import LEAVING, LINGERING, PROMISED, RESERVED, Pod
 from schedpolicy.engine.cache.queues import Application, Queue, QueueKey
 from schedpolicy.engine.cache.quota import guarantees, topmost_queues
 from schedpolicy.engine.dirty import DirtySet, Feed
 from schedpolicy.engine.objects.queue_spec import PLAIN, QueueSpec
 from schedpolicy.engine.objects.requests import Usage, quantity, total_of
 
-_APART = LINGERING | SAVED | RESERVED
+_APART = LINGERING | RESERVED | PROMISED
 
 
 class Overrun(NamedTuple):
@@ -27,7 +27,7 @@ class Overrun(NamedTuple):
         name, queue = self.resource, self.queue
         used, most = quantity(name, queue.usage.total.get(name, 0)), quantity(name, queue.spec.max[name])
         more = quantity(name, self.requested)
-        saved = f", {quantity(name, amount)} are reserved" if (amount := queue.saved.total.get(name)) else ""
+        saved = f", {quantity(name, amount)} are reserved" if (amount := queue.reserved.total.get(name)) else ""
         return (
             f"queue {quote(queue.name)} uses {used} of its max of {most} {name}{saved}, and {more} more would pass it"
         )
@@ -133,7 +133,7 @@ class Queues:
         self.uncounted.mark_all(self._queues if self._specs and self.counting else ())
         for queue in list(self._queues.values()):
             queue.spec = specs.get(queue.name, PLAIN)
-            queue.usage, queue.lingering, queue.saved, queue.nominated = Usage(), Usage(), Usage(), Usage()
+            queue.usage, queue.lingering, queue.reserved, queue.nominated = Usage(), Usage(), Usage(), Usage()
             self._drop_if_unused(queue)
         self.root.spec = specs.get(ROOT_QUEUE) or PLAIN._replace(fair=True)
         self.root.missing = self._fault(ROOT_QUEUE)
@@ -191,10 +191,10 @@ class Queues:
         self._drop_if_unused(pod.queue)
 
     def charge(self, pod: Pod, sign: int) -> None:
-        if pod.occupancy & _APART and not (pod.owner and pod.occupancy is RESERVED):
+        if pod.occupancy & _APART and not (pod.owner and pod.occupancy is PROMISED):
             enrol(self._set_apart, pod, sign)
             self._charge_apart(pod, sign)
-            if pod.occupancy is SAVED:
+            if pod.occupancy is RESERVED:
                 return
         request, terminating = pod.info.request, pod.occupancy & LEAVING != 0
         pod.queue.own.add(request, sign, terminating)
@@ -229,7 +229,7 @@ class Queues:
     @staticmethod
     def _charge_apart(pod: Pod, sign: int) -> None:
         for queue in pod.queue.path:
-            usage = {SAVED: queue.saved, LINGERING: queue.lingering, RESERVED: queue.nominated}[pod.occupancy]
+            usage = {RESERVED: queue.reserved, LINGERING: queue.lingering, PROMISED: queue.nominated}[pod.occupancy]
             usage.add(pod.info.request, sign, False)
 
     def _queue(self, namespace: str, name: str) -> Queue:

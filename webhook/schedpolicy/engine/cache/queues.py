@@ -15,8 +15,26 @@ class Queue:
     """A SchedulingQueue, one that pods name but that does not exist, or (without a name) a namespace's implicit one."""
 
     __slots__ = (
-        "auto_gangs", "guarantee", "key", "lingering", "min_runtime", "missing", "name", "namespace", "nominated",
-        "own", "path", "patience", "pending", "pods", "quota", "ranks_as", "reserving", "saved", "spec", "usage",
+        "auto_gangs",
+        "guarantee",
+        "key",
+        "lingering",
+        "min_runtime",
+        "missing",
+        "name",
+        "namespace",
+        "nominated",
+        "own",
+        "path",
+        "patience",
+        "pending",
+        "pods",
+        "quota",
+        "ranks_as",
+        "reserved",
+        "reserving",
+        "spec",
+        "usage",
     )  # fmt: skip
 
     def __init__(self, namespace: str, name: str) -> None:
@@ -29,7 +47,7 @@ class Queue:
         self.pending: Counter[int] = Counter()  # its own pending pods, by priority
         self.pods = 0
         # Of the lingering pods, those of a reservation and the nominees, each with the queues below it.
-        self.lingering, self.saved, self.nominated = Usage(), Usage(), Usage()
+        self.lingering, self.reserved, self.nominated = Usage(), Usage(), Usage()
         self.guarantee: Amounts = {}  # under quota, where its children's add up
         self.ranks_as = self  # in preemption, where one queue stands in for all the implicit ones
         self.quota: Queue | None = None  # if it shares by quota: the topmost of the queues that it shares with
@@ -51,7 +69,7 @@ class Queue:
 
     def room(self, resource: str, later: bool = False) -> float:
         """What is left of its max, now or once the terminating pods are gone."""
-        used = self.usage.total.get(resource, 0) + self.saved.total.get(resource, 0)
+        used = self.usage.total.get(resource, 0) + self.reserved.total.get(resource, 0)
         if later:
             used -= self.usage.leaving.get(resource, 0) - self.lingering.total.get(resource, 0)
         return self.spec.max.get(resource, math.inf) - used

@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from schedpolicy.api.names import ROOT_QUEUE
 from schedpolicy.api.queue_tree import QueueTree
 from schedpolicy.engine.cache.ledger import Ledger, add
-from schedpolicy.engine.cache.pods import ACTIVE, PENDING, RESERVED, Gang, Pod
+from schedpolicy.engine.cache.pods import ACTIVE, PENDING, PROMISED, Gang, Pod
 from schedpolicy.engine.cache.queues import Cover, Queue
 from schedpolicy.engine.cache.units import Family, Unit, family_of, is_device, unit_of, units_of
 from schedpolicy.engine.dirty import DirtySet, Feed
@@ -234,7 +234,7 @@ class Quota:
             self.on_line_change(each)
 
     def _file(self, pod: Pod) -> None:
-        placed = pod.node is not None and pod.occupancy & (ACTIVE | RESERVED)
+        placed = pod.node is not None and pod.occupancy & (ACTIVE | PROMISED)
         if (place := self._places.get(pod)) and (
             placed or pod.stage is not PENDING or place.queue not in pod.queue.path or _cannot_start(pod.gang)
         ):

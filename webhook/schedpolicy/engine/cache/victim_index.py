@@ -8,7 +8,7 @@ import numpy as np
 from schedpolicy.engine.cache.bands import Bands, PriorityBand, band_of
 from schedpolicy.engine.cache.counters import adjust
 from schedpolicy.engine.cache.nodes import Mask, Numbers
-from schedpolicy.engine.cache.pods import LEAVING, PENDING, SAVED, Pod
+from schedpolicy.engine.cache.pods import LEAVING, PENDING, RESERVED, Pod
 from schedpolicy.engine.cache.queues import Queue
 from schedpolicy.engine.decisions import MAX_GRACE_SECONDS
 from schedpolicy.engine.dirty import DirtySet
@@ -51,7 +51,7 @@ class VictimIndex:
             self._vacate(pod)
 
     def admit(self, pod: Pod) -> None:
-        if pod.slot < 0 and pod.stage is not PENDING and pod.occupancy is not SAVED:
+        if pod.slot < 0 and pod.stage is not PENDING and pod.occupancy is not RESERVED:
             self._fresh.mark(pod)
 
     def reshape(self) -> None:

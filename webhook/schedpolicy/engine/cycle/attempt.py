@@ -18,13 +18,22 @@ from schedpolicy.engine.cycle.messages import outcomes
 from schedpolicy.engine.cycle.nomination import Preemption
 from schedpolicy.engine.cycle.saving import keep_place, save_up
 from schedpolicy.engine.cycle.state import SchedulerState
-from schedpolicy.engine.cycle.workbench import Asking, Failed, Nominated, Outcome, Placed, Saved, Workbench, real_first
+from schedpolicy.engine.cycle.workbench import (
+    Asking,
+    Failed,
+    Nominated,
+    Outcome,
+    Placed,
+    Reserved,
+    Workbench,
+    real_first,
+)
 from schedpolicy.engine.framework.trial import Trial
 from schedpolicy.engine.pending.entries import Wait
 from schedpolicy.engine.placement.placer import PodSet, pod_sets
 from schedpolicy.engine.preemption.laws import Preemptor
 
-__all__ = ["Asking", "Attempt", "Failed", "Nominated", "Outcome", "Placed", "Saved"]
+__all__ = ["Asking", "Attempt", "Failed", "Nominated", "Outcome", "Placed", "Reserved"]
 
 
 class Attempt:
@@ -40,7 +49,7 @@ class Attempt:
             for pod_set in choices:
                 if outcome := self._in_free_room(pod_set, Displacement(bench.placer)):
                     return outcome
-        elif not (queue.quota or queue.reserving or self._cluster.saved):  # nobody could give way under the max
+        elif not (queue.quota or queue.reserving or self._cluster.reserved):  # nobody could give way under the max
             return Failed(waits.over_max(found, outcomes.over_max(found, overrun), overrun))
         self._cluster.quota.refresh()
         self._cluster.victim_index.refresh()

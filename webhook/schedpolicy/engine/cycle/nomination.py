@@ -7,7 +7,7 @@
 5. Promise the room to the members. Evict now, unless a victim's minRuntime has yet to end.
 """
 
-from schedpolicy.engine.cache.pods import LINGERING, RESERVED, Pod
+from schedpolicy.engine.cache.pods import LINGERING, PROMISED, Pod
 from schedpolicy.engine.cache.queue_tree import limited
 from schedpolicy.engine.cycle import waits
 from schedpolicy.engine.cycle.displacement import Displacement
@@ -87,7 +87,7 @@ class Preemption:
             if protected is None or preemptor.waits_until(protected) <= bench.now:
                 return self._ask_extenders(plan) or self._promise(plan, victims, counted, displacement)
         # The victims are back. Their room is kept from now on, and they go in a later attempt.
-        members = bench.keep_places(pod_set, plan, RESERVED, displacement)
+        members = bench.keep_places(pod_set, plan, PROMISED, displacement)
         return self._nominated(members, plan, Victims([]), protected)
 
     def _search(self, selector: VictimSelector, reclaimable: list[Pod]) -> tuple[Plan, Victims] | None:
@@ -119,7 +119,7 @@ class Preemption:
         for pod in counted:
             self._bench.trial.set_occupancy(pod, LINGERING)
         for pod in plan.members:
-            self._bench.trial.set_occupancy(pod, RESERVED)
+            self._bench.trial.set_occupancy(pod, PROMISED)
         return self._nominated(self._bench.keep(self._pod_set, plan.members, displacement), plan, victims, None)
 
     def _nominated(self, pods: list[Pod], plan: Plan, victims: Victims, protected: Pod | None) -> Nominated:

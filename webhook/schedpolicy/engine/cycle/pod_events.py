@@ -16,8 +16,8 @@ from schedpolicy.engine.cache.pods import (
     BOUND,
     IDLE,
     PENDING,
+    PROMISED,
     RESERVED,
-    SAVED,
     SUCCEEDED,
     Gang,
     Pod,
@@ -102,7 +102,7 @@ class PodEventHandler:
         if stage is BOUND:
             self._bind(pod, spec["nodeName"], meta, status)
         elif nominated:
-            self._cluster.relocate(pod, self._cluster.nodes.named(nominated), RESERVED)
+            self._cluster.relocate(pod, self._cluster.nodes.named(nominated), PROMISED)
         # The watch may still show a pod as pending that has been placed since.
         elif stage is not pod.stage and not (stage is PENDING and pod.stage in (ASSUMED, BOUND)):
             self._state.framework.reserves.unreserve(pod)
@@ -149,7 +149,7 @@ class PodEventHandler:
             if pod.stage is PENDING and not pod.node:
                 self._state.pending.set_apart(pod, pod.uid)
                 self._cluster.stamp([pod], now)
-                self._cluster.relocate(pod, node, RESERVED if node else ACTIVE)
+                self._cluster.relocate(pod, node, PROMISED if node else ACTIVE)
                 self._state.framework.reserves.find(pod)
 
     def _info(self, raw: Json, ours: bool, fault: str, known: Pod | None) -> PodInfo:
@@ -239,7 +239,7 @@ class PodEventHandler:
         self._state.enter(pod)
         if gang:
             self._cluster.gangs.tidy(gang)
-        if node and occupancy is not SAVED:  # a reservation is planned anew
+        if node and occupancy is not RESERVED:  # a reservation is planned anew
             self._cluster.relocate(pod, self._cluster.nodes.named(node.name), occupancy)
         if had_hold or not self._deciding:
             self._state.holds.recompute(pod)

@@ -10,13 +10,13 @@ import math
 from typing import NamedTuple
 
 from schedpolicy.engine.cache.bands import PriorityBand
-from schedpolicy.engine.cache.pods import SAVED, Pod
+from schedpolicy.engine.cache.pods import RESERVED, Pod
 from schedpolicy.engine.cache.queues import Queue
 from schedpolicy.engine.cache.units import Unit
 from schedpolicy.engine.cycle import waits
 from schedpolicy.engine.cycle.messages import queues
 from schedpolicy.engine.cycle.terminations import OVERDUE_SECONDS
-from schedpolicy.engine.cycle.workbench import Saved, Workbench, real_first
+from schedpolicy.engine.cycle.workbench import Reserved, Workbench, real_first
 from schedpolicy.engine.events import departure
 from schedpolicy.engine.objects.queue_spec import FOREVER
 from schedpolicy.engine.objects.requests import PODS
@@ -78,7 +78,7 @@ def aged_at(pods: list[Pod]) -> float:
     return max(pod.info.created for pod in pods) + pods[0].queue.patience
 
 
-def save_up(bench: Workbench, pod_set: PodSet, preemptor: Preemptor, wait: Wait) -> Saved | None:
+def save_up(bench: Workbench, pod_set: PodSet, preemptor: Preemptor, wait: Wait) -> Reserved | None:
     """Gives the pods their queue's reservation, where they can start soonest, or adds to `wait` what could."""
     reservations, now, queue = bench.reservations, bench.now, bench.pods[0].queue.reserving
     assert queue is not None
@@ -107,7 +107,7 @@ def save_up(bench: Workbench, pod_set: PodSet, preemptor: Preemptor, wait: Wait)
     waits.add_reservation(bench.found, wait, plan)
     wait.message = wait.message and wait.message.plus(queues.reserved(plan, reservation))
     wait.wake_at(min(ends) + OVERDUE_SECONDS if start < math.inf else reservation.lapses_at)
-    return Saved(bench.keep_places(pod_set, plan, SAVED), reservation, wait)
+    return Reserved(bench.keep_places(pod_set, plan, RESERVED), reservation, wait)
 
 
 def _crowded_out(bench: Workbench, preemptor: Preemptor) -> Queue | None:
@@ -143,7 +143,7 @@ def _look_ahead(bench: Workbench, pod_set: PodSet, source: FinitePods, with_ends
     cluster, evaluator, ends = bench.cluster, Evaluator(bench.placer, source), []
     with bench.trying(pod_set):
         if not with_ends:  # room that is only kept for others makes no unit stuck
-            for pod in [*cluster.saved, *(pod for pods in cluster.nominated.values() for pod in pods)]:
+            for pod in [*cluster.reserved, *(pod for pods in cluster.nominated.values() for pod in pods)]:
                 bench.placer.lift_with_hold(pod)
         bench.count_on(pod for pod in cluster.lingering if pod.info.finite)
         with cluster.looking_ahead():

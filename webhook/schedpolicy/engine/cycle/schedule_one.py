@@ -1,7 +1,7 @@
 """Schedules one pod: decides whom to try with it, runs the attempt, and acts on the outcome."""
 
 from schedpolicy.engine.cache.pods import Gang, Pod
-from schedpolicy.engine.cycle.attempt import Asking, Attempt, Failed, Nominated, Placed, Saved
+from schedpolicy.engine.cycle.attempt import Asking, Attempt, Failed, Nominated, Placed, Reserved
 from schedpolicy.engine.cycle.binding import Binder
 from schedpolicy.engine.cycle.evictions import Evictions
 from schedpolicy.engine.cycle.gang_members import choose_members
@@ -92,7 +92,7 @@ class SchedulingCycle:
             for pod in pods:
                 state.retry_later(pod, message, now)
             return
-        if isinstance(outcome, Placed | Nominated | Saved):
+        if isinstance(outcome, Placed | Nominated | Reserved):
             attempt.commit()
             self._drop_others(pods, outcome.pods)
         else:
@@ -104,7 +104,7 @@ class SchedulingCycle:
             case Nominated():
                 state.cluster.stamp(outcome.pods, now)
                 self._keep_room(pods, outcome, now)
-            case Saved():
+            case Reserved():
                 state.reservations.record(outcome.reservation)
                 self._keep_room(pods, outcome, now)
             case Asking():
@@ -140,7 +140,7 @@ class SchedulingCycle:
             for pod in set(pods).difference(chosen):
                 self._state.release(pod)
 
-    def _keep_room(self, pods: list[Pod], outcome: Nominated | Saved, now: float) -> None:
+    def _keep_room(self, pods: list[Pod], outcome: Nominated | Reserved, now: float) -> None:
         """Has the pods wait in the room that is kept for them, and their victims evicted.
 
         A reservation writes no nomination, since that would stop autoscalers from adding a node.

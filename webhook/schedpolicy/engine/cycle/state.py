@@ -1,7 +1,7 @@
 """The parts of the engine, and the changes to a pod's state that must reach all of them."""
 
 from schedpolicy.engine.cache.cluster import Cluster
-from schedpolicy.engine.cache.pods import PENDING, RESERVED, Pod, Stage
+from schedpolicy.engine.cache.pods import PENDING, PROMISED, Pod, Stage
 from schedpolicy.engine.cache.usage_history import UsageHistory
 from schedpolicy.engine.config import Config
 from schedpolicy.engine.cycle.terminations import Terminations
@@ -106,7 +106,7 @@ class SchedulerState:
         self.pending.add(pod)
         self.extenders.forget(pod)
         if keep_room:
-            self.cluster.relocate(pod, pod.node, RESERVED)
+            self.cluster.relocate(pod, pod.node, PROMISED)
             self.nominate(pod, None)
         else:
             self.release(pod)

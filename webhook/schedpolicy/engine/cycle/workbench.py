@@ -34,7 +34,7 @@ class Nominated(NamedTuple):
     wait: Wait
 
 
-class Saved(NamedTuple):
+class Reserved(NamedTuple):
     """The pods have their queue's reservation."""
 
     pods: list[Pod]
@@ -53,7 +53,7 @@ class Failed(NamedTuple):
     distinction: Hashable = None  # set if others of the pod's class might not have failed
 
 
-Outcome = Placed | Nominated | Saved | Asking | Failed
+Outcome = Placed | Nominated | Reserved | Asking | Failed
 
 
 class Workbench:

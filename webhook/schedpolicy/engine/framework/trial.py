@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from schedpolicy.engine.cache.cluster import Cluster
-from schedpolicy.engine.cache.pods import ACTIVE, PLACEHOLDER, RESERVED, Node, Occupancy, Pod
+from schedpolicy.engine.cache.pods import ACTIVE, PLACEHOLDER, PROMISED, Node, Occupancy, Pod
 from schedpolicy.engine.framework.registry import PluginError
 from schedpolicy.engine.framework.runtime import Framework
 from schedpolicy.engine.plugins.interface import Refusal
@@ -48,7 +48,7 @@ class Trial:
         except Refusal:
             self.rollback(mark)
             raise
-        self.cluster.move(pod, node, RESERVED if pod.stage is PLACEHOLDER else ACTIVE)
+        self.cluster.move(pod, node, PROMISED if pod.stage is PLACEHOLDER else ACTIVE)
 
     def place_alike(self, placeholders: list[Pod], node: Node) -> None:
         """Puts many placeholders of one group on a node. They must be on none, and need no plugin's `reserve`."""
@@ -99,7 +99,7 @@ class Trial:
         first = {each.pod: each for each in reversed(self._log) if isinstance(each, Spot)}
         for each in self._log:
             if isinstance(each, _Batch):
-                self.cluster.announce(each.placeholders[0], None, RESERVED)
+                self.cluster.announce(each.placeholders[0], None, PROMISED)
         self._log.clear()
         moved = [
             each for pod, each in first.items() if pod.node is not each.node or pod.occupancy is not each.occupancy

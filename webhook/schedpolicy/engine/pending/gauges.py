@@ -48,7 +48,7 @@ class MaxRoomAtBest:
 
     def level(self, cluster: Cluster) -> Mapping[str, float]:
         queue, preemptor, index = self.queue, self.preemptor, cluster.victim_index
-        room: dict[str, float] = {name: queue.room(name) + queue.saved.total.get(name, 0) for name in queue.spec.max}
+        room: dict[str, float] = {name: queue.room(name) + queue.reserved.total.get(name, 0) for name in queue.spec.max}
         if preemptor.under_quota and any(map(preemptor.outranks, cluster.nominated)):
             return dict.fromkeys(room, np.inf)
         if preemptor.under_quota and any(map(preemptor.may_evict, (*index.samples(preemptor.queues), *index.leaving))):

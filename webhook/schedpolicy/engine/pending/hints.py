@@ -10,7 +10,7 @@ from schedpolicy.engine.cache.bands import PriorityBand, band_of
 from schedpolicy.engine.cache.cluster import Cluster, FreedCapacity
 from schedpolicy.engine.cache.disruption_budgets import Budget, Budgets
 from schedpolicy.engine.cache.nodes import Numbers
-from schedpolicy.engine.cache.pods import ACTIVE, LINGERING, RESERVED, SAVED, TERMINATING, Node, Occupancy, Pod
+from schedpolicy.engine.cache.pods import ACTIVE, LINGERING, PROMISED, RESERVED, TERMINATING, Node, Occupancy, Pod
 from schedpolicy.engine.framework.runtime import Framework
 from schedpolicy.engine.objects.requests import Amounts, Request, total_of
 from schedpolicy.engine.preemption.laws import Preemptor
@@ -95,7 +95,7 @@ class QueueingHint:
     def room_everywhere(self, cluster: Cluster, names: Collection[str]) -> dict[str, Numbers] | None:
         """By row, at least the `room` of each node. None if that would take long to work out."""
         nominees = (pod for pods in cluster.nominated.values() for pod in pods)
-        kept = [*nominees, *cluster.saved, *cluster.lingering, *cluster.foreign_nominees]
+        kept = [*nominees, *cluster.reserved, *cluster.lingering, *cluster.foreign_nominees]
         if len(kept) > _MAX_KEPT or any(pod.info.grouping.task_groups for pod in kept):
             return None
         index, preemptor = cluster.victim_index, self.preemptor
@@ -126,18 +126,18 @@ class QueueingHint:
         preemptor, (band, occupancy, expected_start, _) = self.preemptor, occupant
         if isinstance(band, int):
             return band < preemptor.priority
-        if occupancy is SAVED:
+        if occupancy is RESERVED:
             backfills = preemptor.end <= expected_start if exact else preemptor.end < math.inf and expected_start > 0
             return backfills or bool(preemptor.ground(band))
         if occupancy is LINGERING:
             return preemptor.may_reclaim(band)
-        return preemptor.may_evict(band) or (occupancy is RESERVED and preemptor.outranks(band))
+        return preemptor.may_evict(band) or (occupancy is PROMISED and preemptor.outranks(band))
 
 
 def occupants_of(node: Node, budgets: Budgets) -> Occupants:
     groups: Occupants = {}
     for pod in node.pods:
-        if pod.occupancy is RESERVED or (pod.info.ours and pod.occupancy is not TERMINATING):
+        if pod.occupancy is PROMISED or (pod.info.ours and pod.occupancy is not TERMINATING):
             charged = (each for each in budgets.covering(pod) if pod.occupancy is ACTIVE and each.charges_for(pod))
             groups.setdefault(_occupant(pod, next(charged, None)), []).append(pod.info.request)
     return groups
@@ -146,4 +146,4 @@ def occupants_of(node: Node, budgets: Budgets) -> Occupants:
 def _occupant(pod: Pod, budget: Budget | None = None) -> Occupant:
     if pod.info.ours:
         return Occupant(band_of(pod), pod.occupancy, pod.expected_start, budget)
-    return Occupant(pod.info.priority, RESERVED, 0.0)
+    return Occupant(pod.info.priority, PROMISED, 0.0)

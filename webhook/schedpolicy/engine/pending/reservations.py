@@ -1,7 +1,7 @@
 """`reserveAfter`: for whom each queue is saving room up, and who may use that room meanwhile.
 
-The pods of a reservation are on the nodes where they will run, with the occupancy SAVED. So the room that becomes free
-there is theirs, and the filters need to know nothing of reservations.
+The pods of a reservation are on the nodes where they will run, with the occupancy RESERVED. So the room that becomes
+free there is theirs, and the filters need to know nothing of reservations.
 """
 
 import math
@@ -11,7 +11,7 @@ from operator import itemgetter
 
 from schedpolicy.api.times import format_timestamp
 from schedpolicy.engine.cache.cluster import Cluster
-from schedpolicy.engine.cache.pods import SAVED, Pod
+from schedpolicy.engine.cache.pods import RESERVED, Pod
 from schedpolicy.engine.cache.queues import Queue
 from schedpolicy.engine.cache.units import Unit
 from schedpolicy.engine.dirty import AT_ONCE
@@ -78,7 +78,7 @@ def turn(unit: Unit) -> Topic:
 
 
 class Reservations:
-    """Owns the reservations, of which a queue has one at most. Each ends as soon as one of its pods is not SAVED."""
+    """Owns the reservations, of which a queue has one at most. Each ends as soon as one of its pods is not RESERVED."""
 
     def __init__(self, cluster: Cluster, pending: PendingPods) -> None:
         self.by_queue: dict[Queue, Reservation] = {}
@@ -88,7 +88,7 @@ class Reservations:
         self._shapes: dict[Unit, Hashable] = {}
         cluster.quota.on_line_change = self._announce
         self._paused: dict[Queue, float] = {}  # until then, after a lapse
-        self._moved, self._reshaped = cluster.saved_moved.subscribe(), cluster.queues.reshaped.subscribe()
+        self._moved, self._reshaped = cluster.reserved_moved.subscribe(), cluster.queues.reshaped.subscribe()
 
     def held_by(self, pods: Sequence[Pod]) -> Reservation | None:
         queue = pods[0].queue.reserving
@@ -198,7 +198,7 @@ class Reservations:
         if not [*self._moved.drain(), *self._reshaped.drain()]:
             return
         for queue, each in list(self.by_queue.items()):
-            saved = [pod for pod in each.pods if pod.node and pod.occupancy is SAVED]
+            saved = [pod for pod in each.pods if pod.node and pod.occupancy is RESERVED]
             if len(saved) < len(each.pods) or each.pods[0].queue.reserving is not queue:
                 del self.by_queue[queue]
                 for pod in saved:

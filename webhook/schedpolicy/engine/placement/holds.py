@@ -18,7 +18,7 @@ from schedpolicy.engine.cache.pods import (
     LEAVING,
     PENDING,
     PLACEHOLDER,
-    RESERVED,
+    PROMISED,
     SUCCEEDED,
     Node,
     Pod,
@@ -222,7 +222,7 @@ class Holds:
                 self._cluster.events.fire(pod.app)
 
     def _leave_if_unfit(self, node: Node) -> None:
-        for placeholder in [each for each in node.pods if each.owner and each.occupancy is RESERVED]:
+        for placeholder in [each for each in node.pods if each.owner and each.occupancy is PROMISED]:
             if not self._still_fits(placeholder, node):
                 self._cluster.relocate(placeholder, None)
                 if not (hold := self.by_app[placeholder.app]).tentative:
@@ -255,7 +255,7 @@ class Holds:
             if within := placeholders[: int(max(min(len(placeholders), *allowed), 0))]:
                 for alike, node in share_out(self._framework, within, self._nodes_for(first)):
                     self._cluster.move_alike(alike, node)
-                    self._cluster.announce(alike[0], None, RESERVED)
+                    self._cluster.announce(alike[0], None, PROMISED)
 
     def _place(self, placeholder: Pod) -> bool:
         try:
@@ -263,7 +263,7 @@ class Holds:
         except (PluginError, Refusal):
             return False
         if node and not self._cluster.queues.overrun([placeholder]):
-            self._cluster.relocate(placeholder, node, RESERVED)
+            self._cluster.relocate(placeholder, node, PROMISED)
         return placeholder.node is not None
 
     def _nodes_for(self, placeholder: Pod) -> Mask:
@@ -278,7 +278,7 @@ class Holds:
         for group in hold.groups.values():
             for (node, occupancy), run in groupby(group, lambda each: (each.node, each.occupancy)):
                 first, *others = run
-                if node and others and occupancy is RESERVED:
+                if node and others and occupancy is PROMISED:
                     self._cluster.move_alike(others, None)
                 for placeholder in (*others, first):
                     self._cluster.relocate(placeholder, None)

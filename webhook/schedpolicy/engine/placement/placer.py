@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from schedpolicy.engine.cache.nodes import Mask, Numbers
-from schedpolicy.engine.cache.pods import RESERVED, Node, Pod, roles_of
+from schedpolicy.engine.cache.pods import PROMISED, Node, Pod, roles_of
 from schedpolicy.engine.framework.extenders import Consultation
 from schedpolicy.engine.framework.runtime import passing
 from schedpolicy.engine.framework.trial import Spot, Trial
@@ -244,7 +244,7 @@ class Placer:
         kept, demand = 0, self.trial.framework.demand
         for placeholder, node in (*others, self._taken[pod]):
             if kept < len(others) and node and all(node.room(name) >= amount for name, amount in demand(placeholder)):
-                self.trial.put(Spot(placeholder, node, RESERVED))
+                self.trial.put(Spot(placeholder, node, PROMISED))
                 kept += 1
         return None
 

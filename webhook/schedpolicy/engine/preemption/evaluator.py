@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from schedpolicy.engine.cache.pods import ACTIVE, LINGERING, PLACEHOLDER, RESERVED, Node, Occupancy, Pod
+from schedpolicy.engine.cache.pods import ACTIVE, LINGERING, PLACEHOLDER, PROMISED, Node, Occupancy, Pod
 from schedpolicy.engine.cache.queue_tree import limited
 from schedpolicy.engine.cache.queues import Queue
 from schedpolicy.engine.framework.runtime import passing
@@ -332,7 +332,7 @@ class Evaluator:
         for pod, _ in places:  # first, so that a rollback returns them only once the victims' devices are free again
             self._trial.lift(pod)
         for pod in pods:
-            self._trial.set_occupancy(pod, RESERVED if pod.stage is PLACEHOLDER else occupancy)
+            self._trial.set_occupancy(pod, PROMISED if pod.stage is PLACEHOLDER else occupancy)
         fit = all(self._place(pod, node) for pod, node in places)
         if fit and all(queue.room(name, later=True) >= 0 for queue, name in self._maxes):
             return True

@@ -8,7 +8,7 @@ import numpy as np
 
 from schedpolicy.engine.cache.bands import PriorityBand, band_of
 from schedpolicy.engine.cache.nodes import Numbers
-from schedpolicy.engine.cache.pods import ACTIVE, PENDING, RESERVED, TERMINATING, Pod
+from schedpolicy.engine.cache.pods import ACTIVE, PENDING, PROMISED, TERMINATING, Pod
 from schedpolicy.engine.cache.queues import Queue
 from schedpolicy.engine.framework.trial import Trial
 from schedpolicy.engine.preemption.groups import VictimGroup, VictimLimit
@@ -49,7 +49,7 @@ class FinitePods:
         return [
             VictimGroup((pod,), (pod,), int(self._ends.searchsorted(end)), (), (), None)
             for pod in pods
-            if pod.info.ours and pod.stage is not PENDING and pod.occupancy & (ACTIVE | RESERVED)
+            if pod.info.ours and pod.stage is not PENDING and pod.occupancy & (ACTIVE | PROMISED)
             if (gang is None or pod.gang is not gang) and (end := self.end_of(pod)) is not None
         ]
 

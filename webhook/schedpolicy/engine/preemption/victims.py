@@ -14,7 +14,7 @@ from schedpolicy.api.times import format_timestamp
 from schedpolicy.engine.cache.bands import PriorityBand, band_of, view_of
 from schedpolicy.engine.cache.disruption_budgets import Budget
 from schedpolicy.engine.cache.nodes import Numbers
-from schedpolicy.engine.cache.pods import BOUND, LEAVING, PENDING, PLACEHOLDER, SAVED, TERMINATING, Gang, Pod
+from schedpolicy.engine.cache.pods import BOUND, LEAVING, PENDING, PLACEHOLDER, RESERVED, TERMINATING, Gang, Pod
 from schedpolicy.engine.cache.queues import Queue, below_common
 from schedpolicy.engine.decisions import MAX_GRACE_SECONDS
 from schedpolicy.engine.events import Topic, arrival
@@ -117,7 +117,7 @@ class VictimSelector:
     def groups(self, pods: Iterable[Pod]) -> list[VictimGroup]:
         found: dict[VictimGroup | None, None] = {}
         for pod in pods:
-            if pod.occupancy & (LEAVING | SAVED) or pod.stage is PENDING or not pod.info.ours:
+            if pod.occupancy & (LEAVING | RESERVED) or pod.stage is PENDING or not pod.info.ours:
                 continue
             if pod.owner and (pod := pod.owner).occupancy & LEAVING:
                 continue

@@ -18,7 +18,7 @@ from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.node_constraints import Constraints
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.admission import Change, Group
+from schedpolicy.policy.rules.admission import Group, PodChange
 
 _WITNESSES = 8
 
@@ -52,7 +52,7 @@ class Alternatives:
                 members[group].append(piece)
         self._members = members
         self._bases: dict[Group, _Part] = {}
-        self._shared: dict[tuple[Group, tuple[Change, ...] | None], _Shared] = {}
+        self._shared: dict[tuple[Group, tuple[PodChange, ...] | None], _Shared] = {}
         self._base_conflicts: dict[Group, list[Conflict]] = {}
 
     def holds(self, alternative: Policy) -> bool:

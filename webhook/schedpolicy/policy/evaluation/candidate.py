@@ -12,7 +12,7 @@ from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.node_constraints import constraints_of
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.admission import Change, Imposed
+from schedpolicy.policy.rules.admission import Imposed, PodChange
 from schedpolicy.policy.rules.nodes import Confine
 
 
@@ -34,14 +34,14 @@ Violations = tuple[Violation, ...]  # sorted
 class Edit(NamedTuple):
     """A change, and the policies that ask for it."""
 
-    change: Change
+    change: PodChange
     policies: tuple[PolicyId, ...]
 
     def __str__(self) -> str:
         return f"{self.policies[0]} set {self.change}"
 
 
-def runs(edits: Iterable[Edit]) -> Iterator[list[Change]]:
+def runs(edits: Iterable[Edit]) -> Iterator[list[PodChange]]:
     """Yields the changes, in runs of one type, for `apply_all` and `write_all`."""
     return (list(run) for _, run in groupby((edit.change for edit in edits), type))
 
@@ -150,7 +150,7 @@ class Candidate:
 
     def top_defaults(self, pod: Pod) -> Iterator[tuple[Edit, ...]]:
         """Yields, for each slot that the pod leaves unset, the distinct defaults of the highest rank."""
-        slots: dict[tuple[str, str], tuple[tuple[bool, int], dict[Change, list[PolicyId]]]] = {}
+        slots: dict[tuple[str, str], tuple[tuple[bool, int], dict[PodChange, list[PolicyId]]]] = {}
         for policy in paced(self._adders()):
             imposed = self._imposed_on(policy) if policy.alternative else self._imposed[policy]
             for rule in policy.rules.values():

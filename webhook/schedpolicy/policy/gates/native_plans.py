@@ -18,7 +18,7 @@ from schedpolicy.policy.gates.proofs import why_uncompiled
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.admission import Change
+from schedpolicy.policy.rules.admission import PodChange
 from schedpolicy.policy.rules.node_selectors import SelectNodes
 from schedpolicy.policy.rules.nodes import Confine
 from schedpolicy.policy.rules.priority_class_names import SetClass
@@ -100,7 +100,7 @@ def _why_hard(policy: Policy) -> str | None:
     return why_uncompiled(policy)
 
 
-def _steps(change: Change, line: str) -> Iterator[NativeStep]:
+def _steps(change: PodChange, line: str) -> Iterator[NativeStep]:
     """The steps that make a change. There are none for one that is left to the webhook."""
     match change:
         case SetClass(name):

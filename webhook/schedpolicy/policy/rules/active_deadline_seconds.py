@@ -9,7 +9,7 @@ from schedpolicy.api.names import Json
 from schedpolicy.policy.objects.cel import TRUE, Cel, all_of, atom
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.admission import Change, Imposed
+from schedpolicy.policy.rules.admission import Imposed, PodChange
 from schedpolicy.policy.rules.base import Rule, Search
 from schedpolicy.policy.rules.draft import Draft, Step
 from schedpolicy.policy.rules.gate import Proof, Setting
@@ -20,7 +20,7 @@ _IS_SET = atom(f"has(object.spec.{FIELD})")
 
 
 @dataclass(frozen=True)
-class SetDeadline(Change):
+class SetDeadline(PodChange):
     seconds: int
     slot = (FIELD, "")
 
@@ -48,7 +48,7 @@ class ActiveDeadlineSeconds(Limit):
     def at_most(self, limit: int) -> Cel:
         return all_of(_IS_SET, atom(f"object.spec.?{FIELD}.orValue(0) <= {limit}"))
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[Change]:
+    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[PodChange]:
         return (SetDeadline(self.default),) if self.default and pod.deadline is None else ()
 
     def proof(self, setting: Setting) -> Proof:

@@ -25,7 +25,7 @@ class Breach(NamedTuple):
     value: str | None = None  # the pod's name, label value or taint value that is at fault, if there is one
 
 
-class Change(ABC):
+class PodChange(ABC):
     """A default, or a requirement that `nodes` adds. Changes are equal when they do the same."""
 
     @property
@@ -98,7 +98,7 @@ class AdmissionRule(ABC):
         """Yields what is wrong with an update, even if the new pod is fine by itself."""
         return ()
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[Change]:
+    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[PodChange]:
         """Yields the defaults for the slots that the pod leaves unset."""
         return ()
 

@@ -39,7 +39,7 @@ from schedpolicy.policy.objects.pod_cel import (
     items,
 )
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.admission import Change, Imposed
+from schedpolicy.policy.rules.admission import Imposed, PodChange
 from schedpolicy.policy.rules.base import Rule, extend, own_terms, section
 from schedpolicy.policy.rules.draft import NODE_AFFINITY, NODE_TERMS, Draft, Step
 from schedpolicy.policy.rules.entry_list import EntryList
@@ -69,7 +69,7 @@ def _with_forms(pod: Pod, rule: str, forms: Iterable[Form]) -> Pod:
 
 
 @dataclass(frozen=True)
-class AddTerms(Change):
+class AddTerms(PodChange):
     """Preferred terms of one affinity, or the spread constraints for one topology key, as canonical JSON."""
 
     rule: str
@@ -143,7 +143,7 @@ class Forms(EntryList[Terms]):
     def points(self, key: str, entries: Sequence[Terms]) -> Iterable[Terms]:
         return Terms(key).parts()
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterator[Change]:
+    def defaults(self, pod: Pod, imposed: Imposed) -> Iterator[PodChange]:
         for key, terms in self.default.items():
             checkpoint()
             forms = self.forms(pod, imposed)
@@ -161,7 +161,7 @@ class Forms(EntryList[Terms]):
             slots.append(any_of(states(key), all_of(constant(all(needs)), *unlabelled)))
         return all_of(*slots)
 
-    def every_default(self) -> Iterable[Change]:
+    def every_default(self) -> Iterable[PodChange]:
         return (AddTerms(self.name, key, (term,)) for key, terms in self.default.items() for term, _ in terms)
 
     def default_labels(self) -> Iterable[str]:

@@ -22,7 +22,7 @@ from schedpolicy.policy.objects.last_result import keep_last_result
 from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.admission import AdmissionRule, Breach, Change, Group, Imposed
+from schedpolicy.policy.rules.admission import AdmissionRule, Breach, Group, Imposed, PodChange
 from schedpolicy.policy.rules.draft import Draft, Step
 from schedpolicy.policy.rules.gate import GatedRule
 
@@ -83,7 +83,7 @@ class AnalysedRule(AdmissionRule):
         """Returns what `explain` shows of the rule: a row for each key."""
         return raw
 
-    def every_default(self) -> Iterable[Change]:
+    def every_default(self) -> Iterable[PodChange]:
         """Yields each default that some pod could get."""
         return self.defaults(Pod(), frozenset())
 

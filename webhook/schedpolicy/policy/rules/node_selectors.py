@@ -22,7 +22,7 @@ from schedpolicy.policy.objects.pod_cel import (
     values_of,
 )
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.admission import Breach, Change, Imposed
+from schedpolicy.policy.rules.admission import Breach, Imposed, PodChange
 from schedpolicy.policy.rules.base import Hint, Rule, own_terms, section
 from schedpolicy.policy.rules.draft import RUNTIME_CLASS, Draft, Step
 from schedpolicy.policy.rules.gate import Proof, Setting
@@ -33,7 +33,7 @@ Table = dict[str, frozenset[str]]
 
 
 @dataclass(frozen=True)
-class SelectNodes(Change):
+class SelectNodes(PodChange):
     key: str
     value: str
 
@@ -124,7 +124,7 @@ class NodeSelectors(NodeRule):
                 tables = [self._denials(key)] if part == "denied" else [self.allowed or {}, self.required]
                 yield Breach(part, f"{field} asks for {wish}", f"{part}: {_show(*tables)}", value)
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[Change]:
+    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[PodChange]:
         if not self.default:
             return ()
         checkpoint()

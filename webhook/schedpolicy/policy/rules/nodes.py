@@ -15,7 +15,7 @@ from schedpolicy.policy.objects.node_constraints_cel import POSSIBLE, implied
 from schedpolicy.policy.objects.patterns import listing
 from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED, Pod
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.admission import Breach, Change, Imposed
+from schedpolicy.policy.rules.admission import Breach, Imposed, PodChange
 from schedpolicy.policy.rules.base import Rule, section
 from schedpolicy.policy.rules.draft import NODE_AFFINITY, NODE_TERMS, Draft, Step
 from schedpolicy.policy.rules.gate import Proof, Setting
@@ -25,7 +25,7 @@ NO_NODE = "no node can meet"  # starts the finding on a pod whose constraints le
 
 
 @dataclass(frozen=True)
-class Confine(Change):
+class Confine(PodChange):
     """Adds one requirement to every term of a pod's required node affinity, or makes a term of it."""
 
     requirement: Requirement

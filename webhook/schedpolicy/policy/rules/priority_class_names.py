@@ -11,7 +11,7 @@ from schedpolicy.policy.objects.patterns import listing
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.pod_cel import authored
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.admission import Change, Imposed
+from schedpolicy.policy.rules.admission import Imposed, PodChange
 from schedpolicy.policy.rules.base import Contradiction, Hint, Rule, Search
 from schedpolicy.policy.rules.draft import Draft, Step
 from schedpolicy.policy.rules.gate import Proof, Setting
@@ -20,7 +20,7 @@ from schedpolicy.policy.rules.priority import CLASS_RULES, Priority
 
 
 @dataclass(frozen=True)
-class SetClass(Change):
+class SetClass(PodChange):
     name: str
     slot = ("priorityClassNames", "")
 
@@ -59,7 +59,7 @@ class PriorityClassNames(Names):
     def values(self, pod: Pod) -> Iterable[tuple[str, str | None]]:
         return (("spec.priorityClassName", pod.priority_class),)
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[Change]:
+    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[PodChange]:
         unset = pod.priority_class is None or pod.class_filled_in
         return (SetClass(self.default),) if self.default and unset else ()
 

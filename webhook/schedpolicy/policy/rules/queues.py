@@ -11,7 +11,7 @@ from schedpolicy.policy.objects.cel import TRUE, all_of, literal, negated, one_o
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.pod_cel import NAMES_NO_NODE
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.admission import AdmissionRule, Breach, Change, Imposed
+from schedpolicy.policy.rules.admission import AdmissionRule, Breach, Imposed, PodChange
 from schedpolicy.policy.rules.base import Rule, section
 from schedpolicy.policy.rules.draft import NODE_NAME, Draft, Step
 from schedpolicy.policy.rules.gate import Proof, Setting
@@ -20,7 +20,7 @@ from schedpolicy.policy.rules.node_names import NodeNames
 
 
 @dataclass(frozen=True)
-class SetQueue(Change):
+class SetQueue(PodChange):
     name: str
     slot = ("queues", "")
 
@@ -69,7 +69,7 @@ class Queues(Names):
     def values(self, pod: Pod) -> Iterable[tuple[str, str | None]]:
         return ((f"the label {QUEUE_LABEL}", pod.labels.get(QUEUE_LABEL)),)
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[Change]:
+    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[PodChange]:
         return (SetQueue(self.default),) if self.default and QUEUE_LABEL not in pod.labels else ()
 
     def proof(self, setting: Setting) -> Proof:

@@ -8,7 +8,7 @@ from schedpolicy.api.syntax import quote
 from schedpolicy.policy.objects.cel import negated, one_of, text_field
 from schedpolicy.policy.objects.pod import DEFAULT_SCHEDULER, Pod
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.admission import Change, Imposed
+from schedpolicy.policy.rules.admission import Imposed, PodChange
 from schedpolicy.policy.rules.base import Contradiction, Rule
 from schedpolicy.policy.rules.gate import Proof, Setting
 from schedpolicy.policy.rules.names import Names
@@ -18,7 +18,7 @@ UNSET = (DEFAULT_SCHEDULER, "gke.io/optimize-utilization-scheduler")
 
 
 @dataclass(frozen=True)
-class SetScheduler(Change):
+class SetScheduler(PodChange):
     name: str
     slot = ("schedulerNames", "")
 
@@ -40,7 +40,7 @@ class SchedulerNames(Names):
     def values(self, pod: Pod) -> Iterable[tuple[str, str | None]]:
         return (("spec.schedulerName", pod.scheduler),)
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[Change]:
+    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[PodChange]:
         # The API server fills the name in first, so a pod that chose default-scheduler looks like one that did not.
         return (SetScheduler(self.default),) if self.default and pod.scheduler in UNSET else ()
 

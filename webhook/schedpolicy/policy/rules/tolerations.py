@@ -17,7 +17,7 @@ from schedpolicy.policy.objects.patterns import EXAMPLE, FRESH, covers, listing,
 from schedpolicy.policy.objects.pod import NODE_OUTAGES, Pod
 from schedpolicy.policy.objects.pod_cel import DAEMON, NAMES_NO_NODE, NO_DAEMON, TOLERATIONS
 from schedpolicy.policy.objects.priority_classes import Classes
-from schedpolicy.policy.rules.admission import Breach, Change, Imposed
+from schedpolicy.policy.rules.admission import Breach, Imposed, PodChange
 from schedpolicy.policy.rules.base import Rule, extend
 from schedpolicy.policy.rules.draft import NODE_NAME, RUNTIME_CLASS, Draft, Step
 from schedpolicy.policy.rules.entry_list import EntryList
@@ -74,7 +74,7 @@ class Taints(NamedTuple):
 
 
 @dataclass(frozen=True)
-class AddTolerations(Change):
+class AddTolerations(PodChange):
     key: str
     tolerations: tuple[Toleration, ...]
 
@@ -200,7 +200,7 @@ class Tolerations(EntryList[Taints]):
         for value in {FRESH, *(entry.value for entry in entries if entry.value is not None)}:
             yield from Taints(key, value).parts()
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[Change]:
+    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[PodChange]:
         if not self.default:
             return ()
         keys = {toleration.key for toleration in paced(pod.tolerations)}

@@ -41,7 +41,7 @@ def advice_at_max(found: Findings, overrun: Overrun) -> Iterator[str]:
 def advice(found: Findings, error: FitError) -> Iterator[str]:
     """What else pods that fit no node should know about their queue, or about the room of others."""
     allowed = found.framework.pipeline(error.pod).allowed
-    for pod in found.cluster.saved:
+    for pod in found.cluster.reserved:
         if pod.node and allowed[pod.node.row]:
             yield f"Room is being saved up for pod {pod.ref}"
             break
