@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from schedpolicy.api.names import Json
 from schedpolicy.kube.client import Page
@@ -31,9 +31,8 @@ class ByKey:
     A change on which the handler raises stops no other, and is not lost: it is tried again after each watch.
     """
 
-    def __init__(self, handler: Any) -> None:
-        # Until the last handlers with `put` and `drop` have moved.
-        self._handler = handler if callable(handler) else lambda k, f: handler.put(k, f) if f else handler.drop(k)
+    def __init__(self, handler: Handler) -> None:
+        self._handler = handler
         self._keys: set[ObjectKey] = set()
         self._failed: dict[ObjectKey, Json | None] = {}  # None for an object that is gone
 
