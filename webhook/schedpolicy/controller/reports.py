@@ -21,11 +21,10 @@ from schedpolicy.inspection.nodes import trimmed
 from schedpolicy.inspection.risks.empty_nodes import EmptyNodes
 from schedpolicy.inspection.world import World
 from schedpolicy.kube.client import ApiError, Client
-from schedpolicy.kube.handlers import ByKey, Calls, ObjectKey
+from schedpolicy.kube.handlers import ByKey, ObjectKey
 from schedpolicy.kube.reflector import Reflector
 from schedpolicy.pacing.checkpoints import checkpoint, with_hook
 from schedpolicy.pacing.pausable import Pausable
-from schedpolicy.policy import store
 from schedpolicy.policy.index import bound_by_any
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.parse import Platform
@@ -67,8 +66,8 @@ def report_while_leading(
             changed_nodes.append(key.name)
 
     world = World(scope, platform, stored_nodes=lambda: nodes)
-    feed, reporter = watches.subscribe(world, store.KINDS), Reporter(client, world, interval)
-    reflector = Reflector(client, "Node", ByKey(Calls(take_node))).start()
+    feed, reporter = watches.subscribe(world), Reporter(client, world, interval)
+    reflector = Reflector(client, "Node", ByKey(take_node)).start()
 
     def run() -> None:
         while leading():
