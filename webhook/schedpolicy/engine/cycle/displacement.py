@@ -87,9 +87,9 @@ class Displacement:
         return within
 
     def _could_evict(self, preemptor: Preemptor, pods: list[Pod]) -> bool:
-        """Whether the preemptor could evict these pods if they were already running."""
+        """Whether the preemptor could evict these pods if they were already running, or its cover breaks a tie."""
         unit = self._trial.cluster.quota.would_be(pods)
         bands = {band_of(pod)._replace(cover=unit.cover if unit else None) for pod in pods}
         guarded = (queue for band in bands for queue in preemptor.protecting(band.queue))
-        prevails = all(preemptor.ground(band) > Ground.SWAP for band in bands)
+        prevails = all(preemptor.ground(band) > Ground.SWAP or preemptor.ties_with_outsider(band) for band in bands)
         return prevails and all(keeps_guarantee(queue, {}) for queue in guarded)

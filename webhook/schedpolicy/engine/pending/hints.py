@@ -128,7 +128,7 @@ class QueueingHint:
             return band < preemptor.priority
         if occupancy is RESERVED:
             backfills = preemptor.end <= expected_start if exact else preemptor.end < math.inf and expected_start > 0
-            return backfills or bool(preemptor.ground(band))
+            return backfills or bool(preemptor.ground(band)) or preemptor.ties_with_outsider(band)
         if occupancy is LINGERING:
             return preemptor.may_reclaim(band)
         return preemptor.may_evict(band) or (occupancy is PROMISED and preemptor.outranks(band))

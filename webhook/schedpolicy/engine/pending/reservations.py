@@ -112,9 +112,7 @@ class Reservations:
             return math.inf
         if now < (aged_at := oldest.info.created + head.queue.patience):
             return aged_at
-        twin = self.twin_in_line(oldest)
-        if twin is None or twin.pods[0].info.created > oldest.info.created:
-            self._pending.set_apart(oldest, oldest.uid)
+        self._pending.set_apart(oldest, oldest.uid)
         return math.inf
 
     def note_line(self, unit: Unit) -> None:

@@ -7,6 +7,7 @@ Under quota, a class whose next unit would be covered goes before all that would
 to be evicted. That changes with every placement, so a class's key is checked again when it comes to the front.
 """
 
+import math
 from collections.abc import Hashable, Iterable
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from schedpolicy.engine.objects.requests import dominant_share
 from schedpolicy.engine.pending.entries import Bundle, EquivalenceClass
 
 _SAME_APP = (0.0, 0.0, ("", "", ""))
+BEFORE_ALL = 2.0**33  # makes a time negative, so that it sorts before any share or age
 _JUST_BELOW_1 = 0.999  # the share of a pool whose next unit is covered, against queues outside it
 _SHARED_CLASSES = 8  # of one application; when its share changes, it moves in each of them
 
@@ -45,6 +47,7 @@ class _NextUnit(NamedTuple):
 
     depth: int = 0  # of the queue that would cover it, counting root as 1
     under_quota: bool = False
+    waited_since: float = math.inf  # its age, if it is covered by that, and so could evict a later unit
 
 
 _NO_QUOTA = _NextUnit()
@@ -200,9 +203,9 @@ class Order:
         if known and known[1] == basis:
             return known[0]
         unit = self._quota.would_be(unit_pods(group.head))
-        found = (
-            _NextUnit(len(unit.covered_by.path) if unit.covered_by else 0, bool(unit.request)) if unit else _NO_QUOTA
-        )
+        found = _NextUnit(0, bool(unit and unit.request))
+        if unit and (by := unit.covered_by):
+            found = _NextUnit(len(by.path), True, unit.age if by is unit.home else math.inf)
         self._next_units[group] = found, basis
         return found
 
@@ -230,7 +233,8 @@ class Order:
             key = self.key_of(group) if ready else None
             if key and group.queue.quota and group.queue.quota.guarantee:
                 unit = self._next_unit(group)
-                key = key._replace(cover=-unit.depth, unit=unit)
+                first = min(key.share_or_age, unit.waited_since - BEFORE_ALL)
+                key = key._replace(cover=-unit.depth, share_or_age=first, unit=unit)
             elif self._next_units:
                 self._next_units.pop(group, None)
             self._set(group.bundle or group.queue, group, key)
@@ -310,7 +314,7 @@ class Order:
         head = self._ready[queue].first()[0]
         priority, cover, unit, neediest = head.priority, 0, _NO_QUOTA, 1.0
         if queue.quota:
-            highest, share, outsider = self._highest[queue].first()[0]
+            (highest, _, outsider), share = self._highest[queue].first()[0], self._lowest_share(queue)
             head = outsider if self._contest_in(queue) is self._highest[queue] else head
             if parent.quota is queue.quota:
                 priority, unit, cover = head.priority, head.unit, -min(head.unit.depth, len(queue.path))
@@ -345,8 +349,16 @@ class Order:
             return key.priority, 1.0
         if not item.quota:
             return key.priority, min(item.share(), 1.0)
-        highest, share, _ = self._highest[item].first()[0]
-        return -item.shows(-highest), min(item.share(), share)
+        return -item.shows(-self._highest[item].first()[0][0]), min(item.share(), self._lowest_share(item))
+
+    def _lowest_share(self, queue: Queue) -> float:
+        """The lowest share below a queue on the way to the priority that it shows. A fence shows all alike."""
+        share: float = self._highest[queue].first()[0][1]
+        below = [each for each in self._highest[queue] if isinstance(each, Queue)] if queue.spec.fence else []
+        while below:
+            share = min(share, (child := below.pop()).share())
+            below += (each for each in self._ready.get(child, ()) if isinstance(each, Queue))
+        return share
 
     def _set(self, parent: Queue | Bundle, item: Sibling, key: SiblingKey | None) -> None:
         _file(self._ready, parent, item, key)
@@ -382,6 +394,8 @@ def _contest(queue: Queue, winner: tuple[SiblingKey, str], loser: tuple[SiblingK
         why = f"has priority {-ours.priority} and {other} {-theirs.priority}"
     elif ours.ordinary != theirs.ordinary:
         why = f"has a partly bound gang to make whole and {other} has not"
+    elif ours.share_or_age < 0:
+        why = f"keeps its place in the guarantee, ahead of {other}"
     elif queue.spec.fair and 1 <= ours.share_or_age < theirs.share_or_age:
         why = f"has borrowed less over time than {other}"
     elif ours.share_or_age != theirs.share_or_age:

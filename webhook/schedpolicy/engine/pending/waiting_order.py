@@ -14,7 +14,7 @@ from schedpolicy.engine.cache.nodes import Numbers
 from schedpolicy.engine.cache.queues import Application, Queue
 from schedpolicy.engine.cache.units import unit_pods
 from schedpolicy.engine.pending.entries import EquivalenceClass
-from schedpolicy.engine.pending.sort import Order
+from schedpolicy.engine.pending.sort import BEFORE_ALL, Order
 from schedpolicy.engine.pending.table import Ranking, Table
 
 
@@ -46,6 +46,7 @@ class WaitingOrder:
                 # The cover of a unit in line is not that of a newcomer. It is woken whenever that changes.
                 if unit.covered_by and self._quota.place_of(group.head):
                     facts["depth"] = len(unit.covered_by.path)
+                    facts["waited"] = int(unit.age - BEFORE_ALL) if unit.covered_by is unit.home else 0
         return self.table.add(group, facts)
 
     def remove(self, group: EquivalenceClass) -> None:
@@ -80,8 +81,10 @@ class WaitingOrder:
             apps = self._app_ranking.places.take(self.table["app"].take(rows)).astype(np.int64)
             turns = apps << 32 | self._pod_ranking.places.take(rows)
             queues, keep = self.table["queue"].take(rows), np.arange(len(rows))
-            covers = [-self._depths(rows)] if self._sorts.codes else []
-            for column in (*covers, self.table["priority"].take(rows), turns):
+            columns = [self.table["priority"].take(rows)]
+            if self._sorts.codes:
+                columns = [-self._depths(rows), *columns, self.table["waited"].take(rows)]
+            for column in (*columns, turns):
                 least, among, values = np.full(self._queues.width, 2**62), queues.take(keep), column.take(keep)
                 np.minimum.at(least, among, values)
                 keep = keep[values == least.take(among)]

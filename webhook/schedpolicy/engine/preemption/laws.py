@@ -157,6 +157,17 @@ class Preemptor:
         """Whether it may take the room that is kept for such a pod."""
         return self.ground(nominee) > Ground.GUARANTEE
 
+    def ties_with_outsider(self, other: PriorityBand) -> bool:
+        """Whether it is covered, and these uncovered pods outside its quota have the same priority.
+
+        It may then use the room that is saved for them. A borrower with a low share may, and would only be reclaimed.
+        """
+        own = self.bands[0]
+        view = view_of(other, common_queue(own.queue, other.queue))
+        equal = seen_through(below_common(own.queue, other.queue), own.priority) == view.priority
+        covered = view.covered_below or view.covered_by is not None
+        return self.is_covered and equal and not covered and view.tree is not own.queue.quota
+
     def may_evict(self, victim: PriorityBand) -> bool:
         if not self.may_preempt or not (ground := self.ground(victim)):
             return False
