@@ -30,7 +30,7 @@ class Watches:
             for kind in kinds
         ]
 
-    def subscribe(self, store: PolicyStore, *_: object) -> "Subscription":
+    def subscribe(self, store: PolicyStore) -> "Subscription":
         """Begins to fill an empty store. The first `take` brings all that is known."""
         with self.lock:
             self.subscriptions.add(subscription := Subscription(self, store))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from schedpolicy.api.names import Json
 from schedpolicy.kube.client import Page
@@ -62,9 +62,6 @@ class ByKey:
                 name = "/".join(filter(None, key))
                 log.exception("cannot handle an object", extra={"kind": found and found.get("kind"), "object": name})
             self._failed[key] = found
-
-
-Calls = cast(Callable[[Handler], Handler], lambda handler: handler)  # until its last caller has moved
 
 
 class Objects:
