@@ -123,9 +123,6 @@ class Engine:
         cluster.quota.refresh()
         cluster.victim_index.refresh()
         cluster.trim_caches()
-        for key in cluster.queues.uncounted.drain():  # the hours are counted only from the first `schedule`
-            if cluster.queues.find(key):
-                cluster.queues.uncounted.mark(key)
         state.holds.stand_by()
         state.pending.head()
         self._evictions.set_timers()
