@@ -11,7 +11,7 @@ from schedpolicy.kube.client import STRATEGIC
 from schedpolicy.policy.objects.pod import PREFERRED
 from tests.cluster.harness import MINOR, eventually, pod
 from tests.cluster.later_webhook import later_webhook
-from tests.cluster.rig import CONFIGURATIONS
+from tests.cluster.rig import CONFIGURATIONS, call, review
 
 
 def on_pool(name):
@@ -111,7 +111,7 @@ def test_a_copy_of_a_stored_pod_is_admitted_with_the_same_constraints(kube):
             assert copy["spec"][field] == stored["spec"][field]
 
 
-def test_a_pod_that_cannot_be_judged_is_denied_although_failures_are_ignored(kube):
+def test_a_pod_that_cannot_be_judged_is_denied_although_failures_are_ignored(kube, shared):
     def set_failure_policy(value):
         for url, name in zip(CONFIGURATIONS, ("defaults", "pods"), strict=True):
             kube.client.patch(
@@ -124,10 +124,14 @@ def test_a_pod_that_cannot_be_judged_is_denied_although_failures_are_ignored(kub
     try:
         # In the review's JSON, each of these characters takes six bytes.
         huge = kube.submit(pod(containers=[container | {"args": ["<" * 2_500_000]}]), dry_run=True)
-        unreadable = kube.submit(
-            pod(containers=[container | {"resources": {"limits": {"cpu": "1e300"}}}]), dry_run=True
-        )
+        greedy = kube.submit(pod(containers=[container | {"resources": {"limits": {"cpu": "1e300"}}}]), dry_run=True)
     finally:
         set_failure_policy("Fail")
     assert "denied the request: the object is too large" in huge.message
-    assert "denied the request: schedpolicy cannot read the object" in unreadable.message
+    assert greedy.body["metadata"]["labels"] == {QUEUE_LABEL: "a"}
+    # The API server sends no such pod. The answer must be a denial all the same, as an HTTP error would be ignored.
+    port = next(process.port for process in shared.plane.supervisor.processes if process.name == "webhook")
+    status, body = call(port, "POST", "/validate", review(kube.namespace, pod(tolerations=[5])))
+    response = json.loads(body)["response"]
+    assert (status, response["allowed"]) == (200, False)
+    assert "schedpolicy cannot read the object" in response["status"]["message"]

@@ -48,7 +48,7 @@ def feasible_for_kube_scheduler(stage, probes):
     return {name: (passed(name), conditions[name]["message"]) for name in names}
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 12))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 12))])
 def test_the_engine_and_kube_scheduler_agree_on_feasible_nodes(stage, seed):
     generator = Generator(random.Random(seed), stage)
     generator.add_cluster()
