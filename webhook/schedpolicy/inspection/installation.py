@@ -17,6 +17,7 @@ from schedpolicy.policy.objects.scope import Scope
 PLATFORM_ANNOTATION = f"{GROUP}/platform-tolerations"
 # One term of the match condition that the chart writes for exempt patterns.
 _NOT_PREFIXED = re.compile(r'!request\.namespace\.startsWith\("([a-z0-9-]*)"\)')
+SCOPE_FIELDS = ("namespaceSelector", "objectSelector", "matchConditions")  # they decide which pods an entry sees
 
 
 class PodWebhook(NamedTuple):
@@ -32,7 +33,7 @@ class PodWebhook(NamedTuple):
         native = any(NATIVE_IN_USE in each["metadata"].get("annotations", ()) for each in configurations)
         for configuration in (each for each in configurations if LABEL not in each["metadata"].get("labels", ())):
             for entry in configuration.get("webhooks", ()):
-                if entry["name"].endswith(f".{GROUP}") and any(map(_covers_new_pods, entry.get("rules", ()))):
+                if entry["name"].endswith(f".{GROUP}") and covers_pods(entry, "CREATE"):
                     in_use = "native" if native else "on"
                     gates = in_use if is_muted(entry) else "idle" if templates_of(configuration) else "off"
                     return cls(configuration["metadata"], with_muting(entry, muted=False), gates)
@@ -79,8 +80,10 @@ class PodWebhook(NamedTuple):
         return self.entry.get("matchConditions") or []
 
 
-def _covers_new_pods(rule: Json) -> bool:
-    return "pods" in rule["resources"] and not {"CREATE", "*"}.isdisjoint(rule["operations"])
+def covers_pods(entry: Json, operation: str) -> bool:
+    """Whether a webhook entry is called for this operation on pods."""
+    rules = entry.get("rules", ())
+    return any("pods" in rule["resources"] and not {operation, "*"}.isdisjoint(rule["operations"]) for rule in rules)
 
 
 def _exempt_prefixes(condition: Json) -> list[str] | None:

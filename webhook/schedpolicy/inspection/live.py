@@ -8,7 +8,7 @@ from schedpolicy.api.claims import ServingClass
 from schedpolicy.api.names import EXCEPTION, SUMMARY, TEAM_POLICY, Json
 from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.inspection import summary
-from schedpolicy.inspection.installation import PodWebhook
+from schedpolicy.inspection.installation import SCOPE_FIELDS, PodWebhook
 from schedpolicy.inspection.nodes import trimmed
 from schedpolicy.inspection.rights import unless_forbidden
 from schedpolicy.inspection.world import POLICY_KINDS, World
@@ -19,7 +19,6 @@ from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.scope import Scope
 
 ADMISSION_KINDS = ("Namespace", "PriorityClass", "RuntimeClass", *POLICY_KINDS, EXCEPTION)
-_SCOPE_FIELDS = ("namespaceSelector", "objectSelector", "matchConditions")
 _NO_DEVICE_CLASSES = "you may not list DeviceClasses, so a device is known only by the name that a pod uses"
 _NO_NODES = "you may not list nodes, so nothing that depends on a node's labels or taints was checked"
 
@@ -130,7 +129,7 @@ def _as_installed(cluster: LiveCluster) -> World:
     if (listed := items_if_permitted(cluster.client, "MutatingWebhookConfiguration")) is not None:
         if not (mutating := PodWebhook.find(listed)):
             caveats.append("the cluster has no mutating webhook of schedpolicy's, so no pod gets a default")
-        elif any(mutating.entry.get(name) != validating.entry.get(name) for name in _SCOPE_FIELDS):
+        elif any(mutating.entry.get(name) != validating.entry.get(name) for name in SCOPE_FIELDS):
             caveats.append(
                 f"the selectors or conditions of the webhook {mutating.entry['name']} differ from those of "
                 f"{validating.entry['name']}, so a pod may get defaults without being judged, or the reverse"

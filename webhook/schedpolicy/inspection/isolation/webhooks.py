@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from schedpolicy.api.gates import LABEL
 from schedpolicy.api.names import GROUP, Json
-from schedpolicy.inspection.installation import PodWebhook
+from schedpolicy.inspection.installation import SCOPE_FIELDS, PodWebhook, covers_pods
 from schedpolicy.policy.isolation.cures import Gap
 
 _REINSTALL = "run helm upgrade to put it back"
@@ -29,7 +29,7 @@ class Webhooks(NamedTuple):
         if judge.gates == "on" and not any(LABEL in each["metadata"].get("labels", ()) for each in validating):
             return cls(Gap("the webhook is muted, and no gate takes its place", "start the controller"))
         ours = [entry for each in validating for entry in each.get("webhooks", ()) if entry["name"].endswith(GROUP)]
-        updates = [entry for entry in ours if any(map(_covers_updates, entry.get("rules", ())))]
+        updates = [entry for entry in ours if covers_pods(entry, "UPDATE")]
         lenient = [entry["name"] for entry in (judge.entry, *updates) if entry.get("failurePolicy") == "Ignore"]
         fails_open = None
         if lenient:
@@ -37,10 +37,6 @@ class Webhooks(NamedTuple):
             fails_open = Gap(what, "set the chart's webhook.failurePolicy to Fail")
         doubts = [*judge.unknown_conditions(), *["no webhook judges the updates of pods"] * (not updates)]
         defaults = PodWebhook.find(mutating or ())
-        fields = ("namespaceSelector", "objectSelector", "matchConditions", "failurePolicy")
+        fields = (*SCOPE_FIELDS, "failurePolicy")
         alike = defaults is not None and all(defaults.entry.get(name) == judge.entry.get(name) for name in fields)
         return cls(None, fails_open, tuple(doubts), alike)
-
-
-def _covers_updates(rule: Json) -> bool:
-    return "pods" in rule["resources"] and not {"UPDATE", "*"}.isdisjoint(rule["operations"])
