@@ -161,10 +161,8 @@ class Engine:
             self.attempts += 1
             if state.pending.is_periodic_retry(pod):
                 self._retry(pod, now)
-            elif self._cycle.place_plainly(pod, now):
+            elif self._cycle.schedule_one(pod, now):  # it needed no trial, and so left the others nothing to do
                 continue
-            else:
-                self._cycle.schedule_one(pod, now)
             for each in self._between_attempts:
                 if each.next_deadline() == AT_ONCE:
                     each.reconcile(now)

@@ -10,37 +10,23 @@
 
 import math
 
-from schedpolicy.engine.cache.pods import Pod
 from schedpolicy.engine.cache.queue_tree import Overrun
 from schedpolicy.engine.cycle import waits
 from schedpolicy.engine.cycle.displacement import Displacement, yields_last
 from schedpolicy.engine.cycle.messages import outcomes
 from schedpolicy.engine.cycle.nomination import Preemption
 from schedpolicy.engine.cycle.saving import keep_place, save_up
-from schedpolicy.engine.cycle.state import SchedulerState
-from schedpolicy.engine.cycle.workbench import (
-    Asking,
-    Failed,
-    Nominated,
-    Outcome,
-    Placed,
-    Reserved,
-    Workbench,
-    real_first,
-)
-from schedpolicy.engine.framework.trial import Trial
+from schedpolicy.engine.cycle.workbench import Failed, Outcome, Placed, Workbench, real_first
 from schedpolicy.engine.pending.entries import Wait
 from schedpolicy.engine.placement.placer import PodSet, pod_sets
 from schedpolicy.engine.preemption.laws import Preemptor
-
-__all__ = ["Asking", "Attempt", "Failed", "Nominated", "Outcome", "Placed", "Reserved"]
 
 
 class Attempt:
     """Runs the steps in order. If the pods get room, the caller commits, and otherwise it rolls the trial back."""
 
-    def __init__(self, state: SchedulerState, trial: Trial, pods: list[Pod], needed: int, now: float) -> None:
-        self._bench, self._cluster = Workbench(state, trial, pods, needed, now), trial.cluster
+    def __init__(self, bench: Workbench) -> None:
+        self._bench, self._cluster = bench, bench.cluster
 
     def run(self, may_preempt: bool) -> Outcome:
         bench, found, queue = self._bench, self._bench.found, self._bench.pods[0].queue
@@ -66,9 +52,6 @@ class Attempt:
             return saved
         # A pod in line has a cover of its own, which the rest of its class does not share.
         return Failed(wait, bench.pods[0].uid if found.preemptors[0].place else found.distinction())
-
-    def commit(self) -> None:
-        self._bench.commit()
 
     def _within_limits(self) -> tuple[list[PodSet], Overrun | None]:
         """The sets of members that pass no max. If there is none: all of them, and the max that the first passes."""

@@ -1,14 +1,14 @@
 """Schedules one pod: decides whom to try with it, runs the attempt, and acts on the outcome."""
 
 from schedpolicy.engine.cache.pods import Gang, Pod
-from schedpolicy.engine.cycle.attempt import Asking, Attempt, Failed, Nominated, Placed, Reserved
+from schedpolicy.engine.cycle.attempt import Attempt
 from schedpolicy.engine.cycle.binding import Binder
 from schedpolicy.engine.cycle.evictions import Evictions
 from schedpolicy.engine.cycle.gang_members import choose_members
 from schedpolicy.engine.cycle.state import SchedulerState
+from schedpolicy.engine.cycle.workbench import Asking, Failed, Nominated, Placed, Reserved, Workbench
 from schedpolicy.engine.decisions import Reason
 from schedpolicy.engine.events import Change, reshaping
-from schedpolicy.engine.framework.trial import Trial
 from schedpolicy.engine.heap import backoff
 from schedpolicy.engine.pending.entries import Message, Wait
 
@@ -17,14 +17,17 @@ FIRST_ASK_AGAIN, LONGEST_ASK_AGAIN = 5.0, 60.0
 
 
 class SchedulingCycle:
-    """Takes one pod from the head of the order to a decision."""
+    """Takes one pod from the head of the order to a decision. It keeps nothing from one pod to the next."""
 
     def __init__(self, state: SchedulerState, binder: Binder, evictions: Evictions) -> None:
         self._state, self._binder, self._evictions = state, binder, evictions
         self._extended = bool(state.cluster.config.plugins or state.cluster.config.extenders)
 
-    def schedule_one(self, pod: Pod, now: float) -> None:
-        """Tries the pod, with its gang if need be. Afterwards it is placed, waits, or is in a class of its own."""
+    def schedule_one(self, pod: Pod, now: float) -> bool:
+        """Tries the pod, with its gang if need be. Afterwards it is placed, waits, or is in a class of its own.
+
+        Returns whether it was placed without a trial, and so cannot have touched a hold, a reservation or a claim.
+        """
         gang = pod.gang
         if pod.info.problem:
             self._mark_unschedulable([pod], Wait(Message(Reason.ERROR, pod.info.problem)), now)
@@ -41,24 +44,26 @@ class SchedulingCycle:
             self._mark_unschedulable([pod], Wait(None, until=pod.retry_at), now)
         elif (gang and gang.assumed and self._binder.is_binding(gang)) or pod in self._binder.undoing:
             self._mark_unschedulable([pod], Wait(None), now)
+        elif self._place_without_trial(pod, now):
+            return True
         else:
             self._attempt([pod], 1, now, None)
+        return False
 
-    def place_plainly(self, pod: Pod, now: float) -> bool:
-        """Binds a pod that uses no feature and fits in free room, without the cost of a trial. Returns whether it did.
+    def _place_without_trial(self, pod: Pod, now: float) -> bool:
+        """Binds a pod whose placement leaves nothing to undo, if it fits in free room. Returns whether it did.
 
-        It takes the node that an attempt would. Any other pod, and any failure, is left to the attempt.
+        It takes the node that an attempt would, which would make the pod cost half as much again. Any other pod, and
+        any failure, is left to the attempt.
         """
-        cluster, framework, queue, info = self._state.cluster, self._state.framework, pod.queue, pod.info
+        cluster, info = self._state.cluster, pod.info
         grouped = pod.gang or info.grouping.task_group or info.grouping.declares_hold
-        troubled = info.problem or queue.missing or pod.node or pod.retry_at > now or pod in self._binder.undoing
-        if grouped or troubled or queue.quota or self._extended:
+        if grouped or pod.node or pod.queue.quota or self._extended:
             return False
         if len(info.constraints.selections) > 1 or (cluster.queues.declared and cluster.queues.overrun([pod])):
             return False
         try:
-            pipeline = framework.pipeline(pod)
-            node = framework.choose(pod, pipeline) if pipeline.is_plain else None
+            node = self._state.framework.choose(pod)
         except Exception:  # the attempt meets it too, and reports it
             return False
         if node is None:
@@ -82,21 +87,20 @@ class SchedulingCycle:
         if topics := state.turns.postpone(pods):
             self._mark_unschedulable(pods, Wait(None, topics=topics), now)
             return
-        trial = Trial(state.cluster, state.framework)
+        bench = Workbench(state, pods, needed, now)
         try:
-            attempt = Attempt(state, trial, pods, needed, now)
-            outcome = attempt.run(may_preempt)
+            outcome = Attempt(bench).run(may_preempt)
         except Exception as error:  # whatever is wrong with one pod, or with a plugin, must not stop the others
-            trial.rollback()
+            bench.trial.rollback()
             message = state.explain(error)
             for pod in pods:
                 state.retry_later(pod, message, now)
             return
         if isinstance(outcome, Placed | Nominated | Reserved):
-            attempt.commit()
+            bench.commit()
             self._drop_others(pods, outcome.pods)
         else:
-            trial.rollback()
+            bench.trial.rollback()
         match outcome:
             case Placed():
                 state.cluster.stamp(outcome.pods, now)
@@ -123,11 +127,8 @@ class SchedulingCycle:
                 return True
             hold = state.holds.by_app.get(pod.app) if pod.info.grouping.task_groups else None
             if hold and hold.tentative and hold.owner not in pods:
-                self._mark_unschedulable(
-                    pods,
-                    Wait(Message(Reason.UNSCHEDULABLE, f"it waits for pod {hold.owner.name} and its hold")),
-                    now,
-                )
+                why = Message(Reason.UNSCHEDULABLE, f"it waits for pod {hold.owner.name} and its hold")
+                self._mark_unschedulable(pods, Wait(why), now)
                 return True
             if state.extenders.is_waiting(pod):
                 self._mark_unschedulable(pods, Wait(None), now)
@@ -148,7 +149,8 @@ class SchedulingCycle:
         for pod in outcome.pods:
             self._state.pending.set_apart(pod, pod.uid)
             self._state.nominate(pod, pod.node.name if pod.node and isinstance(outcome, Nominated) else None)
-            pod.since = pod.since if isinstance(outcome, Nominated) else 0.0
+            if isinstance(outcome, Reserved):
+                pod.since = 0.0
         if isinstance(outcome, Nominated) and outcome.victims.pods:
             self._evictions.preempt(outcome.victims, outcome.pods, now)
         for pod in pods:
@@ -168,6 +170,7 @@ class SchedulingCycle:
         self._wait(pods, Wait(None), now)
 
     def _fail(self, pods: list[Pod], outcome: Failed, now: float) -> None:
+        """Makes the pods wait after an attempt that found no room. If extenders had a say, they are asked again."""
         state, first, wait = self._state, pods[0], outcome.wait
         if any(pod in state.extenders.answers for pod in pods):
             first.failures += 1

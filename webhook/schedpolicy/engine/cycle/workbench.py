@@ -49,6 +49,8 @@ class Asking(NamedTuple):
 
 
 class Failed(NamedTuple):
+    """No room was found."""
+
     wait: Wait
     distinction: Hashable = None  # set if others of the pod's class might not have failed
 
@@ -59,8 +61,9 @@ Outcome = Placed | Nominated | Reserved | Asking | Failed
 class Workbench:
     """Owns the trial of one attempt. Each step works inside `trying`, so a step that gives up leaves nothing behind."""
 
-    def __init__(self, state: SchedulerState, trial: Trial, pods: list[Pod], needed: int, now: float) -> None:
-        self.trial, self.cluster, self.holds, self.reservations = trial, trial.cluster, state.holds, state.reservations
+    def __init__(self, state: SchedulerState, pods: list[Pod], needed: int, now: float) -> None:
+        self.trial = trial = Trial(state.cluster, state.framework)
+        self.cluster, self.holds, self.reservations = state.cluster, state.holds, state.reservations
         self.pods, self.now = pods, now
         consulting = trial.cluster.config.extenders and any(map(state.extenders.concerned_with, pods))
         self.placer = Placer(trial, state.holds, Consultation(state.extenders) if consulting else None)
@@ -118,6 +121,7 @@ class Workbench:
         return Displacement(self.placer).of(preemptor, self.pods, self.others_reservations(), last_resort)
 
     def commit(self) -> None:
+        """Makes the try that was kept final, with its new holds, and wakes the nominees that it may have disturbed."""
         self.holds.adopt(self._new_holds, [*self.trial.commit(), *self.placer.taken])
         for pod in self._disturbed:
             self.cluster.events.fire(pod)

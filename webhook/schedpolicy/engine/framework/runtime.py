@@ -30,10 +30,8 @@ class Pipeline:
     def __init__(self, plugins: Sequence[Plugin], pod: Pod, present: Mask) -> None:
         self.pre_filters, self.post_filters = doing(plugins, "pre_filter"), doing(plugins, "post_filter")
         self.scores, self.reservers = doing(plugins, "score"), doing(plugins, "reserve", "unreserve")
-        self.gates, self.binders = (
-            doing(plugins, "pre_permit", "permit", "pre_bind", "prepared"),
-            doing(plugins, "bind"),
-        )
+        self.gates = doing(plugins, "pre_permit", "permit", "pre_bind", "prepared")
+        self.binders = doing(plugins, "bind")
         self.filters: list[Plugin] = []  # those that run in every trial
         self.static: list[Check] = []
         self.refusal: Refusal | None = None
@@ -208,11 +206,15 @@ class Framework:
             most = np.minimum(most, np.maximum(room(name), 0) // float(amount))
         return most
 
-    def choose(self, pod: Pod, pipeline: Pipeline) -> Node | None:
-        """The best node that passes the filters of a plain pipeline. Raises `Refusal`.
+    def choose(self, pod: Pod) -> Node | None:
+        """The best node that passes the filters. None if there is none, or if the pipeline is not plain.
 
         The node that is best whatever its room usually has room, so the room of all is checked only if it has not.
+        Raises `Refusal`.
         """
+        pipeline = self.pipeline(pod)
+        if not pipeline.is_plain:
+            return None
         mask, scores = pipeline.allowed, pipeline.score(pod)
         for plugin in pipeline.filters:
             if plugin is not self._resource_fit:
