@@ -1,8 +1,8 @@
 """Everything that the engine knows, and the one operation that changes where a pod is."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from schedpolicy.engine.cache.bands import PriorityBand, band_of
 from schedpolicy.engine.cache.counters import enrol, enrol_under
@@ -62,12 +62,8 @@ class FreedCapacity(NamedTuple):
     app_id: int = 0
 
 
-class Observer(Protocol):
-    """Hears of each pod that filters begin or cease to count on a node."""
-
-    def add_pod(self, pod: Pod, node: Node) -> None: ...
-
-    def remove_pod(self, pod: Pod, node: Node) -> None: ...
+# Hears that filters have begun (True) or ceased (False) to count a pod on a node.
+Observer = Callable[[Pod, Node, bool], None]
 
 
 class Cluster:
@@ -108,9 +104,7 @@ class Cluster:
         self.hold_owners_moved: Feed[Application] = Feed()  # a pod of it that declares task groups has moved
         self.work = 0  # done so far, in units of about one `move`: the engine reads no clock
         self._last_since = 0.0
-        self._dropped_bytes = (
-            0  # of the large constraints that pods have let go of since `trim_caches` last emptied them
-        )
+        self._dropped_bytes = 0  # of the large constraints that pods have let go of since the last sweep
         self._had_auto_gangs = False
 
     def watch(self, kind: Kind) -> None:
@@ -308,9 +302,9 @@ class Cluster:
     def _notify(self, pod: Pod, old: Node | None, new: Node | None) -> None:
         for observer in self.observers:
             if old:
-                observer.remove_pod(pod, old)
+                observer(pod, old, False)
             if new:
-                observer.add_pod(pod, new)
+                observer(pod, new, True)
 
     def _announce_departure(self, pod: Pod, node: Node, occupancy: Occupancy) -> None:
         self.events.fire(Change.POD_REMOVED, pod, *map(departure, (node, *self._counted_in(pod))))

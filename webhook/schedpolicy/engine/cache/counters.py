@@ -8,6 +8,7 @@ G = TypeVar("G")
 
 
 def adjust(counter: Counter[K], key: K, sign: int) -> None:
+    """Adds to the key's count, and drops the key when that reaches 0."""
     if total := counter.get(key, 0) + sign:
         counter[key] = total
     else:
@@ -15,6 +16,7 @@ def adjust(counter: Counter[K], key: K, sign: int) -> None:
 
 
 def enrol(members: dict[K, None], member: K, sign: int) -> None:
+    """Adds the member, or with a negative sign takes it out."""
     if sign > 0:
         members[member] = None
     else:
@@ -54,7 +56,7 @@ class Codes(Generic[K]):
         return code
 
     def release(self, code: int) -> bool:
-        """Returns whether that was its last use."""
+        """Gives up one use of the code. Returns whether that was its last."""
         self._uses[code] -= 1
         if self._uses[code]:
             return False

@@ -6,6 +6,8 @@ from schedpolicy.engine.dirty import AT_ONCE
 
 
 class Resolver:
+    """Owns the pods whose resolutions may be out of date. Between attempts, every pod's are current."""
+
     def __init__(self, state: SchedulerState) -> None:
         self._state, self._cluster = state, state.cluster
         self._stale = state.cluster.unresolved.subscribe()

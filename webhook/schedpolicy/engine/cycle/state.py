@@ -99,12 +99,8 @@ class SchedulerState:
         """Makes a pod pending after an error. It waits in a class of its own, longer each time."""
         pod.failures += 1
         pod.retry_at = now + backoff(pod.failures, FIRST_RETRY, LONGEST_RETRY)
-        if pod.stage is PENDING:
-            self.pending.remove(pod)
         pod.distinction = pod.uid
-        self.cluster.set_stage(pod, PENDING)
-        self.pending.add(pod)
-        self.extenders.forget(pod)
+        self.advance(pod, PENDING)
         if keep_room:
             self.cluster.relocate(pod, pod.node, PROMISED)
             self.nominate(pod, None)

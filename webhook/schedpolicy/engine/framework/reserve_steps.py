@@ -32,7 +32,7 @@ class ReserveSteps:
         self._by_pod: dict[Pod, _Reserved] = {}
         self._found: DirtySet[Pod] = DirtySet()
         if foreign:
-            cluster.observers.append(self)
+            cluster.observers.append(lambda _pod, node, _counted: self._follow(node))
 
     def __contains__(self, pod: Pod) -> bool:
         return pod in self._by_pod
@@ -85,12 +85,8 @@ class ReserveSteps:
         for node in nodes:
             self._follow(node)
 
-    def add_pod(self, pod: Pod, node: Node) -> None:
-        self._follow(node)
-
-    remove_pod = add_pod
-
     def _follow(self, node: Node) -> None:
+        """Has other packages' plugins reserve for the node's pods that they should see now, and for no others."""
         here = {pod: each for pod in node.pods if (each := self._by_pod.get(pod)) and each.node is node}
         later, leaving = self._cluster.later, [pod for pod in here if pod.occupancy & LEAVING]
         missing = []

@@ -82,7 +82,7 @@ class Framework:
         self.reserves = ReserveSteps(cluster, doing(self._foreign, "reserve", "unreserve"), report)
         self.demand = self._resource_fit.demand
         if self._followers:
-            cluster.observers.append(self)
+            cluster.observers.append(self._tell_followers)
         for plugin in self._plugins:
             for kind in plugin.watches:
                 if kind.name == "Pod":
@@ -120,9 +120,10 @@ class Framework:
         return [self.devices, *self.resolvers] if with_devices else self.resolvers
 
     def resolve(self, pod: Pod) -> tuple[Resolution, ...]:
+        """Asks the plugins what the pod needs by way of other objects. The first pod with devices starts theirs."""
         if pod.info.ours and self.devices not in self._followers and self.uses_devices(pod.info):
             if not self._followers:
-                self.cluster.observers.append(self)
+                self.cluster.observers.append(self._tell_followers)
             self._followers.append(self.devices)
             for kind in self.devices.watches:
                 self.cluster.watch(kind)
@@ -147,13 +148,9 @@ class Framework:
                 self._pipelines.clear()
                 self.cluster.events.fire(Change.NODE)
 
-    def add_pod(self, pod: Pod, node: Node) -> None:
+    def _tell_followers(self, pod: Pod, node: Node, counted: bool) -> None:
         for plugin in self._followers:
-            self._tell(plugin.add_pod, pod, node)
-
-    def remove_pod(self, pod: Pod, node: Node) -> None:
-        for plugin in self._followers:
-            self._tell(plugin.remove_pod, pod, node)
+            self._tell(plugin.add_pod if counted else plugin.remove_pod, pod, node)
 
     def _tell(self, step: Callable[..., None], *arguments: object) -> None:
         try:

@@ -20,6 +20,8 @@ from schedpolicy.engine.preemption.laws import Preemptor
 
 
 class Gauge(Protocol):
+    """A limit on a pod's request that moves with the usage of one queue."""
+
     @property
     def queue(self) -> Queue:
         """Whose usage moves it."""
@@ -62,7 +64,7 @@ class MaxRoomAtBest:
 
 @dataclass(frozen=True, slots=True)
 class UnusedGuarantee:
-    """What `laws.takes_back_guarantee` allows."""
+    """What the queue could still take back by preemption, as `laws.takes_back_guarantee` judges it."""
 
     queue: Queue
 
@@ -104,7 +106,7 @@ def is_within(request: Amounts, level: Mapping[str, float]) -> bool:
 
 
 class Readings:
-    """Whether each request was within each of its gauges when it began to wait. A request goes by a number."""
+    """Remembers whether each request was within each of its gauges when it began to wait. Requests go by number."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster

@@ -21,6 +21,8 @@ MAX_KEPT_ERRORS = 32
 
 
 class FitError(NamedTuple):
+    """Why a pod got no node: the checks that ruled the nodes out, or a plugin's refusal of them all."""
+
     pod: Pod
     checks: Sequence[Check] = ()
     refusal: Refusal | None = None

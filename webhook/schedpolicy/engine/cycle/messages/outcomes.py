@@ -7,12 +7,13 @@ from schedpolicy.engine.cycle.messages import gangs, nodes, queues
 from schedpolicy.engine.decisions import Reason
 from schedpolicy.engine.pending.entries import Message
 from schedpolicy.engine.preemption.evaluator import Plan
+from schedpolicy.engine.preemption.hindsight import quota_advice
 
 
 def over_max(found: Findings, overrun: Overrun) -> Message:
     """Says which max the pods would pass."""
     message = Message(Reason.QUEUE_LIMIT, f"{gangs.prefix(found)}{overrun}", (overrun.queue, overrun.resource))
-    return message.plus(*queues.advice_at_max(found, overrun))
+    return message.plus(*quota_advice(found.framework, found.pods[: found.needed], overrun))
 
 
 def nomination(found: Findings, plan: Plan, protected: Pod | None) -> Message:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from schedpolicy.api.syntax import quote
 from schedpolicy.engine.cache.pods import Pod
-from schedpolicy.engine.cache.queue_tree import Overrun
 from schedpolicy.engine.cycle.findings import Findings
 from schedpolicy.engine.cycle.messages.nodes import where
 from schedpolicy.engine.pending.reservations import Reservation
@@ -31,11 +30,6 @@ def why_no_preemption(found: Findings) -> Iterator[str]:
         yield f"Preemption is prevented by {' and '.join(hindrances)}"
     elif found.trials and not found.overrun and not found.all_errors()[0].refusal:
         yield "Preemption would not make room"
-
-
-def advice_at_max(found: Findings, overrun: Overrun) -> Iterator[str]:
-    """What else pods at a max should know."""
-    return quota_advice(found.framework, found.pods[: found.needed], overrun)
 
 
 def advice(found: Findings, error: FitError) -> Iterator[str]:
