@@ -10,60 +10,50 @@ T = TypeVar("T", bound=Hashable)
 _serial = count()  # breaks ties, so that items are never compared
 
 
-class Heap(Generic[T]):
-    """Items in the order of keys that can change.
+class Heap(dict[T, tuple[Any, int, T]], Generic[T]):
+    """Keeps items in the order of keys that can change. Change it only with `set` and `discard`.
 
-    The entry of an item that is changed or removed stays in the heap until it surfaces. The top entry is never such
-    a one, so `first` is only a look.
+    As a dict it holds each item's current entry, and iterates in no particular order. The entry of an item that is
+    changed or removed stays in the heap until it surfaces. The top entry is never such a one, so `first` only looks.
     """
 
-    __slots__ = ("_entries", "_heap")
+    __slots__ = ("_heap",)
 
     def __init__(self) -> None:
-        self._entries: dict[T, tuple[Any, int, T]] = {}
         self._heap: list[tuple[Any, int, T]] = []
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def __contains__(self, item: T) -> bool:
-        return item in self._entries
-
-    def __iter__(self) -> Iterator[T]:
-        """Yields the items in no particular order."""
-        return iter(self._entries)
 
     def set(self, item: T, key: Any) -> None:
         """Adds the item, or moves it."""
-        old = self._entries.get(item)
+        old = self.get(item)
         if old is None or old[0] != key:
-            self._entries[item] = entry = (key, next(_serial), item)
+            self[item] = entry = (key, next(_serial), item)
             if old is not None and old is self._heap[0]:
                 heapreplace(self._heap, entry)
             else:
                 heappush(self._heap, entry)
-            if len(self._heap) > len(self._entries):
+            if len(self._heap) > len(self):
                 self._tidy()
 
     def discard(self, item: T) -> None:
-        if self._entries.pop(item, None):
+        if self.pop(item, None):
             self._tidy()
 
     def first(self) -> tuple[Any, T]:
         """The lowest key and its item. There must be one."""
-        return self._heap[0][::2]
+        key, _, item = self._heap[0]
+        return key, item
 
     def second(self) -> tuple[Any, T] | None:
         """The next key and item after `first`, if there is one."""
-        return nsmallest(2, self._entries.values())[1][::2] if len(self._entries) > 1 else None
+        return nsmallest(2, self.values())[1][::2] if len(self) > 1 else None
 
     def _tidy(self) -> None:
         """Drops the stale entries at the top, or all of them once they are the majority."""
-        heap, entries = self._heap, self._entries
-        if len(heap) > 2 * len(entries) + 8:
-            heap[:] = entries.values()
+        heap = self._heap
+        if len(heap) > 2 * len(self) + 8:
+            heap[:] = self.values()
             heapify(heap)
-        while heap and entries.get(heap[0][2]) is not heap[0]:
+        while heap and self.get(heap[0][2]) is not heap[0]:
             heappop(heap)
 
 

@@ -116,9 +116,9 @@ class TopologyCounts:
         if info.volumes is not NO_VOLUMES:
             keys += (*info.volumes.claims, *info.volumes.disks)
         if self._selections.items:
-            keys += [
-                each for each in self._selections.candidates(info.namespace, info.labels) if self.selects(each, pod)
-            ]
+            for selection in self._selections.candidates(info.namespace, info.labels):
+                if self.selects(selection, pod):
+                    keys.append(selection)
         return keys
 
     def replicas_key(self, pod: Pod) -> Hashable:
@@ -187,7 +187,10 @@ class TopologyCounts:
 
     def count(self, node: Node, pod: Pod, sign: int) -> None:
         """Adds the pod to the tally of each of its keys, or with a negative sign takes it out."""
-        self._index(pod, sign)
+        enrol_under(self._pods, pod.info.namespace, pod, sign)
+        if self._by_label:
+            for label in self._by_label.keys() & pod.info.labels.keys():
+                enrol_under(self._by_label[label], pod.info.labels[label], pod, sign)
         place = node.row << OCCUPANCY_BITS | pod.occupancy
         keys = self.keys_of(pod)
         if replicas := self.replicas_key(pod):
@@ -281,12 +284,6 @@ class TopologyCounts:
                 if (value := pod.info.labels.get(key)) is not None:
                     index.setdefault(value, {})[pod] = None
         return self._by_label[key]
-
-    def _index(self, pod: Pod, sign: int) -> None:
-        enrol_under(self._pods, pod.info.namespace, pod, sign)
-        if self._by_label:
-            for key in self._by_label.keys() & pod.info.labels.keys():
-                enrol_under(self._by_label[key], pod.info.labels[key], pod, sign)
 
 
 def _with(selection: Selection, operator: str) -> list[Requirement]:

@@ -35,7 +35,8 @@ class NodeOrder:
         replicas = topology.replicas_key(pod)
         if not topology.has(replicas) or pod.stage is PLACEHOLDER:
             replicas = None
-        node = self._ideal(replicas, mask) or self._nodes.first(self._apart(replicas, mask))
+        ideal = self._ideal(replicas, mask) if replicas else None
+        node = ideal or self._nodes.first(self._apart(replicas, mask))
         if stocks and node and any(stock.free[node.row] > 0 for stock in stocks.values()):
             return self._nodes.first(self._harmless(request, stocks, self._apart(replicas, mask)))
         return node
@@ -52,19 +53,16 @@ class NodeOrder:
 
     def _ideal(self, replicas: Hashable, mask: Mask) -> Node | None:
         """Finds the first node of `_apart` quickly: that of the emptiest zones, if it fits and has no replica."""
-        if not replicas:
-            return None
         topology, heads = self._cluster.topology, self._nodes.zone_heads()
         if len(heads) == 1:
-            emptiest = [*heads.values()]
+            [(_, node)] = heads.values()
         elif heads and None not in heads and len(heads) <= _FEW_ZONES:
             codes = self._nodes.label(ZONE).values
             counts = topology.counts(replicas, topology.domains(ZONE), ACTIVE | KEPT).tolist()
-            fewest = min([counts[code] for code in codes.values()])
-            emptiest = [heads[zone] for zone, code in codes.items() if counts[code] == fewest]
+            in_each_zone = map(counts.__getitem__, map(codes.__getitem__, heads))
+            _, (_, node) = min(zip(in_each_zone, heads.values(), strict=True))
         else:
             return None
-        _, node = min(emptiest)
         return node if mask[node.row] and not topology.is_on(replicas, node) else None
 
     def _stocks(self) -> dict[str, Stock]:
@@ -118,7 +116,7 @@ class NodeOrder:
 def highest(mask: Mask, column: Numbers) -> Mask:
     """Those of the nodes that have the highest number."""
     among = column[mask]
-    return mask & (column == among.max()) if len(among) else mask
+    return mask & (column == among[among.argmax()]) if len(among) else mask  # `max` takes ten times as long
 
 
 def _stranded(free: Numbers, room: Numbers, count: Numbers | float, needs: Numbers) -> Numbers:

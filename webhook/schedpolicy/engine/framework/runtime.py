@@ -113,7 +113,8 @@ class Framework:
 
     def uses_devices(self, info: PodInfo) -> bool:
         """Whether the pod has claims, or requests an extended resource that a DeviceClass serves."""
-        return bool(info.resource_claims) or self.cluster.nodes.devices.serves(info)
+        could_be_served = info.extended or info.grouping.task_groups
+        return bool(info.resource_claims or (could_be_served and self.cluster.nodes.devices.serves(info)))
 
     def resolvers_of(self, pod: Pod) -> list[Plugin]:
         with_devices = pod.info.resolutions or self.uses_devices(pod.info)

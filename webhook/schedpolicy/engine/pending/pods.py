@@ -174,7 +174,8 @@ class PendingPods:
         group.unreported = {}
 
     def _needs_cover(self) -> bool:
-        return self._cluster.quota.stale and Change.QUEUES in self._cluster.events.listeners  # as every wait does
+        """Whether pods' cover is out of date while any pod waits. Every wait listens for `Change.QUEUES`."""
+        return Change.QUEUES in self._cluster.events.listeners and self._cluster.quota.stale
 
     def _wake(self) -> None:
         """Ends the waits for which something has happened."""
