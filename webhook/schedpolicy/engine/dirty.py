@@ -24,7 +24,7 @@ class DirtySet(dict[T, None], Generic[T]):
         self.update(dict.fromkeys(items))
 
     def drain(self) -> list[T]:
-        items = list(self)
+        items = [*self]
         self.clear()
         return items
 

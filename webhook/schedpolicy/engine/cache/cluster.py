@@ -14,6 +14,7 @@ from schedpolicy.engine.cache.pods import (
     KEPT,
     LEAVING,
     LINGERING,
+    PENDING,
     PLACEHOLDER,
     PROMISED,
     RESERVED,
@@ -189,14 +190,14 @@ class Cluster:
         """Changes the pod's stage, and keeps its gang and the victim index in step."""
         if gang := pod.gang:
             gang.count(pod, -1)
-        pod.stage = stage
+        was, pod.stage = pod.stage, stage
         if gang:
             gang.count(pod, 1)
             gang.spec.forget_if_lifeless()
             self.announce_gang(gang)
         if pod.info.grouping.task_groups:
             self.hold_owners_moved.publish(pod.app)
-        if pod.node and pod.occupancy is ACTIVE:
+        if was is PENDING and pod.node and pod.occupancy is ACTIVE:  # a pod is no victim while it is only in a trial
             self.victim_index.admit(pod)
         self.events.fire(pod)
 
