@@ -1,7 +1,6 @@
 """What policies mean for a pod that already has its defaults: what its replacement would get."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from operator import attrgetter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from schedpolicy.api.claims import Claims
@@ -161,54 +160,28 @@ def impacts_on(pod: Pod, staged: Sequence[Successor], dropped: Sequence[Edit] = 
     return found
 
 
-class _Aspect(NamedTuple):
-    """Something that policies can change in a pod."""
-
-    name: str
-    rules: tuple[str, ...]  # those that change it
-    fields: Callable[[Pod], object]  # equal fields give the same words, so the words are seldom needed
-    words: Callable[[Pod], str]
-
-
 def _set_of(entries: Iterable[object]) -> str:
     return listing(sorted(set(map(str, entries))))
 
 
-def _seconds(deadline: int | None) -> str:
-    return "none" if deadline is None else f"{deadline}s"
-
-
-def _affinities(pod: Pod) -> str:
+def _aspects(pod: Pod) -> Iterator[tuple[str, tuple[str, ...], str]]:
+    """Yields all that policies can change in a pod: its name, the rules that change it, and its value in words."""
     preferred = (f"preferably {listing(term.expressions)}" for term in pod.preferred_terms)
-    return _set_of([*preferred, *pod.affinity, *(f"against {form}" for form in pod.anti_affinity)])
-
-
-_ASPECTS = (
-    _Aspect(
-        "priority",
-        ("priorityClassNames",),
-        attrgetter("priority_class", "priority"),
-        lambda pod: f"{pod.priority_class or 'no class'} ({pod.priority})",
-    ),
-    _Aspect("scheduler", ("schedulerNames",), attrgetter("scheduler"), attrgetter("scheduler")),
-    _Aspect("queue", ("queues",), attrgetter("labels"), lambda pod: pod.labels.get(QUEUE_LABEL, "none")),
-    _Aspect("nodes", NODE_RULES, attrgetter("node_selector", "required_terms"), lambda pod: pool(pod)),
-    _Aspect("tolerations", ("tolerations",), attrgetter("tolerations"), lambda pod: _set_of(pod.tolerations)),
-    _Aspect("deadline", ("activeDeadlineSeconds",), attrgetter("deadline"), lambda pod: _seconds(pod.deadline)),
-    _Aspect("spread", ("topologySpread",), attrgetter("spread"), lambda pod: _set_of(pod.spread)),
-    _Aspect(
-        "affinity",
-        ("nodeAffinities", "podAffinities", "podAntiAffinities"),
-        attrgetter("preferred_terms", "affinity", "anti_affinity"),
-        _affinities,
-    ),
-)
+    affinities = [*preferred, *pod.affinity, *(f"against {form}" for form in pod.anti_affinity)]
+    yield "priority", ("priorityClassNames",), f"{pod.priority_class or 'no class'} ({pod.priority})"
+    yield "scheduler", ("schedulerNames",), pod.scheduler
+    yield "queue", ("queues",), pod.labels.get(QUEUE_LABEL, "none")
+    yield "nodes", NODE_RULES, pool(pod)
+    yield "tolerations", ("tolerations",), _set_of(pod.tolerations)
+    yield "deadline", ("activeDeadlineSeconds",), "none" if pod.deadline is None else f"{pod.deadline}s"
+    yield "spread", ("topologySpread",), _set_of(pod.spread)
+    yield "affinity", ("nodeAffinities", "podAffinities", "podAntiAffinities"), _set_of(affinities)
 
 
 def _differences(old: Pod, new: Pod) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each aspect in which two pods differ, in words, with the rules that change it."""
-    for name, rules, fields, words in _ASPECTS:
-        if fields(old) != fields(new) and (before := words(old)) != (after := words(new)):
+    """Yields each aspect in which two pods differ, in words, with the rules that change it."""
+    for (name, rules, before), (_, _, after) in zip(_aspects(old), _aspects(new), strict=True):
+        if before != after:
             yield f"{name}: {before} -> {after}", rules
 
 

@@ -86,7 +86,7 @@ class Alternatives:
             checkpoint()
             _, base, trial = self._base(group)
             candidate = base.beside(piece)
-            if candidate.alternative_edits(self._pod):
+            if piece.adds:
                 trial = candidate.edit(self._pod, self._classes)
             yield _Part(group, candidate, trial._replace(violations=candidate.alternative_violations(trial.pod)))
         yield from (self._base(group) for group in self._members if group not in own)

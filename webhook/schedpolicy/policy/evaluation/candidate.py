@@ -109,13 +109,6 @@ class Candidate:
         own = self.alternative
         return _violations({own: self._imposed_on(own)}, pod) if own else ()
 
-    def alternative_edits(self, pod: Pod) -> bool:
-        """Whether the `any` policy adds to the pod. If not, the pod gets the same as from the `all` policies alone."""
-        if not (own := self.alternative) or not own.adds:
-            return False
-        defaults = (change for rule in own.rules.values() for change in rule.defaults(pod, self._imposed_on(own)))
-        return bool(own.requirements) or any(defaults)
-
     def attempt(self, pod: Pod, classes: Classes) -> TriedPod:
         """Adds the defaults, then the `nodes` requirements, then checks every policy."""
         trial = self.edit(pod, classes)

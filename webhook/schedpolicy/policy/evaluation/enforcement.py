@@ -59,8 +59,6 @@ def needed_exceptions(pod: Pod, policies: Sequence[Policy], judge: Judge) -> lis
     applied = [each for policy in binding(pod, [p for p in policies if p.exceptions]) for each in policy.applied]
     if not applied or admitted_without(applied):
         return []
-    if len(applied) == 1:
-        return applied
     spare: list[PolicyException] = []
     # Of two that allow the same, the one that lasts longer tells when the pod would be denied.
     for exception in sorted(applied, key=lambda each: (each.expires is None, each.expires)):
