@@ -1,6 +1,7 @@
 """What a workload breaks, and the exceptions that it lives on: by a pod that exists, or by the next one."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from schedpolicy.api.selectors import Labels, Requirement
@@ -9,7 +10,7 @@ from schedpolicy.policy.analysis.prediction import stages
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.evaluation.candidate import Violation, Violations
 from schedpolicy.policy.evaluation.enforcement import Judge, needed_exceptions
-from schedpolicy.policy.evaluation.evaluate import Failure, Verdict
+from schedpolicy.policy.evaluation.evaluate import Verdict
 from schedpolicy.policy.exceptions import PolicyException
 from schedpolicy.policy.model import Policy, binding
 from schedpolicy.policy.objects.patterns import listing
@@ -88,13 +89,7 @@ def _where_it_runs(pod: Pod, policies: Sequence[Policy], node: Labels | None) ->
     """
     if node is None:
         return evaluate.satisfies(pod, policies)
-    candidates, failures = evaluate.options(pod, policies), []
-    shared = _on_node(candidates[0].mandatory, candidates[0].mandatory_violations(pod), node)
-    for candidate in candidates:
-        own = _on_node(filter(None, [candidate.alternative]), candidate.alternative_violations(pod), node)
-        if not (shared or own):
-            return Verdict(pod)
-        failures.append(Failure.of(candidate, (shared, own)))
+    failures = evaluate.failures_as_it_stands(pod, evaluate.options(pod, policies), partial(_on_node, node=node))
     return Verdict(pod, failures=tuple(failures))
 
 

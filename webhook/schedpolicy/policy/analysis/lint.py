@@ -10,7 +10,7 @@ from schedpolicy.policy.analysis.assumed_classes import most_permissive_classes
 from schedpolicy.policy.analysis.shadowing import binds_all_pods_of, shadows
 from schedpolicy.policy.analysis.witnesses import labels_for, target_of
 from schedpolicy.policy.evaluation.candidate import candidates
-from schedpolicy.policy.evaluation.satisfiability import GroupSolver
+from schedpolicy.policy.evaluation.satisfiability import satisfying_pod
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.patterns import listing
 from schedpolicy.policy.objects.pod import Pod
@@ -133,7 +133,7 @@ def _unsatisfiable(policies: Sequence[Policy], classes: Classes | None) -> tuple
     if classes is None:
         policies, classes = most_permissive_classes(policies)
     (candidate,) = candidates(policies)
-    return next((g for g in groups if not GroupSolver(g, candidate.imposed).solvable(Pod(), False, classes)), ())
+    return next((g for g in groups if satisfying_pod(g, candidate.imposed, Pod(), classes) is None), ())
 
 
 def _additions_matter(rival: Policy, policy: Policy, mandatory: Sequence[Policy], classes: Classes | None) -> bool:

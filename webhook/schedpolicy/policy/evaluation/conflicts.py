@@ -13,7 +13,7 @@ from typing import NamedTuple
 from schedpolicy.crds.validation import dotted
 from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.evaluation.candidate import Candidate, Edit, TriedPod, runs
-from schedpolicy.policy.evaluation.satisfiability import GroupSolver
+from schedpolicy.policy.evaluation.satisfiability import satisfying_pod
 from schedpolicy.policy.exceptions import exception_names
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.patterns import listing
@@ -53,7 +53,7 @@ def conflicts(candidate: Candidate, trial: TriedPod, classes: Classes) -> list[C
     """Returns the conflicts of a candidate on the pod of a trial. There are none if the trial holds."""
     found = list(_direct_conflicts(candidate, trial, owners=1))
     for clash in _clashes(candidate, trial, classes):
-        found.append(clash.conflict(smallest(clash.involved, clash.among)))
+        found.append(clash.conflict(smallest(clash.involved, clash.is_unsatisfiable)))
     return sorted(found)
 
 
@@ -61,7 +61,7 @@ def every_conflict(candidate: Candidate, trial: TriedPod, classes: Classes) -> l
     """Returns `conflicts`, and also those that would show next: two policies may each clash with a third."""
     found = set(_direct_conflicts(candidate, trial, owners=None))
     for clash in _clashes(candidate, trial, classes):
-        for culprits in _culprit_sets(clash.involved, clash.among):
+        for culprits in _culprit_sets(clash.involved, clash.is_unsatisfiable):
             found.add(clash.conflict(culprits))
     return sorted(found)
 
@@ -113,7 +113,7 @@ class _GroupConflict:
         self.edits = [edit for edit in trial.carried if edit.change.slot[0] in group]
         self.involved = [policy for policy in candidate.policies if not policy.rules.keys().isdisjoint(group)]
 
-    def among(self, policies: Sequence[Policy]) -> bool:
+    def is_unsatisfiable(self, policies: Sequence[Policy]) -> bool:
         return self.witness(policies) is None
 
     def witness(self, policies: Sequence[Policy]) -> Pod | None:
@@ -121,8 +121,8 @@ class _GroupConflict:
         base, carried = Pod(self._namespace), self._carried_by(policies)
         for run in runs(carried):
             base = run[0].apply_all(run, base, self._classes)
-        solver = GroupSolver(self._group, {policy: self._imposed[policy] for policy in policies})
-        return solver.witness(base, bool(carried), self._classes)
+        imposed = {policy: self._imposed[policy] for policy in policies}
+        return satisfying_pod(self._group, imposed, base, self._classes, defaulted=bool(carried))
 
     def conflict(self, culprits: Sequence[Policy]) -> Conflict:
         rules = tuple(name for name in self._group if any(name in policy.rules for policy in culprits))
@@ -144,11 +144,11 @@ def _clashes(candidate: Candidate, trial: TriedPod, classes: Classes) -> Iterato
         groups.discard(group_of(trial.missing_class.change.slot[0]))
     for group in groups:
         clash = _GroupConflict(group, candidate, trial, classes)
-        if not clash.involved or not clash.among(clash.involved):
+        if not clash.involved or not clash.is_unsatisfiable(clash.involved):
             continue
         if clash.reads_classes and not clash.edits:
             classes.confirm()
-            if not clash.among(clash.involved):
+            if not clash.is_unsatisfiable(clash.involved):
                 continue
         yield clash
 

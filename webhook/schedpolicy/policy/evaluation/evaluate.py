@@ -8,8 +8,9 @@
 Every function here enforces all the policies that it is given: `enforcement.py` chooses which those are.
 """
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
+from types import MappingProxyType
 from typing import NamedTuple
 
 from schedpolicy.pacing.checkpoints import paced
@@ -45,7 +46,7 @@ class Verdict(NamedTuple):
     pod: Pod  # with the edits
     edits: tuple[Edit, ...] = ()
     failures: tuple[Failure, ...] = ()  # one for each candidate, if the pod is denied
-    notes: tuple[tuple[PolicyId, str], ...] = ()  # the `spec.message` of each policy that they name
+    messages: Mapping[PolicyId, str] = MappingProxyType({})  # the `spec.message` of each policy that they name
 
     @classmethod
     def denying(cls, pod: Pod, failures: Iterable[Failure], policies: Iterable[Policy]) -> "Verdict":
@@ -53,7 +54,7 @@ class Verdict(NamedTuple):
         if not (messages := {policy.id: policy.message for policy in policies if policy.message}):
             return verdict
         named = {each.policy for each in verdict.violations}.union(*(each.policies for each in verdict.conflicts))
-        return verdict._replace(notes=tuple(sorted(entry for entry in messages.items() if entry[0] in named)))
+        return verdict._replace(messages={policy: messages[policy] for policy in sorted(named & messages.keys())})
 
     @property
     def admitted(self) -> bool:
@@ -71,10 +72,6 @@ class Verdict(NamedTuple):
         """Returns the pieces of all the failures, each once, by its `id`."""
         return {id(piece): piece for failure in self.failures for piece in failure.pieces}
 
-    @property
-    def messages(self) -> dict[PolicyId, str]:
-        return dict(self.notes)
-
 
 def options(pod: Pod, policies: Sequence[Policy]) -> list[Candidate]:
     """Returns the candidates for a pod. No default can change them, since no podSelector may read the queue label."""
@@ -87,7 +84,7 @@ def admit(pod: Pod, policies: Sequence[Policy], classes: Classes) -> Verdict:
         return denied
     choices = options(pod, policies)
     outcome = _repeat(pod, choices, classes)
-    return outcome if isinstance(outcome, Verdict) else _denial(pod, choices, outcome.failures(), stored=False)
+    return outcome if isinstance(outcome, Verdict) else _denial(pod, choices, outcome, stored=False)
 
 
 def mutate(pod: Pod, policies: Sequence[Policy], classes: Classes) -> tuple[Edit, ...]:
@@ -112,7 +109,7 @@ def validate(pod: Pod, policies: Sequence[Policy], classes: Classes) -> Verdict:
 def satisfies(pod: Pod, policies: Sequence[Policy]) -> Verdict:
     """Whether a pod satisfies some candidate as it stands, with nothing defaulted."""
     choices = options(pod, policies)
-    failures = _failures_as_it_stands(pod, choices)
+    failures = failures_as_it_stands(pod, choices)
     return _denial(pod, choices, failures, stored=True) if failures else Verdict(pod)
 
 
@@ -120,10 +117,14 @@ def validate_update(old: Pod, new: Pod, policies: Sequence[Policy]) -> Verdict:
     """Decides on an update. A pod that satisfies the policies must go on doing so, and an older one not get worse."""
     if old == new:
         return Verdict(new)
-    before = Verdict(old, failures=tuple(_failures_as_it_stands(old, options(old, policies))))
-    excused = frozenset(violation[:3] for violation in before.violations)
+    before = Verdict(old, failures=tuple(failures_as_it_stands(old, options(old, policies))))
+    excused = frozenset(violation[:3] for violation in before.violations)  # by policy, rule and finding
+
+    def unexcused(_: Iterable[Policy], violations: Violations) -> Violations:
+        return tuple([each for each in violations if each[:3] not in excused])
+
     choices = options(new, policies)
-    failures = _failures_as_it_stands(new, choices, excused, tuple(sorted(_update_violations(old, new, policies))))
+    failures = failures_as_it_stands(new, choices, unexcused, tuple(sorted(_update_violations(old, new, policies))))
     return _denial(new, choices, failures, stored=True) if failures else Verdict(new)
 
 
@@ -148,65 +149,50 @@ def _update_violations(old: Pod, new: Pod, policies: Sequence[Policy]) -> list[V
     ]
 
 
-class _Round:
-    """One pass over the candidates."""
-
-    def __init__(self, pod: Pod, choices: Sequence[Candidate], classes: Classes) -> None:
-        self._pod, self._choices, self._classes = pod, choices, classes
-        self._failed: list[TriedPod] = []
-        self._alternatives: Alternatives | None = None
-
-    def first_that_holds(self) -> TriedPod | None:
-        for candidate in paced(self._choices):
-            if self._alternatives and candidate.alternative and not self._alternatives.holds(candidate.alternative):
-                continue
-            trial = candidate.attempt(self._pod, self._classes)
-            if trial.holds:
-                return trial
-            self._failed.append(trial)
-            if len(self._choices) > FEW_CANDIDATES and not self._alternatives:
-                self._alternatives = Alternatives(candidate.mandatory, self._pod, self._classes)
-        return None
-
-    def failures(self) -> Iterable[Failure]:
-        """Yields why each candidate failed, once none has held."""
-        for index, candidate in enumerate(self._choices):
-            if self._alternatives and candidate.alternative:
-                yield Failure.of(candidate, *self._alternatives.objections(candidate.alternative))
-            else:
-                trial = self._failed[index]
-                yield Failure.of(candidate, [trial.violations], conflicts(candidate, trial, self._classes))
-
-
-def _repeat(pod: Pod, choices: Sequence[Candidate], classes: Classes) -> Verdict | _Round:
-    """Tries the candidates until the pod stops changing, or until a round fails, which is then returned.
+def _repeat(pod: Pod, choices: Sequence[Candidate], classes: Classes) -> Verdict | Iterator[Failure]:
+    """Tries the candidates until the pod stops changing, or until a round fails, whose failures are then returned.
 
     Each round fills a slot or adds a requirement, so it ends.
     """
     edits: tuple[Edit, ...] = ()
-    while True:
-        current = _Round(pod, choices, classes)
-        if not (trial := current.first_that_holds()):
-            return current
-        if not trial.edits:
+    while isinstance(outcome := _round(pod, choices, classes), TriedPod):
+        if not outcome.edits:
             return Verdict(pod, edits)
-        pod, edits = trial.pod, edits + trial.edits
+        pod, edits = outcome.pod, edits + outcome.edits
+    return outcome
 
 
-def _failures_as_it_stands(
-    pod: Pod, choices: Sequence[Candidate], excused: Container[object] = (), forbidden: Violations = ()
-) -> list[Failure]:
-    """Returns each candidate's failure, or none if one holds.
-
-    `excused` has the policy, rule and finding of violations that do not count. `forbidden` ones are added.
-    """
-
-    def counted(violations: Violations) -> Violations:
-        return tuple([each for each in violations if each[:3] not in excused]) if excused else violations
-
-    shared, failures = counted(choices[0].mandatory_violations(pod)), []
+def _round(pod: Pod, choices: Sequence[Candidate], classes: Classes) -> TriedPod | Iterator[Failure]:
+    """Returns the pod under the first candidate that holds, or else each one's failure, worked out when it is read."""
+    failed: list[tuple[Candidate, TriedPod]] = []
+    shared: Alternatives | None = None
     for candidate in paced(choices):
-        own = counted(candidate.alternative_violations(pod))
+        if shared and candidate.alternative and not shared.holds(candidate.alternative):
+            continue
+        trial = candidate.attempt(pod, classes)
+        if trial.holds:
+            return trial
+        failed.append((candidate, trial))
+        if len(choices) > FEW_CANDIDATES and not shared:
+            shared = Alternatives(candidate.mandatory, pod, classes)
+    if shared:
+        return (Failure.of(each, *shared.objections(each.alternative)) for each in choices if each.alternative)
+    return (Failure.of(each, [trial.violations], conflicts(each, trial, classes)) for each, trial in failed)
+
+
+def failures_as_it_stands(
+    pod: Pod,
+    choices: Sequence[Candidate],
+    counted: Callable[[Iterable[Policy], Violations], Violations] = lambda _, violations: violations,
+    forbidden: Violations = (),
+) -> list[Failure]:
+    """Returns each candidate's failure on a pod that gets no defaults, or none if one holds.
+
+    `counted` is given some policies and their violations, and returns those that count. `forbidden` ones are added.
+    """
+    shared, failures = counted(choices[0].mandatory, choices[0].mandatory_violations(pod)), []
+    for candidate in paced(choices):
+        own = counted(filter(None, [candidate.alternative]), candidate.alternative_violations(pod))
         if not (shared or own or forbidden):
             return []
         failures.append(Failure.of(candidate, (shared, own, forbidden)))

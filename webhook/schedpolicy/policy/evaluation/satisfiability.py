@@ -1,6 +1,6 @@
 """Whether any pod at all could satisfy some policies.
 
-Rules are independent of each other, but for two groups, so each group is decided by itself, by trying a few witnesses.
+Rules are independent of each other, except within a group, so each group is decided by trying a few witnesses.
 """
 
 from collections.abc import Mapping
@@ -13,26 +13,21 @@ from schedpolicy.policy.rules.base import Search
 from schedpolicy.policy.rules.registry import RULE_TYPES
 
 
-class GroupSolver:
-    """One group of the rules of some policies. Each policy comes with the node requirements that it does not judge."""
+def satisfying_pod(
+    group: Group, policies: Mapping[Policy, Imposed], base: Pod, classes: Classes, *, defaulted: bool = False
+) -> Pod | None:
+    """Returns a pod that has all that `base` has and satisfies one group of the policies' rules, if there is one.
 
-    def __init__(self, group: Group, policies: Mapping[Policy, Imposed]) -> None:
-        self._type = RULE_TYPES[group[0]]
-        self._rules = [(p.rules[name], imposed) for p, imposed in policies.items() for name in group if name in p.rules]
-
-    def solvable(self, base: Pod, defaulted: bool, classes: Classes) -> bool:
-        """Whether a pod with all that `base` has could satisfy the group. `defaulted`: policies put it there."""
-        return self.witness(base, defaulted, classes) is not None
-
-    def witness(self, base: Pod, defaulted: bool, classes: Classes) -> Pod | None:
-        """Returns a pod that has all that `base` has and satisfies the group, if there is one."""
-        pods = self._type.witnesses(Search(tuple(self._rules), base, defaulted, classes))
-        return next(filter(self._satisfied_by, pods), None)
-
-    def _satisfied_by(self, pod: Pod) -> bool:
-        for index, (rule, imposed) in enumerate(self._rules):
+    Each policy comes with the node requirements that it does not judge. `defaulted` says that the policies put
+    something into `base`.
+    """
+    rules = [(p.rules[name], imposed) for p, imposed in policies.items() for name in group if name in p.rules]
+    for pod in RULE_TYPES[group[0]].witnesses(Search(tuple(rules), base, defaulted, classes)):
+        for index, (rule, imposed) in enumerate(rules):
             if any(True for _ in rule.breaches(pod, imposed)):
                 # A strict rule among many lenient ones will likely reject the next pod too.
-                self._rules.insert(0, self._rules.pop(index))
-                return False
-        return True
+                rules.insert(0, rules.pop(index))
+                break
+        else:
+            return pod
+    return None

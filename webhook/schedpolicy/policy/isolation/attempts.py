@@ -26,7 +26,7 @@ from schedpolicy.policy.dryrun.apiserver import SYSTEM_CLASSES, Cluster, Refused
 from schedpolicy.policy.dryrun.preview import preview
 from schedpolicy.policy.dryrun.repair import changed, repair
 from schedpolicy.policy.evaluation.candidate import Candidate
-from schedpolicy.policy.evaluation.satisfiability import GroupSolver
+from schedpolicy.policy.evaluation.satisfiability import satisfying_pod
 from schedpolicy.policy.model import Policy, compile_policy
 from schedpolicy.policy.objects.node import Node
 from schedpolicy.policy.objects.node_constraints import by_key
@@ -187,7 +187,7 @@ class Attempt:
         plain, classes = self.sort.pod(self.namespace), self._with_assumed_classes.classes
         groups = {group_of(name) for policy in self.candidate.policies for name in policy.rules} - {NodeRule.group}
         for group in sorted(groups):
-            if not GroupSolver(group, self.candidate.imposed).solvable(plain, False, classes):
+            if satisfying_pod(group, self.candidate.imposed, plain, classes) is None:
                 return Obstacle.RULES, f"no pod satisfies the rule {group[0]} of {names}"
         manifest = self.strongest.written_into(Witness({}).manifest(self.namespace))
         pod = read_new(manifest, self.namespace, classes, self.cluster.platform)
