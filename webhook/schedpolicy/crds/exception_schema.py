@@ -7,7 +7,7 @@ from schedpolicy.api.syntax import NAME, NAMESPACE
 from schedpolicy.api.times import parse_moment
 from schedpolicy.crds.pod_schema import label_selector
 from schedpolicy.crds.policy_schema import MAX_NAMESPACES, RULES, no_queue_label, one_line
-from schedpolicy.crds.schema import CHECK, CONDITIONS, array, choice, record, text
+from schedpolicy.crds.schema import CHECK, CONDITIONS, array, choice, parsed_by, record, text
 
 LIFT_INSTEAD = "to drop the policy's rule, list it under spec.lifted"
 
@@ -21,13 +21,6 @@ def _replacement(rule: Json) -> Json:
 
     # Unless the field is nullable, the API server drops a null before the webhook can refuse it.
     return rule | {CHECK: check, "nullable": True}
-
-
-def _moment(value: str) -> Iterator[str]:
-    try:
-        parse_moment(value)
-    except ValueError as error:
-        yield str(error)
 
 
 def _some_namespace(patterns: list[str]) -> Iterator[str]:
@@ -62,7 +55,10 @@ SPEC = record(
             {name: _replacement(rule) for name, rule in RULES["properties"].items()},
         ),
         "lifted": array("The policy's rules that are dropped.", choice("", list(RULES["properties"]))),
-        "expires": text("From this time on, such as 2027-01-31T00:00:00Z, it has no effect; omitted, never.", _moment),
+        "expires": text(
+            "From this time on, such as 2027-01-31T00:00:00Z, it has no effect; omitted, never.",
+            parsed_by(parse_moment),
+        ),
         "reason": text("Why it was granted, in one line.", one_line),
     },
     ["policy", "namespaces", "reason"],

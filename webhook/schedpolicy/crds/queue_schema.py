@@ -8,20 +8,24 @@ from schedpolicy.api.quantity import milli
 from schedpolicy.api.syntax import LABEL_KEY, NAME, quote
 from schedpolicy.api.times import parse_duration
 from schedpolicy.crds.pod_schema import keys
-from schedpolicy.crds.schema import CONDITIONS, boolean, choice, integer, mapping, record, scalar, text
+from schedpolicy.crds.schema import (
+    CONDITIONS,
+    boolean,
+    choice,
+    integer,
+    mapping,
+    parsed_by,
+    record,
+    scalar,
+    text,
+    timestamp,
+)
 
 
 def _amount(quantity: str | float) -> Iterator[str]:
     try:
         if milli(quantity) < 0:
             yield f"{quote(quantity)} is negative"
-    except ValueError as error:
-        yield str(error)
-
-
-def _duration(value: str) -> Iterator[str]:
-    try:
-        parse_duration(value)
     except ValueError as error:
         yield str(error)
 
@@ -39,6 +43,10 @@ AMOUNT = scalar("A quantity, such as 250m, 2 or 4Gi.", _amount)
 
 def _amounts(description: str) -> Json:
     return mapping(description, AMOUNT, keys(LABEL_KEY.literal))
+
+
+def _figures(description: str) -> Json:
+    return {"type": "object", "description": description, "additionalProperties": {"type": "string"}}
 
 
 SPEC = record(
@@ -61,7 +69,7 @@ SPEC = record(
         "usageHalfLife": text(
             "In a fair queue, spare room goes to the child that has borrowed least over time, and what it borrowed "
             "counts half after this long, such as 168h. Omitted, only what each borrows now counts.",
-            _duration,
+            parsed_by(parse_duration),
         ),
         "sharing": choice(
             "With quota, queues lend idle room to anyone, and take their guarantees back whatever the borrower's "
@@ -76,12 +84,12 @@ SPEC = record(
         ),
         "minRuntime": text(
             "How long a pod is bound before it may be preempted, such as 10m. Omitted, the parent's, or else 0.",
-            _duration,
+            parsed_by(parse_duration),
         ),
         "reserveAfter": text(
             "After this wait, such as 5m, a pod or gang keeps its place in its queue's guarantee, and room is saved up "
             "for one of them. It holds for the queues below that do not set their own. Omitted, never.",
-            _duration,
+            parsed_by(parse_duration),
         ),
         "resources": record(
             "What the queue and its descendants may use together.",
@@ -100,34 +108,20 @@ STATUS: Json = {
     "properties": {
         "priority": {"type": "integer", "description": "The priority that the queue shows to its siblings."},
         "pendingPods": {"type": "integer", "description": "Pods that wait in the queue and its descendants."},
-        "usage": {
-            "type": "object",
-            "description": "What the placed pods of the queue and its descendants request.",
-            "additionalProperties": {"type": "string"},
-        },
-        "borrowed": {
-            "type": "object",
-            "description": "Under quota sharing, the part of the usage that the queue's guarantee does not cover.",
-            "additionalProperties": {"type": "string"},
-        },
-        "resourceHours": {
-            "type": "object",
-            "description": "What the queue and its descendants have used so far, times the hours for which they did. "
-            "CPU is in cores, and memory and storage in GiB.",
-            "additionalProperties": {"type": "string"},
-        },
-        "borrowedHours": {
-            "type": "object",
-            "description": "Likewise what it has borrowed, decayed by its parent's usageHalfLife.",
-            "additionalProperties": {"type": "string"},
-        },
-        "countedAt": {"type": "string", "format": "date-time", "description": "The time of those two figures."},
+        "usage": _figures("What the placed pods of the queue and its descendants request."),
+        "borrowed": _figures("Under quota sharing, the part of the usage that the queue's guarantee does not cover."),
+        "resourceHours": _figures(
+            "What the queue and its descendants have used so far, times the hours for which they did. "
+            "CPU is in cores, and memory and storage in GiB."
+        ),
+        "borrowedHours": _figures("Likewise what it has borrowed, decayed by its parent's usageHalfLife."),
+        "countedAt": timestamp("The time of those two figures."),
         "reservation": {
             "type": "object",
             "description": "The pod or gang for which room is being saved up.",
             "properties": {
                 "for": {"type": "string", "description": "Such as pod team-a/train, or gang team-a/train."},
-                "expectedStart": {"type": "string", "format": "date-time", "description": "If deadlines tell it."},
+                "expectedStart": timestamp("If deadlines tell it."),
             },
         },
         "warnings": {

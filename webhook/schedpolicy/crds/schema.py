@@ -42,6 +42,10 @@ def scalar(description: str, check: Check) -> Json:
     return _schema(["string", "number"], description, check)
 
 
+def timestamp(description: str) -> Json:
+    return {"type": "string", "format": "date-time", "description": description}
+
+
 def array(description: str, items: Json, check: Check | None = None, most: int = MAX_ENTRIES) -> Json:
     return _schema("array", description, check, items=items, maxItems=most)
 
@@ -54,6 +58,18 @@ def record(description: str, fields: Json, required: Sequence[str] = (), check: 
     return _schema(
         "object", description, check, properties=fields, required=list(required) or None, additionalProperties=False
     )
+
+
+def parsed_by(parse: Callable[[str], object]) -> Check:
+    """Returns a check that reports the ValueError which `parse` raises."""
+
+    def check(value: str) -> Iterator[str]:
+        try:
+            parse(value)
+        except ValueError as error:
+            yield str(error)
+
+    return check
 
 
 def _translate(schema: Json, finish: Callable[[Json], Json]) -> Json:
@@ -103,7 +119,7 @@ CONDITIONS: Json = {
             "reason": {"type": "string", "description": "The cause, as one word for programs."},
             "message": {"type": "string", "description": "The cause, for people."},
             "observedGeneration": {"type": "integer", "description": "The generation that was observed."},
-            "lastTransitionTime": {"type": "string", "format": "date-time", "description": "When status changed."},
+            "lastTransitionTime": timestamp("When status changed."),
         },
     },
 }

@@ -1,7 +1,7 @@
 """The schema of a SchedulingSummary, which only the controller writes."""
 
 from schedpolicy.api.names import Json
-from schedpolicy.crds.schema import boolean, record
+from schedpolicy.crds.schema import boolean, record, timestamp
 
 
 def _entries(description: str) -> Json:
@@ -22,7 +22,7 @@ SPEC = record(
 STATUS = record(
     "How this namespace's pods stand in their queues.",
     {
-        "at": {"type": "string", "format": "date-time", "description": "When this was worked out."},
+        "at": timestamp("When this was worked out."),
         "queues": _entries("The figures of the queues that its pods are in."),
         "waiting": _entries("Its workloads with pending pods, each with its place in line and its forecast."),
         "notes": {"type": "array", "description": "What was left out, and why.", "items": {"type": "string"}},
