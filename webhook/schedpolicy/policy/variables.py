@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from schedpolicy.api.names import Json
+from schedpolicy.api.names import NAMESPACE_NAME_LABEL, Json
 from schedpolicy.api.selectors import Labels
 from schedpolicy.api.syntax import VARIABLE, quote
 from schedpolicy.crds.policy_schema import RULES
@@ -18,7 +18,7 @@ class Namespace(NamedTuple):
     @classmethod
     def parse(cls, raw: Json) -> "Namespace":
         name = raw["metadata"]["name"]
-        return cls(name, {**(raw["metadata"].get("labels") or {}), "kubernetes.io/metadata.name": name})
+        return cls(name, {**(raw["metadata"].get("labels") or {}), NAMESPACE_NAME_LABEL: name})
 
 
 class MissingLabel(Exception):
@@ -34,6 +34,11 @@ def rewrite(value: Any, replace: Callable[[Path, str], str], path: Path = ()) ->
     if isinstance(value, list):
         return [rewrite(item, replace, (*path, index)) for index, item in enumerate(value)]
     return replace(path, value) if isinstance(value, str) and "$(" in value else value
+
+
+def labels_read(templates: Json | None) -> set[str]:
+    """Returns the keys of the namespace labels that the rules' variables stand for. The name is such a label."""
+    return {found[1] or NAMESPACE_NAME_LABEL for found in VARIABLE.finditer(repr(templates))}
 
 
 def split(rules: Json) -> tuple[Json, Json]:

@@ -13,6 +13,7 @@ from schedpolicy.policy.evaluation.claims import with_claims
 from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.evaluation.evaluate import Verdict
 from schedpolicy.policy.evaluation.messages import reasons
+from schedpolicy.policy.evaluation.patch import recorded_changes
 from schedpolicy.policy.model import Policy, PolicyId, reads_node
 from schedpolicy.policy.objects.parse import Platform, authored, read_stored
 from schedpolicy.policy.objects.patterns import listing
@@ -35,7 +36,7 @@ class Running(NamedTuple):
         pod = read_stored(manifest, platform)
         if not authored(manifest, "spec", "nodeName"):  # then a scheduler set it
             pod = pod._replace(node_name=None)
-        written = _undone(pod, _recorded_changes(manifest))
+        written = _undone(pod, recorded_changes(manifest))
         if authored(manifest, "spec") and not authored(manifest, "spec", "priorityClassName"):
             written = written._replace(priority_class=None, priority=0)
         return cls(pod, written)
@@ -64,9 +65,8 @@ def needs_other_defaults(pod: Pod, manifest: Json, policies: Sequence[Policy], c
 
     Not so if it got exactly their defaults: then another webhook has changed it since, and would do so again.
     """
-    recorded = (
-        set() if authored(manifest, "metadata", "annotations", DEFAULTED_ANNOTATION) else _recorded_changes(manifest)
-    )
+    forged = authored(manifest, "metadata", "annotations", DEFAULTED_ANNOTATION)
+    recorded = set() if forged else recorded_changes(manifest)
     if not recorded and not any(policy.adds for policy in policies):
         return False
     sent = _undone(pod, recorded)
@@ -74,11 +74,6 @@ def needs_other_defaults(pod: Pod, manifest: Json, policies: Sequence[Policy], c
         sent = Running(pod, sent).replacement(classes)
     edits = evaluate.edits_if_admitted(sent, policies, classes)
     return edits is not None and {str(edit.change) for edit in edits} != recorded
-
-
-def _recorded_changes(manifest: Json) -> set[str]:
-    record = (manifest["metadata"].get("annotations") or {}).get(DEFAULTED_ANNOTATION, "")
-    return {line.partition(" set ")[2] for line in record.splitlines()}
 
 
 def _undone(pod: Pod, changes: set[str]) -> Pod:

@@ -86,9 +86,8 @@ class Witness(NamedTuple):
 
     def __str__(self) -> str:
         labels = ",".join(f"{key}={value}" for key, value in self.labels.items())
-        parts = [f"labelled {labels}"] * bool(labels) + [f"requesting {', '.join(self.resources)}"] * bool(
-            self.resources
-        )
+        resources = ", ".join(self.resources)
+        parts = [f"{word} {text}" for word, text in (("labelled", labels), ("requesting", resources)) if text]
         return f"a pod {' and '.join(parts)}" if parts else "a plain pod"
 
 

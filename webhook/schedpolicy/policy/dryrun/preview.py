@@ -19,6 +19,7 @@ from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.node_constraints import Constraints
 from schedpolicy.policy.objects.parse import read_new
 from schedpolicy.policy.objects.patterns import listing
+from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
 from schedpolicy.policy.rules.registry import RULE_TYPES
 from schedpolicy.workloads.built_in import creator_of, pod_of, template_of
@@ -31,6 +32,15 @@ class Preview(NamedTuple):
     cluster: Cluster
     creation: Creation
     assumed_class: str | None = None  # the pod's class, if it is unknown; `priority` rules were then left out
+
+    @property
+    def pods_end(self) -> bool:
+        """Whether the workload's pods are meant to finish, and so may have a deadline."""
+        return self.workload["kind"] in ("Pod", "Job", "CronJob")
+
+    def arriving(self, workload: Json) -> Pod:
+        """Returns a workload's pod as the webhook would first see it in this namespace. Raises Refused."""
+        return arriving(pod_of(workload, self.namespace), self.cluster, creator_of(workload), self.policies)
 
     def denials(self) -> list[str]:
         verdict = self.creation.review.verdict
@@ -61,9 +71,8 @@ def preview_assuming(
     """
     own = template_of(workload)["spec"]
     names = {own.get("priorityClassName"), *(class_names(policies) if any_class else ())}
-    if not (
-        unknown := sorted(name for name in names if name and name not in cluster.classes.known and may_exist(name))
-    ):
+    unknown = sorted(name for name in names if name and name not in cluster.classes.known and may_exist(name))
+    if not unknown:
         return preview(workload, namespace, policies, cluster)
     value, preemption = own.get("priority") or 0, own.get("preemptionPolicy") or "PreemptLowerPriority"
     assumed = (PriorityClass(name, value, False, preemption) for name in unknown)
@@ -106,7 +115,7 @@ def _stranded_daemon_pods(seen: Preview) -> Iterator[str]:
         return
     classes, template = seen.cluster.classes, template_of(seen.workload)
     written = Constraints(read_new(template, seen.namespace, Classes(), seen.cluster.platform))
-    pod = arriving(pod_of(seen.workload, seen.namespace), seen.cluster, creator_of(seen.workload), seen.policies)
+    pod = seen.arriving(seen.workload)
     for chosen, latent in stages([policy for policy in seen.policies if policy.enforcement != "audit"]):
         pasted: Json = {"spec": {"affinity": {"nodeAffinity": _node_affinity(template)}}}
         owners: set[PolicyId] = set()
@@ -126,7 +135,7 @@ def _stranded_daemon_pods(seen: Preview) -> Iterator[str]:
 
 def _ended_services(seen: Preview) -> Iterator[str]:
     """Warns if a default deadline would end the pods of a workload that is meant to go on."""
-    if seen.workload["kind"] not in ("Pod", "Job", "CronJob") and seen.creation.admitted:
+    if not seen.pods_end and seen.creation.admitted:
         for edit in (each for each in seen.creation.edits if each.change.slot[0] == "activeDeadlineSeconds"):
             yield f"{edit.policies[0]} gives this workload's pods {edit.change}, so each is then ended and replaced"
 

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import combinations, islice
 
 from schedpolicy.api.names import Json
-from schedpolicy.policy.dryrun.apiserver import Refused, arriving
+from schedpolicy.policy.dryrun.apiserver import Refused
 from schedpolicy.policy.dryrun.preview import Preview
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.evaluation.candidate import Candidate
@@ -17,7 +17,7 @@ from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.rules.admission import Group
 from schedpolicy.policy.rules.draft import RUNTIME_CLASS, Draft, Step, amended
 from schedpolicy.policy.rules.registry import group_of, types_in
-from schedpolicy.workloads.built_in import creator_of, pod_of, template_of, with_template
+from schedpolicy.workloads.built_in import template_of, with_template
 
 # The search for the fewest steps is exponential. Past this many tries, any repair without a needless step will do.
 MAX_COMBINATIONS = 2000
@@ -26,12 +26,8 @@ MAX_RUNTIME_CLASSES = 16  # the most that a repair tries for one candidate
 
 def repair(denied: Preview, admits: Callable[[Json], bool]) -> list[Step] | None:
     """Returns the steps, with paths relative to the pod's template. Each repair is confirmed by `admits`."""
-    pod = arriving(
-        pod_of(denied.workload, denied.namespace), denied.cluster, creator_of(denied.workload), denied.policies
-    )
-    takes_deadline = denied.workload["kind"] in ("Pod", "Job", "CronJob")
-    draft = Draft(template_of(denied.workload), denied.cluster.classes, denied.cluster.runtime_classes, takes_deadline)
-    candidates = evaluate.options(pod, enforced(denied.policies))
+    draft = Draft(template_of(denied.workload), denied.cluster.classes, denied.cluster.runtime_classes, denied.pods_end)
+    candidates = evaluate.options(denied.arriving(denied.workload), enforced(denied.policies))
     plans = (_plan(denied, draft, candidate, start) for candidate in candidates for start in _starts(draft, candidate))
     return next((plan for plan in sorted(filter(None, plans), key=len) if admits(changed(denied, plan))), None)
 
@@ -82,9 +78,8 @@ def _steps(draft: Draft, candidate: Candidate, group: Group) -> list[Step]:
 
 def _faults(denied: Preview, candidate: Candidate, steps: Sequence[Step]) -> list[Group] | None:
     """Returns the group of each thing that is wrong after the steps, or None if the API server would refuse the pod."""
-    workload = changed(denied, steps)
     try:
-        pod = arriving(pod_of(workload, denied.namespace), denied.cluster, creator_of(workload), denied.policies)
+        pod = denied.arriving(changed(denied, steps))
     except Refused:
         return None
     trial = candidate.attempt(pod, denied.cluster.classes)

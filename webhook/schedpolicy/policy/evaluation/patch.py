@@ -29,6 +29,12 @@ def edited(manifest: Json, edits: Sequence[Edit]) -> Json:
     return result
 
 
+def recorded_changes(manifest: Json) -> set[str]:
+    """Returns the words of each change that a pod's `defaulted` annotation lists."""
+    record = (manifest["metadata"].get("annotations") or {}).get(DEFAULTED_ANNOTATION, "")
+    return {line.partition(" set ")[2] for line in record.splitlines()}
+
+
 def without_merged_labels(manifest: Json, pod: Pod, policies: Sequence[Policy]) -> Json:
     """Returns the manifest as the API server can take it, if it is the copy of a stored pod that had got these
     defaults.

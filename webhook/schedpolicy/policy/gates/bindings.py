@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from schedpolicy.api.names import NAMESPACE_NAME_LABEL
 from schedpolicy.api.selectors import Requirement, Selector
-from schedpolicy.api.syntax import NAMESPACE, VARIABLE
+from schedpolicy.api.syntax import NAMESPACE
 from schedpolicy.policy.gates.proofs import in_namespaces
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.cel import FALSE, TRUE, Cel, any_of, negated
 from schedpolicy.policy.objects.patterns import Patterns
-from schedpolicy.policy.variables import Namespace
+from schedpolicy.policy.variables import Namespace, labels_read
 
 NAMED = "named"  # the key of every binding by a namespace's literal name
 MAX_VALUES = 1000  # of one variable in one binding; the namespaces with any other value call
@@ -75,9 +75,7 @@ def binding_of(policy: Policy, namespace: str) -> Binding:
 def cells(binding: Binding, policies: Sequence[Policy], namespaces: Mapping[str, Namespace]) -> Iterator[Cell]:
     """Splits a binding by its variables' values, since a condition cannot read a namespace's labels."""
     templated = [policy for policy in policies if policy.templates and not policy.id.namespace]
-    keys = {
-        found[1] or NAMESPACE_NAME_LABEL for policy in templated for found in VARIABLE.finditer(repr(policy.templates))
-    }
+    keys = {key for policy in templated for key in labels_read(policy.templates)}
     whole = Cell(binding.selector.requirements, ((NAMESPACE_NAME_LABEL, binding.name),) if binding.name else ())
     if not keys:
         existing = []

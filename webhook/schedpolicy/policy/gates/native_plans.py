@@ -9,7 +9,6 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from schedpolicy.api.names import NAMESPACE_NAME_LABEL
-from schedpolicy.api.syntax import VARIABLE
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.evaluation.candidate import candidates
 from schedpolicy.policy.evaluation.enforcement import enforced
@@ -25,6 +24,7 @@ from schedpolicy.policy.rules.priority_class_names import SetClass
 from schedpolicy.policy.rules.queues import SetQueue
 from schedpolicy.policy.rules.scheduler_names import SetScheduler
 from schedpolicy.policy.rules.tolerations import AddTolerations
+from schedpolicy.policy.variables import labels_read
 
 MAX_TOLERATIONS = 8  # for one key; the annotation must list them all, or the webhook could not take them back
 
@@ -84,7 +84,7 @@ def deciding_labels(policies: Iterable[Policy]) -> frozenset[str]:
     for policy in enforced(list(policies)):
         if policy.namespace_selector:
             keys.update(requirement.key for requirement in policy.namespace_selector.requirements)
-        keys.update(found[1] for found in VARIABLE.finditer(repr(policy.templates)) if found[1])
+        keys.update(labels_read(policy.templates))
     return frozenset(keys - {NAMESPACE_NAME_LABEL})
 
 
@@ -95,7 +95,7 @@ def _why_hard(policy: Policy) -> str | None:
     """
     if policy.exceptions:
         return "it has an exception"
-    if policy.adds and (policy.pod_selector.requirements or policy.resource_selector):
+    if policy.adds and policy.has_selector:
         return "it gives defaults to only some pods"
     return why_uncompiled(policy)
 

@@ -9,6 +9,7 @@ from schedpolicy.api.gates import NATIVE_MARK
 from schedpolicy.api.names import DEFAULTED_ANNOTATION, QUEUE_LABEL, Json
 from schedpolicy.api.selectors import Requirement
 from schedpolicy.api.taints import Toleration
+from schedpolicy.policy.evaluation.patch import recorded_changes
 from schedpolicy.policy.objects.parse import authored
 from schedpolicy.policy.objects.pod import DEFAULT_SCHEDULER, REQUIRED
 from schedpolicy.policy.objects.priority_classes import Classes
@@ -34,9 +35,8 @@ def has_defaults(manifest: Json) -> bool:
 def taken_back(manifest: Json, classes: Classes) -> Json:
     """A copy of the pod without its `defaulted` annotation, and without the defaults which that lists."""
     metadata, spec = dict(manifest["metadata"]), dict(manifest["spec"])
-    annotations = dict(metadata.get("annotations") or {})
-    recorded = {line.partition(" set ")[2] for line in annotations.pop(DEFAULTED_ANNOTATION, "").splitlines()}
-    _put(metadata, "annotations", annotations)
+    recorded, annotations = recorded_changes(manifest), metadata.get("annotations") or {}
+    _put(metadata, "annotations", {key: value for key, value in annotations.items() if key != DEFAULTED_ANNOTATION})
     if str(SetQueue((metadata.get("labels") or {}).get(QUEUE_LABEL, ""))) in recorded:
         _put(metadata, "labels", {key: value for key, value in metadata["labels"].items() if key != QUEUE_LABEL})
     if str(SetScheduler(spec.get("schedulerName", ""))) in recorded:

@@ -7,7 +7,7 @@ from schedpolicy.api.selectors import Requirement
 from schedpolicy.api.taints import Taint
 from schedpolicy.policy.objects.node import Node
 from schedpolicy.policy.objects.parse import Platform
-from schedpolicy.policy.objects.pinning import is_lifecycle
+from schedpolicy.policy.objects.pinning import is_judged
 
 NodeSet = int  # bit i stands for the pool's node i
 
@@ -29,7 +29,7 @@ class Pool:
             for key, value in node.labels.items():
                 self.labelled[key][value] |= 1 << place
             for taint in node.taints:
-                if not is_lifecycle(taint) and not any(each.tolerates(taint) for each in platform.extra):
+                if is_judged(taint, platform):
                     self.tainted[taint.key, taint.effect] |= 1 << place
                     self.taints[taint] |= 1 << place
 

@@ -43,6 +43,11 @@ def is_lifecycle(taint: Taint) -> bool:
     return LIFECYCLE_TAINTS.covers(taint.key)
 
 
+def is_judged(taint: Taint, platform: Platform) -> bool:
+    """Whether rules can keep a pod from this taint: it lasts, and the platform's own tolerations do not cover it."""
+    return not is_lifecycle(taint) and not any(toleration.tolerates(taint) for toleration in platform.extra)
+
+
 def unchecked(_: str) -> Sequence[Taint]:
     """Stands in where the nodes are not known: every node exists, and has no taint."""
     return ()
@@ -63,11 +68,5 @@ def pinned(pod: Pod, nodes: NodeTaints, platform: Platform) -> Pod:
         return pod
     if (taints := nodes(pod.node_name)) is None:
         return pod._replace(node_missing=True)
-    skipped = (
-        taint
-        for taint in taints
-        if taint.effect == "NoSchedule"
-        and not is_lifecycle(taint)
-        and not any(toleration.tolerates(taint) for toleration in platform.extra)
-    )
+    skipped = (taint for taint in taints if taint.effect == "NoSchedule" and is_judged(taint, platform))
     return pod._replace(skipped_taints=tuple(sorted(skipped)))

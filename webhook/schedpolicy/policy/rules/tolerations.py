@@ -37,9 +37,7 @@ class Taints(NamedTuple):
     key: str
     value: str | None = None
     effect: str = ""
-    comparison: Toleration | None = (
-        None  # a pod's `Gt` or `Lt`, which narrows "any value" to the numbers that it accepts
-    )
+    comparison: Toleration | None = None  # a pod's `Gt` or `Lt`, which narrows "any value" to some numbers
 
     @classmethod
     def tolerated_by(cls, toleration: Toleration) -> "Taints":
