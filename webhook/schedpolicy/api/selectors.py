@@ -62,7 +62,10 @@ class Selector(NamedTuple):
         return cls(tuple(sorted({*labels, *map(Requirement.parse, raw.get("matchExpressions") or ())})))
 
     def matches(self, labels: Labels) -> bool:
-        return all(requirement.accepts(labels.get(requirement.key)) for requirement in self.requirements)
+        for requirement in self.requirements:  # noqa: SIM110 (the engine calls this for each pod; `all` is slower)
+            if not requirement.accepts(labels.get(requirement.key)):
+                return False
+        return True
 
 
 class NodeTerm(NamedTuple):
