@@ -44,9 +44,5 @@ class DeviceClasses(Names):
         return Proof(NO_DEVICES)
 
     @classmethod
-    def with_value(cls, pod: Pod, value: str) -> Pod:
-        return pod._replace(resources=pod.resources | {CLASS_RESOURCE + value})
-
-    @classmethod
     def repairs(cls, draft: Draft, rules: Sequence[Rule]) -> Iterable[Step]:
         return ()  # a pod without its devices, or with others, would not do the same work
