@@ -82,7 +82,7 @@ def is_claim(manifest: Json) -> bool:
 
 
 def class_fields(kind: str, manifest: Json) -> Iterator[tuple[str, str]]:
-    """Each field of a claim or a template that names a device class, with that class."""
+    """Yields each field of a claim or a template that names a device class, with that class."""
     spec, place = manifest.get("spec") or {}, "spec"
     if kind == TEMPLATE:
         spec, place = spec.get("spec") or {}, "spec.spec"
@@ -99,7 +99,7 @@ def classes_in(kind: str, manifest: Json) -> tuple[str, ...]:
 
 
 def named_by(pod: Json, namespace: str) -> Iterator[tuple[ClaimName, ClaimName | None]]:
-    """Each claim or template that a pod names, with the claim that has been made for it from that template."""
+    """Yields each claim or template that a pod names, with the claim that was made for it from that template."""
     statuses = (pod.get("status") or {}).get("resourceClaimStatuses") or ()
     made = {status.get("name"): status.get("resourceClaimName") for status in paced(statuses)}
     for entry in paced(pod["spec"].get("resourceClaims") or ()):

@@ -37,7 +37,7 @@ def is_whole(value: object) -> bool:
 
 
 def readable(data: bytes) -> bytes:
-    """The document with `LOST` in place of each character that is not Unicode, and of each value past `MAX_DEPTH`."""
+    """Returns the document with `LOST` for each character that is not Unicode, and each value past `MAX_DEPTH`."""
     # With these two escapes spelt as numbers, each backslash begins an escape, and each quote begins or ends a string.
     text = data.decode(errors="surrogateescape").replace("\\\\", "\\u005c").replace('\\"', "\\u0022")
     return _shallow(_NOT_UNICODE.sub(LOST, text).encode())

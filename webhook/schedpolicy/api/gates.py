@@ -31,7 +31,7 @@ class Purpose(StrEnum):
 
 
 def templates_of(configuration: Json) -> dict[Purpose, Json]:
-    """The chart's entries that call for every object until gates take their place. None while gates are off."""
+    """Returns the chart's entries that call for every object until gates replace them. With gates off it has none."""
     purposes = {f"ungated-{purpose}.{GROUP}": purpose for purpose in Purpose}
     return {purposes[entry["name"]]: entry for entry in configuration.get("webhooks", ()) if entry["name"] in purposes}
 
@@ -45,7 +45,7 @@ def is_muted(entry: Json) -> bool:
 
 
 def with_muting(entry: Json, muted: bool) -> Json:
-    """The entry, muted or not, with the rest of its `objectSelector` as it was."""
+    """Returns the entry, muted or not, with the rest of its `objectSelector` as it was."""
     selector = dict(entry.get("objectSelector", {}))
     kept = [each for each in selector.pop("matchExpressions", ()) if each not in _MUTING] + _MUTING * muted
     return entry | {"objectSelector": selector | ({"matchExpressions": kept} if kept else {})}

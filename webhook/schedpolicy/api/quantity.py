@@ -21,7 +21,7 @@ def milli(quantity: str | float) -> int:
 
 
 def exact(quantity: str | float) -> Fraction:
-    """Raises ValueError."""
+    """Returns the quantity without rounding. Raises ValueError."""
     match = _QUANTITY.fullmatch(str(quantity))
     if not match:
         raise ValueError(f"{str(quantity)[:80]!r} is not a quantity, such as 250m, 2 or 4Gi")

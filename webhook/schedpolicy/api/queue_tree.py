@@ -9,7 +9,7 @@ class QueueTree:
     """Always a tree: a queue whose parent is missing, and one queue of each cycle, hang from root instead."""
 
     def __init__(self, declared: Mapping[str, str | None]) -> None:
-        """`declared` has the `spec.parent` of each queue that exists. That of root is ignored."""
+        """Builds the tree from the `spec.parent` of each queue that exists. That of root is ignored."""
         self.parents: dict[str, str] = {}  # of every queue but root; a parent is listed before its children
         self.orphans: dict[str, str] = {}  # the queues whose parent does not exist, with that parent's name
         self.cycles: dict[str, tuple[str, ...]] = {}  # by the queue at which it was cut: the cycle, from there upward
@@ -17,7 +17,7 @@ class QueueTree:
             self._attach(name, declared)
 
     def path(self, name: str) -> list[str]:
-        """The queue and its ancestors, up to root."""
+        """Returns the queue and its ancestors, up to root."""
         names = [name]
         while names[-1] != ROOT_QUEUE:
             names.append(self.parents.get(names[-1], ROOT_QUEUE))

@@ -60,7 +60,7 @@ class PolicyIndex:
             self._unfile(exception)
 
     def set_time(self, now: float) -> list[PolicyException]:
-        """Returns the exceptions that expire by this or, if the clock went back, no longer have."""
+        """Sets the time, and returns the exceptions that expire by it or, if the clock went back, no longer have."""
         before, self.now = self.now, now
         if before <= now < self.next_expiry:
             return []

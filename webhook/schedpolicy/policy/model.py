@@ -84,7 +84,7 @@ class Policy:
         object.__setattr__(self, "unresolved", next(iter(self.unresolved_rules), None))
 
     def every_rule(self) -> Iterator[Rule]:
-        """Its own, and those that its exceptions have for some pods."""
+        """Yields its own rules, and those that its exceptions have for some pods."""
         return (rule for rules in (self.rules, *(e.rules for e in self.exceptions)) for rule in rules.values())
 
     @property

@@ -83,7 +83,7 @@ class StatusTracker:
         return bool(self._paused or self._waiting)
 
     def advance(self) -> bool:
-        """Gives the next costly namespace a slice. True if that finished it."""
+        """Gives the next costly namespace a slice, and returns whether that finished it."""
         self._refresh()
         running = {job.policies for job in self._paused.values()}
         if len(self._paused) < MAX_PAUSED:

@@ -105,7 +105,7 @@ class PolicyStore:
         return Classes(self.priority_classes.values())
 
     def seen_namespaces(self, scope: Scope) -> dict[str, Namespace]:
-        """The namespaces whose pods the webhook sees, by name."""
+        """Returns the namespaces whose pods the webhook sees, by name."""
         return {name: each for name, each in self.namespaces.items() if not scope.excludes_namespace(*each)}
 
     def add(self, manifest: Json) -> StoreChange:

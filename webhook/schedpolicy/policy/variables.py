@@ -64,7 +64,7 @@ def resolve(templates: Json, namespace: Namespace) -> tuple[Json, tuple[Problem,
 
 
 def substitute(rules: Json, namespace: Namespace) -> Json:
-    """Raises MissingLabel: an absent label is never taken for an empty one."""
+    """Returns the rules with their variables filled in. Raises MissingLabel, as an absent label is no empty one."""
 
     def replace(path: Path, text: str) -> str:
         def value(variable: re.Match[str]) -> str:

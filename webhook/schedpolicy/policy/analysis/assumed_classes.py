@@ -32,7 +32,7 @@ def class_names(policies: Iterable[Policy]) -> list[str]:
 
 
 def most_permissive_classes(policies: Sequence[Policy]) -> tuple[Sequence[Policy], Classes]:
-    """Classes under which the policies of one candidate conflict only if they would under any classes.
+    """Returns classes under which one candidate's policies conflict only if they would under any classes.
 
     If the `priority` ranges have no value in common, that is the conflict, and the rules on names are left out.
     """

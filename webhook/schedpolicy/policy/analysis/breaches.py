@@ -83,7 +83,7 @@ def _faults(verdict: Verdict) -> Iterator[Fault]:
 
 
 def _where_it_runs(pod: Pod, policies: Sequence[Policy], node: Labels | None) -> Verdict:
-    """Like `satisfies`, but a `nodes` rule is judged by the node that the pod runs on, if that is known.
+    """Judges as `satisfies` does, but a `nodes` rule by the node that the pod runs on, if that is known.
 
     So a pod that predates the rule meets it on an allowed node, and a confined one breaks it on a relabelled node.
     """
@@ -94,7 +94,7 @@ def _where_it_runs(pod: Pod, policies: Sequence[Policy], node: Labels | None) ->
 
 
 def _on_node(policies: Iterable[Policy], violations: Violations, node: Labels) -> Violations:
-    """The violations, with those of the policies' `nodes` rules replaced by what the node's labels break."""
+    """Returns the violations, with those of `nodes` rules replaced by what the node's labels break."""
     judged = {(p.id, name): p for p in policies for name in _JUDGING_NODES.intersection(p.rules)}
     found = [each for each in violations if each[:2] not in judged]
     for (policy_id, name), policy in judged.items():

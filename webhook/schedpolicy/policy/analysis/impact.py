@@ -53,7 +53,7 @@ class Running(NamedTuple):
         return Running(*(pinned(pod, lambda name: nodes(name) or (), platform) for pod in self))
 
     def replacement(self, classes: Classes) -> Pod:
-        """The pod that its controller would send now."""
+        """Returns the pod that its controller would send now."""
         name = self.written.priority_class
         if found := classes.get(name) if name else classes.global_default:
             return self.written._replace(priority_class=found.name, priority=found.value, class_filled_in=not name)
@@ -118,13 +118,13 @@ class Successor(NamedTuple):
 
 
 def successors(running: Running, policies: Sequence[Policy], classes: Classes) -> list[Successor]:
-    """The pod's replacement under the enforced policies, then with the `warn` ones, and then with all."""
+    """Returns the pod's replacement under the enforced policies, then with the `warn` ones, and then with all."""
     pod = running.replacement(classes)
     return [Successor.under(chosen, pod, classes) for chosen, _ in stages(policies)]
 
 
 def lone_successors(running: Running, policies: Sequence[Policy], classes: Classes) -> list[Successor]:
-    """The pod's replacement with each `warn` or `audit` policy enforced alone, if several bind it."""
+    """Returns the pod's replacement with each `warn` or `audit` policy enforced alone, if several bind it."""
     idle = [policy for policy in policies if policy.enforcement != "enforce" and policy.binds_pod(running.pod)]
     if len(idle) < 2:
         return []
@@ -132,12 +132,12 @@ def lone_successors(running: Running, policies: Sequence[Policy], classes: Class
 
 
 def consequences(running: Running, policies: Sequence[Policy], classes: Classes) -> list[Impact]:
-    """How the pod's replacement would differ from it: at once, and then once all the policies are enforced."""
+    """Returns how the pod's replacement would differ from it: at once, and once all the policies are enforced."""
     return impacts_on(running.pod, successors(running, policies, classes))
 
 
 def impacts_on(pod: Pod, staged: Sequence[Successor], dropped: Sequence[Edit] = ()) -> list[Impact]:
-    """How each of a pod's `successors` differs from it, beyond what the ones before have shown.
+    """Returns how each of a pod's `successors` differs from it, beyond what the ones before have shown.
 
     `dropped` has edits that its replacement would no longer get, so that their policies are named too.
     """
@@ -181,7 +181,7 @@ def _differences(old: Pod, new: Pod) -> Iterator[tuple[str, tuple[str, ...]]]:
 
 
 def pool(pod: Pod) -> str:
-    """The pod's hard node constraints, in words that do not depend on how they were spelt."""
+    """Returns the pod's hard node constraints, in words that do not depend on how they were spelt."""
     terms = set()
     for term in pod.required_terms or (NodeTerm(),):
         parts = {f"{key}={value}" for key, value in pod.node_selector.items()}

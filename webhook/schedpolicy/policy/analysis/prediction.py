@@ -29,6 +29,8 @@ Policies = tuple[Policy, ...]
 
 
 class Prediction(NamedTuple):
+    """A conflict that a pod would meet, with such a pod."""
+
     conflict: Conflict
     witness: Witness
     latent: bool  # it denies nothing until a `warn` or `audit` policy is enforced
@@ -50,6 +52,8 @@ def stages(policies: Sequence[Policy]) -> Iterator[tuple[list[Policy], bool]]:
 
 
 class _Traits(NamedTuple):
+    """What screening needs to know of one policy."""
+
     target: Target
     groups: frozenset[Group]
     labels: frozenset[str]  # a pod gets some of the policy's defaults only if it has one of these

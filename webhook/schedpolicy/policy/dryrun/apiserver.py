@@ -51,6 +51,8 @@ class Cluster:
 
 
 class Creation(NamedTuple):
+    """One pod's way through the API server: before and after, with the webhooks' answers."""
+
     arrived: Json  # as the API server would store it without any policy
     stored: Json  # if it is admitted
     edits: tuple[Edit, ...]

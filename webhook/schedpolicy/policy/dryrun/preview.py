@@ -26,6 +26,8 @@ from schedpolicy.workloads.built_in import creator_of, pod_of, template_of
 
 
 class Preview(NamedTuple):
+    """A workload's first pod, created in a dry run, with all that it takes to try a changed one."""
+
     workload: Json
     namespace: str
     policies: Sequence[Policy]  # those that were evaluated
@@ -65,7 +67,7 @@ def preview_assuming(
     any_class: bool,
     may_exist: Callable[[str], bool] = lambda _: True,
 ) -> Preview:
-    """Like `preview`, but takes unknown PriorityClasses that `may_exist` to exist.
+    """Previews a workload as if the unknown PriorityClasses that `may_exist` did exist.
 
     That goes for the class that the workload names, and with `any_class` for those that the policies name too.
     """
@@ -84,7 +86,7 @@ def preview_assuming(
 
 
 def _possible_classes(seen: Preview) -> list[str | None]:
-    """The class that the pod gets or, if it is denied, those that the candidates would give it."""
+    """Returns the class that the pod gets or, if it is denied, those that the candidates would give it."""
     verdict = seen.creation.review.verdict
     if verdict.admitted:
         return [verdict.pod.priority_class]
@@ -145,6 +147,6 @@ def _node_affinity(template: Json) -> Json:
 
 
 def _pasteable(spec: Json, template: Json) -> str:
-    """The fields that changed, as YAML on one line."""
+    """Returns the fields that changed, as YAML on one line."""
     changed = {name: value for name, value in spec.items() if value != {"nodeAffinity": _node_affinity(template)}}
     return " and ".join(f"{name}: {orjson.dumps(value).decode()}" for name, value in changed.items())

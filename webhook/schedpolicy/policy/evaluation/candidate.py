@@ -17,6 +17,8 @@ from schedpolicy.policy.rules.nodes import Confine
 
 
 class Violation(NamedTuple):
+    """One way in which a pod breaks one rule of one policy."""
+
     policy: PolicyId
     rule: str
     finding: str

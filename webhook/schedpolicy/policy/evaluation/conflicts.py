@@ -27,6 +27,8 @@ MAX_SUBSETS = 300
 
 
 class Conflict(NamedTuple):
+    """Policies that leave a pod no way to satisfy them, so that its author is not to blame."""
+
     policies: tuple[PolicyId, ...]
     rules: tuple[str, ...]
     cause: str

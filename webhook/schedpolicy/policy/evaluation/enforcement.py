@@ -23,6 +23,8 @@ class Remark(NamedTuple):
 
 
 class Review(NamedTuple):
+    """The verdict of the enforced policies, with the remarks of the `warn` and `audit` ones."""
+
     verdict: Verdict
     warnings: tuple[Remark, ...] = ()
     audits: tuple[Remark, ...] = ()

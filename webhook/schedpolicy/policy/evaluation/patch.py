@@ -36,9 +36,7 @@ def recorded_changes(manifest: Json) -> set[str]:
 
 
 def without_merged_labels(manifest: Json, pod: Pod, policies: Sequence[Policy]) -> Json:
-    """Returns the manifest as the API server can take it, if it is the copy of a stored pod that had got these
-    defaults.
-    """
+    """Returns a stored pod's copy as the API server can take it: without what that merged into its defaults."""
     for policy in paced(policies):
         if policy.adds and policy.binds_pod(pod):
             for rule in policy.for_pod(pod).rules.values():

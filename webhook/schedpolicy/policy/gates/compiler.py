@@ -29,6 +29,8 @@ MAX_COST = 900_000
 
 
 class Gate(NamedTuple):
+    """One webhook entry: the namespaces that it watches, and the objects there for which it calls."""
+
     purpose: Purpose
     binding: str  # the binding's key
     selector: tuple[Requirement, ...]  # of namespaces
@@ -86,7 +88,7 @@ class Compiler:
 
 
 def taking_back(namespaces: Iterable[str]) -> Gate:
-    """The gate by which every new pod in these namespaces calls, so that the webhook takes native defaults back."""
+    """Returns the gate by which each new pod in these namespaces calls, to have its native defaults taken back."""
     return _for_names(Gate(Purpose.DEFAULTS, "outdated", (), ""), namespaces)
 
 
@@ -97,7 +99,7 @@ def _imposed_keys(policies: Sequence[Policy]) -> frozenset[str]:
 
 
 def _without_name(binding: Binding, cell: Cell) -> tuple[str, tuple[Requirement, ...]]:
-    """The name of the cell's only namespace, if it has one, and the rest of its selector."""
+    """Returns the name of the cell's only namespace, if it has one, and the rest of its selector."""
     name = binding.name or dict(cell.values or ()).get(NAMESPACE_NAME_LABEL, "")
     if binding.key == NAMED or not name:
         return name, cell.selector

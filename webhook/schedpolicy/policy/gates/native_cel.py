@@ -58,11 +58,11 @@ class NativeDefaults(NamedTuple):
     past_limit: frozenset[str] = frozenset()  # the namespaces whose rows did not fit
 
     def outdates(self, earlier: "NativeDefaults") -> set[str]:
-        """The namespaces in which the earlier ones could give a pod a default that these would not."""
+        """Returns the namespaces in which the earlier ones could give a pod a default that these would not."""
         return {name for name, row in earlier.rows.items() if self.rows.get(name) != row}
 
     def expressions(self) -> Json:
-        """The fields of the policy's spec that have CEL."""
+        """Returns the fields of the policy's spec that have CEL."""
         slots = {step.slot for row in self.rows.values() for step in row.steps}
         lacks = _lacks(slots, self.global_defaults)
         needs = _lookup({name: _needs(row) for name, row in self.rows.items()})
@@ -76,7 +76,7 @@ class NativeDefaults(NamedTuple):
         }
 
     def _row_variables(self) -> list[tuple[str, str]]:
-        """The variables that lead to `row`, which has a list for each label and each step."""
+        """Returns the variables that lead to `row`, which has a list for each label and each step."""
         numbers = _numbered(self.rows.values())
         tables: list[list[str]] = [[]]
         size = 0
@@ -94,7 +94,7 @@ class NativeDefaults(NamedTuple):
         ]
 
     def _labels_hold(self) -> str:
-        """That the namespace's deciding labels are exactly the row's. A match condition cannot read a namespace."""
+        """Returns CEL for a namespace whose deciding labels are the row's. A match condition cannot read those."""
         if not self.deciding_labels:
             return "true"
         labels = "namespaceObject.metadata.labels"
@@ -104,7 +104,7 @@ class NativeDefaults(NamedTuple):
 
 
 class NativeCompiler:
-    """Remembers the last call's plans, so that a change costs only the namespaces that it touches."""
+    """Compiles native defaults. It keeps the last call's plans, so a change costs only the namespaces it touches."""
 
     def __init__(self) -> None:
         self._classes: Classes | None = None
@@ -127,7 +127,7 @@ class NativeCompiler:
 
 
 def _within_limits(rows: Mapping[str, Row]) -> dict[str, Row]:
-    """The rows that fit into the expressions, first come first served."""
+    """Returns the rows that fit into the expressions, first come first served."""
     kept: dict[str, Row] = {}
     seen: set[object] = set()
     in_condition = in_tables = 0
@@ -142,7 +142,7 @@ def _within_limits(rows: Mapping[str, Row]) -> dict[str, Row]:
 
 
 def _text(value: object) -> str:
-    """A constant in CEL, which reads JSON as it is."""
+    """Writes a constant in CEL, which reads JSON as it is."""
     return orjson.dumps(value).decode()
 
 
@@ -156,21 +156,24 @@ def _row_text(row: Row) -> str:
 
 
 def _needs(row: Row) -> tuple[tuple[str, ...], ...]:
-    """The row's steps with only what tells whether a pod lacks them, so that many namespaces share them."""
+    """Returns the row's steps with only what tells whether a pod lacks them, so that many namespaces share them."""
     return tuple(
         dict.fromkeys((step.slot, "", "" if step.slot is Slot.QUEUE else step.arguments[0]) for step in row.steps)
     )
 
 
 def _lookup(table: Mapping[str, Sequence[object]]) -> str:
-    """The list that the table has for the request's namespace, or an empty one."""
+    """Returns the list that the table has for the request's namespace, or an empty one."""
     numbers = _numbered([(), *table.values()])
     by_name = _text({name: numbers[value] for name, value in table.items()})
     return f"{_text(list(numbers))}[{by_name}[?request.namespace].orValue(0)]"
 
 
 def _lacks(slots: Collection[Slot], global_defaults: Collection[str]) -> str:
-    """That the pod leaves the slot of the step `s` unset. Each is the rule's `defaults` for a pod with no affinity."""
+    """Returns CEL for a pod that leaves the slot of the step `s` unset.
+
+    Each condition is a rule's `defaults`, for a pod with no affinity.
+    """
     name = 'object.spec.?priorityClassName.orValue("")'
     unset = f'{name} == ""'
     if global_defaults:
@@ -206,7 +209,7 @@ def _each(slot: Slot, made: str) -> str:
 
 
 def _parts(slot: Slot) -> list[str]:
-    """The lists of patch operations that make the steps of one slot."""
+    """Returns the lists of patch operations that make the steps of one slot."""
     match slot:
         case Slot.CLASS:
             # The API server resolved the first two for the former class. It fills them in again if they are absent.
@@ -233,7 +236,7 @@ def _parts(slot: Slot) -> list[str]:
 
 
 def _patch(slots: Collection[Slot]) -> str:
-    """The JSON patch for `variables.steps`. It has parts for only these slots, as each costs every pod some time."""
+    """Returns the JSON patch for `variables.steps`, with parts for only these slots, as each costs every pod time."""
     lines = 'variables.steps.map(s, s[1] != "", s[1]).join("\\n")'
     record = _add(_pointer("metadata", "annotations", DEFAULTED_ANNOTATION), lines)
     mark = _add(_pointer("status", "reason"), literal(NATIVE_MARK))

@@ -56,7 +56,7 @@ class Plan(NamedTuple):
 
 
 def plan(policies: Sequence[Policy], classes: Classes) -> Plan:
-    """The plan for a namespace that these policies bind, as `PolicyIndex.bound` gives them."""
+    """Returns the plan for a namespace that these policies bind, as `PolicyIndex.bound` gives them."""
     policies = enforced(policies)
     adding = [policy for policy in policies if policy.adds]
     if not adding:
@@ -73,13 +73,13 @@ def plan(policies: Sequence[Policy], classes: Classes) -> Plan:
 
 
 def left_to_the_webhook(policy: Policy) -> list[str]:
-    """The names of the policy's rules that have a default which no plan has."""
+    """Returns the names of the policy's rules that have a default which no plan has."""
     rules = sorted(policy.rules.items())
     return [name for name, rule in rules if not all(any(_steps(change, "")) for change in rule.every_default())]
 
 
 def deciding_labels(policies: Iterable[Policy]) -> frozenset[str]:
-    """The keys of the namespace labels on which a plan can depend."""
+    """Returns the keys of the namespace labels on which a plan can depend."""
     keys: set[str] = set()
     for policy in enforced(list(policies)):
         if policy.namespace_selector:
@@ -89,7 +89,7 @@ def deciding_labels(policies: Iterable[Policy]) -> frozenset[str]:
 
 
 def _why_hard(policy: Policy) -> str | None:
-    """Why the policy makes a pod's defaults depend on more than its namespace, if it does.
+    """Returns why the policy makes a pod's defaults depend on more than its namespace, if it does.
 
     `excludeDaemonSets` does not: no plan touches a pod that the DaemonSet controller creates.
     """
@@ -101,7 +101,7 @@ def _why_hard(policy: Policy) -> str | None:
 
 
 def _steps(change: PodChange, line: str) -> Iterator[NativeStep]:
-    """The steps that make a change. There are none for one that is left to the webhook."""
+    """Yields the steps that make a change. There are none for one that is left to the webhook."""
     match change:
         case SetClass(name):
             yield NativeStep(Slot.CLASS, line, (name,))

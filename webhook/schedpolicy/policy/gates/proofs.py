@@ -16,7 +16,7 @@ from schedpolicy.policy.rules.registry import CLAIM_RULES
 
 
 def why_uncompiled(policy: Policy) -> str | None:
-    """Why every pod that the policy binds calls, if that is so. Its variables have been resolved."""
+    """Returns why every pod that the policy binds calls, if that is so. Its variables have been resolved."""
     if policy.id.namespace:
         return "a team's own policy is never compiled"
     if policy.invalid:
@@ -73,7 +73,7 @@ def _selects(selector: Selector) -> Cel:
 
 
 def _claims_do_not_matter(policy: Policy) -> Cel:
-    """That the pod names its devices only as the policy's selector does. CEL cannot read a claim or a DeviceClass."""
+    """Returns CEL for a pod that names its devices only as the policy's selector does, since CEL reads no claim."""
     selector = policy.resource_selector
     return spelt_as_selected(selector) if selector and policy.selects_classes else TRUE
 

@@ -33,7 +33,7 @@ def has_defaults(manifest: Json) -> bool:
 
 
 def taken_back(manifest: Json, classes: Classes) -> Json:
-    """A copy of the pod without its `defaulted` annotation, and without the defaults which that lists."""
+    """Returns a copy of the pod without its `defaulted` annotation, and without the defaults which that lists."""
     metadata, spec = dict(manifest["metadata"]), dict(manifest["spec"])
     recorded, annotations = recorded_changes(manifest), metadata.get("annotations") or {}
     _put(metadata, "annotations", {key: value for key, value in annotations.items() if key != DEFAULTED_ANNOTATION})
@@ -68,7 +68,10 @@ def _unset_class(spec: Json, classes: Classes) -> None:
 
 
 def _own_tolerations(tolerations: list[Json], recorded: Collection[str]) -> list[Json]:
-    """A default's tolerations are the first with their key, as the pod had none. Later ones are another webhook's."""
+    """Returns the tolerations that no default added.
+
+    A default's are the first with their key, as the pod had none. Later ones are another webhook's.
+    """
     places: dict[str, list[int]] = {}
     for index, toleration in enumerate(tolerations):
         places.setdefault(toleration.get("key", ""), []).append(index)

@@ -29,7 +29,10 @@ def guards(policies: Iterable[Policy], pool: Pool) -> list[Policy]:
 
 
 def gap_of(route: Route, bound: Sequence[Policy], unbound: Sequence[Policy], pool: Pool, nodes: Selector) -> Gap:
-    """`bound` are all policies of the route's namespace, and `unbound` the pool's `guards` that leave it out."""
+    """Returns the gap that a route goes through, and its cure.
+
+    `bound` are all policies of the route's namespace, and `unbound` the pool's `guards` that leave it out.
+    """
     attempt = route.attempt
     pod, node = attempt.sort.pod(attempt.namespace), route.nodes & -route.nodes
     stopping = [policy for policy in bound if closed_by(policy, pool, node)]

@@ -37,7 +37,7 @@ class FutureNamespaces:
         self._policies = {policy.id: policy for policy in in_force(index.policies.values())}
 
     def __iter__(self) -> Iterator[Namespace]:
-        """Raises TooManyCases."""
+        """Yields a namespace for each case that one could meet. Raises TooManyCases."""
         for assumed in self._search:
             labels = labels_for(fact for fact in assumed if fact.key != NAMESPACE_NAME_LABEL)
             if labels is not None and (name := self._name([f for f in assumed if f.key == NAMESPACE_NAME_LABEL])):

@@ -32,7 +32,7 @@ class Search:
         self._current: Facts = given
 
     def __iter__(self) -> Iterator[Facts]:
-        """Raises TooManyCases."""
+        """Yields each case's assumptions, including those queued meanwhile. Raises TooManyCases."""
         steps = 0
         while self._queue:
             for assumed in self._queue.popleft():

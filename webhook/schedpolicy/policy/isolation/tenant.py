@@ -80,7 +80,7 @@ class Tenant:
     def __init__(
         self, namespace: str, policies: Sequence[Policy], cluster: Cluster, pool: Pool, given: Facts = ()
     ) -> None:
-        """`given` are facts that the pods' labels must meet."""
+        """Starts a search of the pods whose labels meet the `given` facts."""
         self.namespace, self.policies, self.cluster, self.pool = namespace, in_force(policies), cluster, pool
         self._given = given
         self.unreached = pool.all
@@ -141,7 +141,7 @@ class Tenant:
             self._blame_alternatives(originals[alternatives[0].id], nodes & self.unreached, deciders)
 
     def _blame_alternatives(self, one: Policy, nodes: NodeSet, deciders: list[Policy]) -> None:
-        """The nodes stay closed while one `any` policy binds the pod, and none that might open them comes to."""
+        """Records that the nodes stay closed while `one` binds the pod, and no alternative that might open them."""
         alternatives = [policy for policy in self.policies if policy.alternative]
         deciders += (p for p in alternatives if p is one or p.exceptions or closed_by(p, self.pool, nodes) != nodes)
         self.grounds.alternatives = True

@@ -15,6 +15,8 @@ _AFFIX_COST = 32  # of startsWith and endsWith, on the longest key that Kubernet
 
 
 class Cel(NamedTuple):
+    """A condition in CEL. An `exact` one is false only if it does not hold, so it may be negated."""
+
     text: str
     cost: int = 0  # at most, in the API server's units
     exact: bool = True

@@ -1,4 +1,4 @@
-"""Reads a pod's manifest, as the API server hands it to a webhook, into a `Pod`."""
+"""Reads a pod's manifest, as the API server hands it to a webhook, into what rules judge."""
 
 import re
 from collections.abc import Iterable, Sequence

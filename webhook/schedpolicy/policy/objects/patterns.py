@@ -22,12 +22,14 @@ def witnesses(patterns: Iterable[str]) -> list[str]:
 
 
 def listing(entries: Iterable[object]) -> str:
-    """Entries for a message."""
+    """Words entries for a message: each once, and at most 20."""
     shown = list(dict.fromkeys(map(str, entries)))
     return ", ".join(shown[:20]) + (f" and {len(shown) - 20} more" if len(shown) > 20 else "") if shown else "none"
 
 
 class Patterns:
+    """A list of patterns, split into literals and prefixes so that a match is quick."""
+
     __slots__ = ("entries", "literals", "prefixes")
 
     def __init__(self, entries: Iterable[str]) -> None:

@@ -19,6 +19,8 @@ class PriorityClass(NamedTuple):
 
 
 class Classes:
+    """The PriorityClasses by name. A look-up that misses is confirmed before it counts."""
+
     def __init__(self, classes: Iterable[PriorityClass] = ()) -> None:
         self.known: Mapping[str, PriorityClass] = {entry.name: entry for entry in classes}
 

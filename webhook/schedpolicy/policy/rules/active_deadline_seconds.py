@@ -35,6 +35,8 @@ class SetDeadline(PodChange):
 
 
 class ActiveDeadlineSeconds(Limit):
+    """Limits a pod's deadline. A pod with none is past every limit."""
+
     name = FIELD
     only_for_batch = True
 

@@ -19,6 +19,8 @@ _GONE = object()
 
 
 class Step(NamedTuple):
+    """One change that an author could make to a pod's manifest."""
+
     action: str  # remove, set, or add, which appends to a list
     path: Path
     value: Any = None
@@ -30,6 +32,8 @@ class Step(NamedTuple):
 
 
 class Draft(NamedTuple):
+    """A pod's manifest, with what rules must know of the cluster to offer repairs. It never changes."""
+
     template: Json  # the `metadata` and `spec` that the author wrote
     classes: Classes
     runtime_classes: Mapping[str, Json]  # those that are known to exist

@@ -9,6 +9,8 @@ from schedpolicy.policy.objects.pod_cel import REQUIRED_TERMS, expressions_of, v
 
 
 class Proof(NamedTuple):
+    """The CEL by which a gate tells that one rule has nothing to say to a new pod."""
+
     complies: Cel = TRUE  # `breaches` finds nothing; the pod has been validated
     complete: Cel = TRUE  # no default or node requirement would change it; it may not have been validated yet
     unmerged: Cel = TRUE  # `without_merged_labels` leaves it as it is

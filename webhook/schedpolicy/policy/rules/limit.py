@@ -15,7 +15,10 @@ from schedpolicy.policy.rules.gate import Proof, Setting
 
 
 class Limit(Rule):
-    """A subclass says where a pod has the number, in Python and in CEL, and how to lower it in a manifest."""
+    """Denies a pod whose number is past `max`.
+
+    A subclass says where a pod has the number, in Python and in CEL, and how to lower it in a manifest.
+    """
 
     always_allowed: ClassVar[int] = 0  # what the API server fills in, which no pod should be denied for
 

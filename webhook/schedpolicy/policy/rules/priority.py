@@ -17,6 +17,8 @@ CLASS_RULES = ("priorityClassNames", "priority")
 
 
 class Priority(Rule):
+    """Bounds the value of a pod's class. It finds the witnesses and repairs for `priorityClassNames` too."""
+
     name = "priority"
     group = CLASS_RULES
     reads_class = "value"

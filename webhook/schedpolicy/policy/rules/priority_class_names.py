@@ -51,6 +51,8 @@ def _recorded(name: str) -> Cel:
 
 
 class PriorityClassNames(Names):
+    """Judges the name of a pod's class. A globalDefault that the author did not name counts as unset for a default."""
+
     name = "priorityClassNames"
     group = CLASS_RULES
     reads_class = "name"

@@ -35,9 +35,10 @@ class SetQueue(PodChange):
 
 
 class Queues(Names):
-    """A pod that names its node never meets the scheduler, so no queue's `max` would stop it.
+    """Judges a pod's queue label.
 
-    This rule therefore denies such a pod, unless its policy has a `nodeNames` rule to decide that.
+    A pod that names its node never meets the scheduler, so no queue's `max` would stop it. This rule therefore denies
+    such a pod, unless its policy has a `nodeNames` rule to decide that.
     """
 
     name = "queues"
