@@ -56,6 +56,7 @@ def test_a_tainted_device_needs_a_toleration_which_the_allocation_repeats(by_rul
         ({"deviceClassName": "gpu", "selectors": [{"cel": {"expression": attribute("old")}}]}, "NoSchedule", 3),
         ({"deviceClassName": "missing"}, "NoSchedule", 4),
         ({}, "None", 4),
+        ({}, "NoSchedule", 0),
     ],
 )
 def test_a_rule_taints_the_devices_that_it_selects_until_it_is_deleted(selector, effect, left):
@@ -64,6 +65,12 @@ def test_a_rule_taints_the_devices_that_it_selects_until_it_is_deleted(selector,
     assert world.count("web") == left
     world.remove(DEVICE_TAINT_RULE.name, ("", "rule"))
     assert world.count("web") == 4
+
+
+def test_a_rule_without_a_selector_taints_no_device():
+    rule = taint_rule("rule", BROKEN)
+    del rule["spec"]["deviceSelector"]
+    assert DeviceWorld(rule).gpu_node("n1", 1).pod("web", **own("one")).count("web") == 1
 
 
 @pytest.mark.parametrize(("cause", "placed"), [(Unavailable.NOT_INSTALLED, 1), (Unavailable.FORBIDDEN, 0)])

@@ -145,8 +145,10 @@ class TaintRule(NamedTuple):
     selectors: tuple[str, ...]
 
     @classmethod
-    def parse(cls, raw: Json) -> "TaintRule":
-        chosen = raw["spec"].get("deviceSelector") or {}
+    def parse(cls, raw: Json) -> "TaintRule | None":
+        """Reads a rule. Returns None for one without a selector, which selects no device; an empty one selects all."""
+        if (chosen := raw["spec"].get("deviceSelector")) is None:
+            return None
         driver, pool, device, device_class = map(chosen.get, ("driver", "pool", "device", "deviceClassName"))
         return cls(Taint.parse(raw["spec"]["taint"]), driver, pool, device, device_class, expressions(chosen))
 

@@ -88,7 +88,7 @@ class Inventory:
 
     def update_rule(self, name: str, raw: Json | None) -> None:
         self._rules.pop(name, None)
-        if raw is not None and (rule := TaintRule.parse(raw)).taint.repels:
+        if raw is not None and (rule := TaintRule.parse(raw)) and rule.taint.repels:
             self._rules[name] = rule
         self._taints.clear()
 
