@@ -90,7 +90,6 @@ class ResourceSlice:
     pool_size: int  # in slices
     devices: tuple[Device, ...]
     counters: Draw = ()  # those that it gives to its pool
-    plain: bool = True  # each device is given whole, to any request, whatever else is given
     node: str = ""
     terms: tuple[NodeTerm, ...] | None = ()  # if it has no node; None for all nodes
     selector: Json = field(default_factory=dict)  # the one term, as it is written
@@ -107,7 +106,6 @@ class ResourceSlice:
             int(spec["pool"]["resourceSliceCount"]),
             devices,
             _counters(pool, spec.get("sharedCounters"), "name"),
-            not any(each.needs or each.taints or each.counters or each.shared for each in devices),
         )
         if not spec.get("perDeviceNodeSelection"):
             return whole._reached_as(_reach(spec))

@@ -212,6 +212,7 @@ class Fits:
         ]
 
     def _candidates(self, option: Option, slices: Collection[ResourceSlice], supply: Supply) -> Candidates:
+        """Finds the devices of these slices that the option could take. `All` gets every suitable one, or none."""
         table, pools = self._matching(option.device_class, option.selectors), self.inventory.pools
         devices, errors, draws, suitable = list[Device](), dict[Device, str](), dict[Device, Draw](), 0
         for each in slices:
@@ -219,16 +220,14 @@ class Fits:
                 continue
             matches, taints = table[each], self.inventory.taints(each)
             errors |= matches.errors
-            # A cluster without taints, partitions or shares must not pay for the loop below.
-            if each.plain and not (taints or option.capacity or supply.in_use.shares):
-                suitable += len(matches.devices)
-                devices += [one for one in matches.devices if option.admin or one.id not in supply.in_use.whole]
-                continue
             for device in matches.devices:
-                if (draw := consumption(option, device)) is not None and supply.covers(draw):
-                    suitable, draws[device] = suitable + 1, draw
-                    if _is_open(option, device, supply) and not option.untolerated(taints.get(device, ())):
-                        devices.append(device)
+                if device.shared or option.capacity:
+                    if (draw := consumption(option, device)) is None or not supply.covers(draw):
+                        continue
+                    draws[device] = draw
+                suitable += 1
+                if _is_open(option, device, supply) and not (device in taints and option.untolerated(taints[device])):
+                    devices.append(device)
         if option.number is None and errors:
             return Candidates(option, list(errors)[:1], errors, draws)
         if option.number is None and (len(devices) < suitable or any(pools[each.pool].fault for each in slices)):
@@ -238,8 +237,10 @@ class Fits:
 
 def _is_open(option: Option, device: Device, supply: Supply) -> bool:
     """Whether other claims leave the device, and the counters that it needs, to this option."""
-    taken = device.id in supply.in_use.whole if device.shared else device.id in supply.in_use
-    return not device.needs and (option.admin or not taken) and supply.covers(supply.counters_for(device))
+    taken = device.id in supply.in_use.whole or (device.id in supply.in_use.shares and not device.shared)
+    if device.needs or (taken and not option.admin):
+        return False
+    return not device.counters or supply.covers(supply.counters_for(device))
 
 
 def _judge(demand: Demand, search: Search) -> tuple[Verdict, int, SelectorFailed | None]:

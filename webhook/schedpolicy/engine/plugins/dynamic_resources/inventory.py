@@ -132,8 +132,6 @@ class Inventory:
 
     def taints(self, of: ResourceSlice) -> Mapping[Device, list[Taint]]:
         """The slice's tainted devices, each with its own taints and those of the rules."""
-        if of.plain and not self._rules:
-            return {}
         if (found := self._taints.get(of)) is None:
             found = self._taints[of] = {device: list(device.taints) for device in of.devices if device.taints}
             for rule in self._rules.values():
