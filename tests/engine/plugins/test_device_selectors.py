@@ -1,7 +1,9 @@
+import re
+
 import pytest
 
 from schedpolicy.engine.objects.resource_slices import ResourceSlice
-from schedpolicy.engine.plugins.dynamic_resources.selectors import DeviceSelector, SelectorError
+from schedpolicy.engine.plugins.dynamic_resources.selectors import DeviceSelector
 from tests.engine.devices import DRIVER, resource_slice
 
 ATTRIBUTES = {"model": "h100", "cores": 132, "mig": True, "firmware": "1.10.0-rc.2+build", "acme.io/rack": "a"}
@@ -49,8 +51,8 @@ def selector(text):
     ],
 )
 def test_what_is_true(text):
-    assert selector(text).passes(FIRST) is True
-    assert selector(f"!({text}\n)").passes(FIRST) is False
+    assert selector(text).verdict(FIRST) is True
+    assert selector(f"!({text}\n)").verdict(FIRST) is False
 
 
 @pytest.mark.parametrize(
@@ -70,8 +72,7 @@ def test_what_is_true(text):
     ],
 )
 def test_what_gives_no_verdict(text, cause):
-    with pytest.raises(SelectorError, match=cause):
-        selector(text).passes(FIRST)
+    assert re.search(cause, selector(text).verdict(FIRST))
 
 
 def bound_again(first, step, times=25, last="a == a"):
@@ -102,17 +103,15 @@ def bound_again(first, step, times=25, last="a == a"):
     ],
 )
 def test_a_selector_whose_values_could_grow_is_never_run(text):
-    with pytest.raises(SelectorError, match="it is too costly"):
-        selector(text).passes(FIRST)
+    assert selector(text).verdict(FIRST) == "it is too costly"
 
 
 def test_a_selector_that_is_costly_on_each_device_runs_out_of_its_allowance():
     costly = selector(
         "device.attributes.all(d, lists.range(40).all(a, lists.range(100).all(b, b > -1 || b in lists.range(20))))"
     )
-    assert costly.passes(FIRST)
-    with pytest.raises(SelectorError, match="it is too costly"):
-        [costly.passes(FIRST) for _ in range(20)]
+    assert costly.verdict(FIRST) is True
+    assert "it is too costly" in [costly.verdict(FIRST) for _ in range(20)]
 
 
 @pytest.mark.parametrize(
@@ -125,8 +124,7 @@ def test_a_selector_that_is_costly_on_each_device_runs_out_of_its_allowance():
     ],
 )
 def test_an_optional_in_one_of_kubernetes_functions_does_not_crash_the_process(text):
-    with pytest.raises(SelectorError):
-        selector(text).passes(FIRST)
+    assert isinstance(selector(text).verdict(FIRST), str)
 
 
 @pytest.mark.parametrize(
@@ -141,4 +139,4 @@ def test_an_optional_in_one_of_kubernetes_functions_does_not_crash_the_process(t
     ],
 )
 def test_devices_share_a_verdict_only_if_the_selector_cannot_tell_them_apart(text):
-    assert list(map(selector(text).passes, (FIRST, SECOND))) == [True, False]
+    assert list(map(selector(text).verdict, (FIRST, SECOND))) == [True, False]

@@ -1,7 +1,7 @@
 """The devices of each pool's newest generation, where they can be reached, and which of them selectors pass."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -24,7 +24,7 @@ from schedpolicy.engine.objects.resource_slices import (
     ResourceSlice,
     TaintRule,
 )
-from schedpolicy.engine.plugins.dynamic_resources.selectors import DeviceSelector, SelectorError
+from schedpolicy.engine.plugins.dynamic_resources.selectors import DeviceSelector
 
 # The selectors that are kept, with their verdicts, take about this many bytes. A few are kept whatever they take.
 SELECTOR_BYTES, FEWEST_SELECTORS = 64 * 2**20, 16
@@ -127,7 +127,11 @@ class Inventory:
         devices, errors = of.devices, dict[Device, str]()
         for expression in expressions:
             selector, by_slice, _ = self._selectors.get(expression) or self._compile(expression)
-            devices = tuple(_passing(selector, devices, by_slice.setdefault(of, {}), errors))
+            verdicts = by_slice.setdefault(of, {})
+            asked = [each for each in devices if each not in errors]
+            verdicts |= {each: selector.verdict(each) for each in asked if each not in verdicts}
+            errors |= {each: why for each in asked if isinstance(why := verdicts[each], str)}
+            devices = tuple(each for each in devices if each in errors or verdicts[each])
         return Matches(devices, errors)
 
     def taints(self, of: ResourceSlice) -> Mapping[Device, list[Taint]]:
@@ -216,19 +220,3 @@ def _pool(slices: list[ResourceSlice]) -> Pool:
     return Pool(
         tuple(part for each in slices for part in each.parts or [each]), fault, counters | capacities, partitions
     )
-
-
-def _passing(
-    selector: DeviceSelector, devices: tuple[Device, ...], verdicts: dict[Device, bool | str], errors: dict[Device, str]
-) -> Iterator[Device]:
-    for device in devices:
-        if device not in errors and device not in verdicts:
-            try:
-                verdicts[device] = selector.passes(device)
-            except SelectorError as error:
-                verdicts[device] = str(error)
-        verdict = errors.get(device) or verdicts[device]
-        if isinstance(verdict, str):
-            errors[device] = verdict
-        if verdict:
-            yield device

@@ -30,10 +30,6 @@ _READ = re.compile(
 )
 
 
-class SelectorError(Exception):
-    """A selector gives no verdict on a device."""
-
-
 class DeviceSelector:
     """One CEL expression, compiled. It keeps its latest verdicts, and what is left of its allowance.
 
@@ -55,23 +51,19 @@ class DeviceSelector:
         except RuntimeError as error:
             self._fault = f"it does not compile: {_plain(str(error))}"
 
-    def passes(self, device: Device) -> bool:
-        """Whether the device passes. Raises `SelectorError`.
+    def verdict(self, device: Device) -> bool | str:
+        """Returns whether the device passes, or a text that says why the selector fails on it.
 
         Devices that agree on all that the selector reads share one evaluation.
         """
         if self._reads is None:
-            verdict = self._evaluate(device)
-        else:
-            key = (device.id.driver, *[getattr(device, table).get(name) for table, name in self._reads])
-            if key not in self._verdicts:
-                if len(self._verdicts) * len(key) >= _MAX_VERDICT_VALUES:
-                    self._verdicts.clear()
-                self._verdicts[key] = self._evaluate(device)
-            verdict = self._verdicts[key]
-        if isinstance(verdict, str):
-            raise SelectorError(verdict)
-        return verdict
+            return self._evaluate(device)
+        key = (device.id.driver, *[getattr(device, table).get(name) for table, name in self._reads])
+        if key not in self._verdicts:
+            if len(self._verdicts) * len(key) >= _MAX_VERDICT_VALUES:
+                self._verdicts.clear()
+            self._verdicts[key] = self._evaluate(device)
+        return self._verdicts[key]
 
     def _evaluate(self, device: Device) -> bool | str:
         if self._fault:
