@@ -65,9 +65,7 @@ class Gangs:
         self._watched: set[str] = set()  # kinds that need not be asked for again
         self._listed: set[str] = set()  # the kinds of which every object is told
         self._pods_of: dict[_Key, dict[Pod, int]] = {}  # by their options, their subgroups and their replica
-        self._gangs_of: dict[
-            _Key, dict[Gang, int]
-        ] = {}  # those whose needs depend on it, with their members that say so
+        self._gangs_of: dict[_Key, dict[Gang, int]] = {}  # those whose needs depend on it, by how many members say so
         self._outsiders: dict[_Key, dict[tuple[str, str], int]] = {}
         self._outsider_keys: dict[str, list[tuple[_Key, tuple[str, str]]]] = {}  # by uid
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from schedpolicy.engine.cache.cluster import Cluster
+from schedpolicy.engine.cache.counters import enrol_under
 from schedpolicy.engine.cache.nodes import Mask
 from schedpolicy.engine.cache.pods import (
     ASSUMED,
@@ -84,15 +85,13 @@ class Holds:
             for kind in HOLD_KINDS.values():
                 self._cluster.watch(kind)
         if pod.info.grouping.task_group:
-            self._members.setdefault(pod.app, {})[pod] = None
+            enrol_under(self._members, pod.app, pod, 1)
 
     def leave(self, pod: Pod) -> bool:
         """Forgets a pod, and returns whether that ended a hold."""
         self._to_rebuild.pop(pod, None)
         if pod.info.grouping.task_group:
-            del self._members[pod.app][pod]
-            if not self._members[pod.app]:
-                del self._members[pod.app]
+            enrol_under(self._members, pod.app, pod, -1)
         hold = self.owned_by(pod)
         if hold:
             self._end(hold)

@@ -1,11 +1,11 @@
 """Required pod affinity and anti-affinity."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 from schedpolicy.engine.cache.pods import KEPT, PLACEHOLDER
 from schedpolicy.engine.events import arrival, departure
 from schedpolicy.engine.objects.constraints import PodTerm
-from schedpolicy.engine.plugins.interface import Check, Mask, Plugin, Pod
+from schedpolicy.engine.plugins.interface import Check, Plugin, Pod
 
 _CAUSE = "not matching the pod's affinity to other pods"
 
@@ -42,7 +42,7 @@ class InterPodAntiAffinity(Plugin):
 
     def _avoids(self, term: PodTerm) -> Check:
         return Check(
-            self._without(term.selection, term.topology_key),
+            self.cluster.topology.around(term.selection, term.topology_key, self.cluster.seen) == 0,
             "not matching the pod's anti-affinity",
             (departure(term.selection),),
             lambda other: self.cluster.topology.selects(term.selection, other),
@@ -50,15 +50,9 @@ class InterPodAntiAffinity(Plugin):
 
     def _is_avoided(self, term: PodTerm) -> Check:
         return Check(
-            self._without(term, term.topology_key),
+            self.cluster.topology.around(term, term.topology_key, self.cluster.seen) == 0,
             "ruled out by another pod's anti-affinity",
             (departure(term),),
             lambda other: term in other.info.constraints.anti_affinity,
             personal=True,
         )
-
-    def _without(self, key: Hashable, topology_key: str) -> Mask:
-        topology = self.cluster.topology
-        domains = topology.domains(topology_key)
-        empty: Mask = topology.counts(key, domains, self.cluster.seen) == 0
-        return empty.take(domains.codes)

@@ -9,7 +9,7 @@ class RoomCheck(Check):
 
 
 class NodeResourcesFit(Plugin):
-    name = "NodeResourcesFit"
+    """Compares the pod's request with each node's room, with a check for each resource."""
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.api.names import Json
 from schedpolicy.api.taints import Taint
-from schedpolicy.engine.cache.counters import adjust
+from schedpolicy.engine.cache.counters import adjust, enrol_under
 from schedpolicy.engine.cache.nodes import Memo, Nodes
 from schedpolicy.engine.objects.resource_claims import Share, Use
 from schedpolicy.engine.objects.resource_slices import (
@@ -183,9 +183,7 @@ class Inventory:
         """Makes the pool anew from its slices. Returns the nodes of those that have come or gone."""
         before = self.pools.pop(key).slices if key in self.pools else ()
         for each in before:
-            del self.by_node[each.node][each]
-            if not self.by_node[each.node]:
-                del self.by_node[each.node]
+            enrol_under(self.by_node, each.node, each, -1)
             for device in each.devices:
                 self.slice_of.pop(device.id, None)
                 self._counters.pop(device.id, None)
@@ -195,7 +193,7 @@ class Inventory:
         newest = max(each.generation for each in published.values())
         pool = self.pools[key] = _pool([each for _, each in sorted(published.items()) if each.generation == newest])
         for each in pool.slices:
-            self.by_node.setdefault(each.node, {})[each] = None
+            enrol_under(self.by_node, each.node, each, 1)
             self.slice_of |= dict.fromkeys([device.id for device in each.devices], each)
         self._counters |= {device.id: device.counters for device in pool.partitions}
         return [each.node for each in {*before} ^ {*pool.slices}]

@@ -44,7 +44,6 @@ class DynamicResources(Plugin):
     Whatever led to a placement, no device, counter or capacity is written into claims twice.
     """
 
-    name = "DynamicResources"
     watches = KINDS
 
     def __init__(self, cluster: Cluster) -> None:
