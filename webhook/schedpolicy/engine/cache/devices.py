@@ -71,11 +71,13 @@ class Devices:
         return placeholder.resolved((Resolution(None, charge),)) if charge else placeholder
 
     def offer(self, allocatable: Amounts, sign: int) -> None:
+        """Counts a node's devices in or out of those that are offered."""
         for name, amount in allocatable.items():
             if 0 < amount < BULK and _is_extended(name) and not _NETWORK.search(name):
                 adjust(self.offered, name, sign)
 
     def charge(self, request: Request, sign: int) -> None:
+        """Counts a placed pod's request in or out of what is `held`."""
         own = None
         for name, amount in request:
             if "/" in name:

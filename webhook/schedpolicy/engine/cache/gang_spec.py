@@ -126,6 +126,7 @@ class GangSpec:
         )
 
     def _done(self, declared: Minimum) -> Counter[str]:
+        """Counts by role the members that need no place: those that have succeeded, and those that have opted out."""
         runs, done = {origin.run for origin in self._live}, Counter[str]()
         seen = self._succeeded + self._retired
         for origin in {*self._live, *seen}:

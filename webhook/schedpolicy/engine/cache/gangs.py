@@ -196,6 +196,7 @@ class Gangs:
     # Objects. Each returns the gangs whose needs may have changed.
 
     def update(self, source: SourceKind, namespace: str, name: str, raw: Json | None) -> list[Gang]:
+        """Stores or forgets a workload or PodGroup, and has the pods that it may affect resolved again."""
         key = (source.kind.name, namespace, name)
         old, new, changed = self._objects.pop(key, _MISSING), _MISSING, []
         if raw is not None:
@@ -213,6 +214,7 @@ class Gangs:
         return changed if old == new else changed + self._invalidated([key])
 
     def set_availability(self, kind: str, fault: Unavailable | None, listed: bool = True) -> list[Gang]:
+        """Notes whether a kind can be listed. Without `listed`, only some of its objects have been told so far."""
         self._listed = self._listed | {kind} if listed and not fault else self._listed - {kind}
         if kind in self._availability and self._availability[kind] is fault:
             return []
@@ -222,6 +224,7 @@ class Gangs:
         return self._invalidated(key for key in self._gangs_of if key[0] == kind)
 
     def resolve_all(self) -> None:
+        """Has every pod with a workload or PodGroup resolved again, as after a change to a queue's `gangs`."""
         for pod in (pod for pods in self._pods_of.values() for pod in pods if pod.info.grouping.options):
             self.to_resolve.publish(pod)
 

@@ -148,6 +148,7 @@ class Storage:
             self._touch(node)
 
     def promise(self, claim: ClaimKey, volume: str | None, node: str, holder: str) -> None:
+        """Promises a claim this volume, or with None a new one on the node, unless it has a promise already."""
         if claim not in self.promises:
             self.promises[claim] = Promise(volume, node)
             if volume:
@@ -156,6 +157,7 @@ class Storage:
         self.promises[claim].holders.add(holder)
 
     def withdraw(self, claim: ClaimKey, holder: str) -> None:
+        """Ends a pod's part in a promise. With the last holder, the volume is free again."""
         if promise := self.promises.get(claim):
             promise.holders.discard(holder)
             if not promise.holders:
@@ -218,6 +220,7 @@ class Storage:
         return volume.available and volume.claim is None and volume.name not in self._promised
 
     def _offer(self, name: str, sign: int) -> None:
+        """Counts a volume in or out of the pools, if it is free."""
         if (volume := self.volumes.get(name)) and self._is_free(volume):
             for pool in self._pools.values():
                 pool.count(volume, sign)

@@ -70,6 +70,8 @@ class Port(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
+    """A pod's constraints. `constraints_of` gives equal pods one object, so it is compared by identity."""
+
     node: NodeRules
     preferred_nodes: tuple[tuple[int, NodeTerm], ...] = ()
     affinity: tuple[PodTerm, ...] = ()  # all with one selection, since a pod counts only if it matches every term

@@ -229,6 +229,7 @@ def _interned(grouping: Grouping) -> Grouping:
 
 
 def _options(pod: PodFields, marks: Set[str]) -> tuple[Source, ...]:
+    """Finds the first PodGroup and the first workload that know the pod, in the order of the registry."""
     found: dict[bool, Source] = {}
     for kind, operator in SOURCE_KINDS:
         if operator.marks.isdisjoint(marks) or operator.auto in found:
@@ -239,6 +240,7 @@ def _options(pod: PodFields, marks: Set[str]) -> tuple[Source, ...]:
 
 
 def _declarer(pod: PodFields) -> bytes:
+    """Encodes the pod's fields that the pods of its task groups are taken to share."""
     fields = ("nodeSelector", "tolerations", "affinity", "topologySpreadConstraints", "priority", "priorityClassName")
     spec = {field: pod.spec[field] for field in (*fields, "runtimeClassName", "schedulerName") if pod.spec.get(field)}
     return orjson.dumps({"metadata": {"labels": pod.labels}, "spec": spec})

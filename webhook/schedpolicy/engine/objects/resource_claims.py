@@ -78,6 +78,8 @@ class Option(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ClaimSpec:
+    """What a claim asks for. `claim_spec` gives equal claims one object, so it is compared by identity."""
+
     requests: tuple[tuple[Option, ...], ...]
     config: tuple[Json, ...]
     fault: str  # why it cannot be allocated, after the claim's name

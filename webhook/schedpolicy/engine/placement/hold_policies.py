@@ -55,13 +55,13 @@ class HoldPolicies:
         return self._index.next_expiry if math.isfinite(self._index.next_expiry) else None
 
     def set_time(self, now: float) -> bool:
-        """Returns whether that changes which exceptions are in effect."""
+        """Moves the clock, and returns whether that changes which exceptions are in effect."""
         if changed := self._index.set_time(now):
             self.forget()
         return bool(changed)
 
     def set_availability(self, kind: str, fault: Unavailable | None) -> bool:
-        """Returns whether that changes anything."""
+        """Notes whether a kind can be listed, and returns whether that changes anything."""
         unknown = fault not in (None, Unavailable.NOT_INSTALLED)
         changed = unknown != (kind in self._unknown)
         (self._unknown.add if unknown else self._unknown.discard)(kind)

@@ -81,6 +81,7 @@ class Holds:
         return earliest([self._timers.next(), self.policies.next_expiry()])
 
     def join(self, pod: Pod) -> None:
+        """Takes note of a pod, which may declare a hold or be in a task group."""
         if pod.info.grouping.task_groups and pod.info.grouping.declares_hold:
             for kind in HOLD_KINDS.values():
                 self._cluster.watch(kind)
@@ -124,6 +125,7 @@ class Holds:
                 holder.groups.get(pod.info.grouping.task_group, {}).pop(pod, None)
 
     def recompute(self, pod: Pod) -> None:
+        """Has the next `reconcile` make the hold that a placed pod declares, if it lacks it."""
         if pod.info.grouping.task_groups:
             self._to_rebuild.mark(pod)
 
@@ -180,6 +182,7 @@ class Holds:
                     self._to_check.mark_all(each.node for each in placeholders if each.node)
 
     def _draft(self, owner: Pod, coming: list[Pod]) -> Hold:
+        """Makes a hold, not yet placed, for the members that are neither placed nor among those `coming`."""
         placed = [pod for pod in self._members.get(owner.app, ()) if pod.node and not pod.occupancy & LEAVING]
         present = Counter(pod.info.grouping.task_group for pod in {*placed, *coming})
         earlier = self.owned_by(owner)  # its placeholders are used again, since they remember where they fitted
@@ -210,6 +213,7 @@ class Holds:
         return self._cluster.nodes.devices.counted(info) if group.request else info
 
     def _recover(self, now: float) -> None:
+        """Makes the holds of running pods anew, as after a restart. `_place_missing` then finds their room."""
         for pod in sorted(self._to_rebuild.drain(), key=lambda pod: (pod.bound_at, pod.name)):
             running = pod.stage is ASSUMED or (pod.stage is BOUND and _expiry(pod) > now)
             if running and not pod.occupancy & LEAVING and pod.app not in self.by_app:
@@ -236,6 +240,7 @@ class Holds:
         return bool(allowed and all(node.room(name, later=True) >= 0 for name, _ in demand))
 
     def _place_missing(self) -> None:
+        """Finds nodes for the placeholders that have none. Any that are left wait for a pod to go."""
         short, self._short = self._short, {}
         for hold in short:
             for group in hold.groups.values():

@@ -61,7 +61,7 @@ class SubgroupSearch:
         chains: Mapping[Pod, Sequence[Subgroup]],
         previous: Mapping[Pod, Node],
     ) -> None:
-        """`chains` has each member's and spare's subgroups, the widest first."""
+        """Prepares the search. `chains` has each member's and spare's subgroups, the widest first."""
         self._framework, self._members, self._chains, self._previous = framework, members, chains, previous
         neighbours, namespace = framework.cluster.gangs.subgroup, members[0].info.namespace
         self._levels = {

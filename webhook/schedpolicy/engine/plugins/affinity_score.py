@@ -6,7 +6,7 @@ from schedpolicy.engine.plugins.interface import Numbers, Plugin, Pod
 
 
 class AffinityScore(Plugin):
-    """The total weight of the terms that a node meets. Each term counts once."""
+    """Scores a node by the total weight of the terms that it meets. Each term counts once."""
 
     def applies(self, pod: Pod) -> bool:
         return bool(pod.info.constraints.preferred_nodes or pod.info.constraints.preferred_pods)

@@ -11,7 +11,7 @@ _CAUSE = "not matching the pod's affinity to other pods"
 
 
 class InterPodAffinity(Plugin):
-    """In each term's domain there must be a pod that matches all the terms."""
+    """Keeps a pod to the nodes that have, in each term's domain, a pod that matches all the terms."""
 
     def applies(self, pod: Pod) -> bool:
         return bool(pod.info.constraints.affinity)

@@ -29,6 +29,8 @@ class _Ledger:
 
 
 class NodeVolumeLimits(Plugin):
+    """Checks each driver's limit, from a ledger in which only the nodes that have changed are counted again."""
+
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._ledgers: Memo[tuple[str, int], _Ledger] = cluster.nodes.memo(32)

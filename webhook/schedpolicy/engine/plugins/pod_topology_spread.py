@@ -12,6 +12,8 @@ from schedpolicy.engine.plugins.interface import Check, Cluster, Mask, Numbers, 
 
 
 class PodTopologySpread(Plugin):
+    """Keeps a pod from the nodes on which it would break a `DoNotSchedule` constraint."""
+
     def applies(self, pod: Pod) -> bool:
         return bool(pod.info.constraints.hard_spread)
 
@@ -41,6 +43,8 @@ class PodTopologySpread(Plugin):
 
 
 class PodTopologySpreadScore(Plugin):
+    """Prefers the nodes whose domains have the fewest pods of the `ScheduleAnyway` constraints."""
+
     def applies(self, pod: Pod) -> bool:
         return bool(pod.info.constraints.soft_spread)
 

@@ -22,7 +22,7 @@ class TaintToleration(Plugin):
 
 
 class TaintTolerationScore(Plugin):
-    """The fewer untolerated PreferNoSchedule taints a node has, the better."""
+    """Prefers the nodes with the fewest untolerated PreferNoSchedule taints."""
 
     def applies(self, pod: Pod) -> bool:
         values = self.cluster.nodes.taints().values  # a change to a node makes every pipeline anew

@@ -101,6 +101,7 @@ class VolumeBinding(Plugin):
         return [self._storage.claims[key] for key in pod.info.volumes.claims]
 
     def _fault(self, pod: Pod, key: ClaimKey) -> str | None:
+        """Says why a claim keeps the pod from every node, if it does."""
         claim = self._storage.claims.get(key)
         if claim is None:
             return "does not exist"

@@ -70,6 +70,7 @@ class Charges:
             self._uncounted[pod] = more
 
     def withdraw(self, pod: Pod) -> None:
+        """Forgets what `note` has recorded, since the pod no longer holds those devices."""
         self._uncounted.pop(pod, None)
 
     def limits(self, pod: Pod, claims: Sequence[Claim], draft: ClaimSpec | None) -> tuple[tuple[str, int], ...]:
@@ -103,7 +104,10 @@ class Charges:
         return sum(amount for name, amount in pod.info.own_request if provided.get(name) == device_class)
 
     def _payers_of(self, claim: Claim) -> set[Pod]:
-        """The placed pod that preemption would take last. Without one, each pod that could be placed first."""
+        """Returns the pods that count a shared claim.
+
+        That is the placed pod that preemption would take last, or without one, each pod that could be placed first.
+        """
         if claim not in self._payers:
             if placed := [pod for pod in claim.users if pod.stage in (ASSUMED, BOUND)]:
                 self._payers[claim] = {min(placed, key=_staying_longest)}

@@ -110,6 +110,7 @@ class Checks:
     # Node by node
 
     def filter(self, pod: Pod) -> Iterator[Check]:
+        """Keeps the pod within reach of its allocated claims, and to the nodes where the others can be allocated."""
         for entry, claim in zip(pod.info.resource_claims, self._ledger.listed_by(pod), strict=True):
             if claim.allocation:
                 yield from self._confine(f"claim {quote(entry.name)}", claim)
@@ -166,6 +167,7 @@ class Checks:
         return Demand((*specs, drafted) if drafted else specs, self._charges.limits(pod, claims, drafted))
 
     def _reach_keys(self, claim: Claim) -> tuple[str, ...]:
+        """Returns the labels of nodes that decide where the devices that the claim could get are reached."""
         keys = set[str]()
         for each in self._fits.slices_for(claim.spec):
             if each.node:
@@ -174,6 +176,7 @@ class Checks:
         return tuple(sorted(keys))
 
     def _needs(self, pod: Pod) -> Iterator[_Need]:
+        """Yields what is yet to be allocated, for each set of nodes on which the pod would need the same."""
         listed = zip(pod.info.resource_claims, self._ledger.listed_by(pod), strict=False)
         open_ones = {claim: f"claim {quote(entry.name)}" for entry, claim in listed if not claim.allocation}
         claims, names = list(open_ones), list(open_ones.values())
@@ -187,6 +190,7 @@ class Checks:
                 yield _Need(nodes, claims, self.demand(pod, claims, draft), names + resources)
 
     def _confine(self, name: str, claim: Claim) -> Iterator[Check]:
+        """Yields the checks for a claim that has its devices, or is promised them."""
         cures = (*CURES, claim.name)
         yield Check(self.reach(claim), f"out of reach of the devices of {name}", cures)
         # What is promised to a nominee may be its victims' still.
@@ -194,6 +198,7 @@ class Checks:
             yield Check(~self._cluster.nodes.present, f"waiting for the devices that are kept for {name}", cures)
 
     def _serve(self, pod: Pod, need: _Need) -> Iterator[Check]:
+        """Yields a check for each reason why a node may be unable to meet the need, the most lasting first."""
         demand, which = need.demand, ", ".join(need.names).replace(", claim ", ", ")
         cures: tuple[Hashable, ...] = (*CURES, *(claim.name for claim in need.claims if len(claim.users) > 1))
         if len(demand.specs) > len(need.claims) and (fault := self._spec_fault(demand.specs[-1], need.names[-1])):
@@ -226,6 +231,7 @@ class Checks:
                 raise Refusal(f"{need.names[error.claim]}: {error}", *CURES)
 
     def _blocker(self, demand: Demand) -> Callable[[Pod], int]:
+        """Returns the function that tells preemption how far evicting a pod would go toward the demand."""
         wanted: dict[Node, tuple[set[DeviceID], set[Meter]]] = {}  # the suitable devices, and their counters
 
         def in_the_way(other: Pod) -> int:

@@ -88,6 +88,7 @@ class Fits:
             each.clear()
 
     def fit(self, demand: Demand, view: View) -> Fit:
+        """Judges the demand on every node. Only the nodes whose devices have changed since are searched again."""
         supply = self.ledger.supply(view)
         fit = self._fits.get((demand, view)) or self._new_fit(demand, view)
         if fit.clock == self._clock or (view is View.EMPTY and fit.clock >= 0):
@@ -184,6 +185,7 @@ class Fits:
         return self._fits.keep((demand, view), Fit(self._cluster.nodes.size))
 
     def _note(self, device: DeviceID) -> None:
+        """Moves the clock for the slice of a device that was taken or freed, and for any that share its counters."""
         if found := self.inventory.slice_of.get(device):
             self._clock += 1
             affected = self.inventory.pools[found.pool].slices if self.inventory.drawn_by(device) else [found]
@@ -244,6 +246,7 @@ def _is_open(option: Option, device: Device, supply: Supply) -> bool:
 
 
 def _judge(demand: Demand, search: Search) -> tuple[Verdict, int, SelectorFailed | None]:
+    """Runs a search. Returns its verdict, the number of options that it passed over, and any error."""
     try:
         choices = search.run()
     except SelectorFailed as error:

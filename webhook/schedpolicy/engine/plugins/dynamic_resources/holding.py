@@ -57,6 +57,7 @@ class Holding:
                     self._hold(pod, claims, draft, choices)
 
     def let_go(self, pod: Pod) -> None:
+        """Takes its devices from the pod. If room was kept for it, they are remembered as its first choice."""
         if pod.node and pod.occupancy & KEPT and (claims := self._ledger.held.get(pod)):
             self._kept[pod] = {device_of(use) for each in claims if each.allocation for use in each.allocation.taken}
         self.unreserved.discard(pod)

@@ -53,6 +53,8 @@ class Layout(NamedTuple):
 
 
 class _Judged(NamedTuple):
+    """A compiled selector, with its verdicts so far and an estimate of their size in bytes."""
+
     selector: DeviceSelector
     verdicts: WeakKeyDictionary[ResourceSlice, dict[Device, bool | str]]  # a text says why it fails
     size: int
@@ -93,7 +95,7 @@ class Inventory:
         self._taints.clear()
 
     def update_slice(self, name: str, raw: Json | None) -> set[str]:
-        """Returns the keys of `by_node` whose slices may have changed."""
+        """Stores or forgets a slice. Returns the keys of `by_node` whose slices may have changed."""
         new = None if raw is None else ResourceSlice.parse(raw)
         if old := self._slices.pop(name, None):
             del self._published[old.pool][name]
@@ -165,6 +167,7 @@ class Inventory:
         return judged
 
     def _count(self, device_class: str, pools: Iterable[PoolName]) -> None:
+        """Counts the class's devices in these pools again, and corrects the cluster's capacity."""
         counts, found = self._counts.setdefault(device_class, Counter()), self.classes.get(device_class)
         capacity, resource = self._nodes.capacity, CLASS_RESOURCE + device_class
         for key in pools:

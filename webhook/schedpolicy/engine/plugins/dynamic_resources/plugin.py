@@ -114,6 +114,7 @@ class DynamicResources(Plugin):
         self._ledger.refresh()
 
     def _use(self, pod: Pod, claims: list[Claim]) -> None:
+        """Makes the pod a user of just these claims."""
         before = self._used.pop(pod, [])
         if claims:
             self._used[pod] = claims
@@ -127,7 +128,10 @@ class DynamicResources(Plugin):
             self._charges.reconsider(claim, pod)
 
     def _shape(self, pod: Pod, entry: PodClaim) -> Hashable:
-        """Gives equal values for claims that ask for the same, each serve one pod, and were never written to."""
+        """Returns what an entry adds to the pod's equivalence class.
+
+        It is equal for claims that ask for the same, each serve one pod, and were never written to.
+        """
         claim = self._ledger.claims.get(ClaimRef(pod.info.namespace, entry.claim))
         fault = self._checks.claim_fault(pod, entry)
         if not (claim and claim.seen) or fault:

@@ -81,6 +81,7 @@ class Search:
         return self._chosen if self._extend() else None
 
     def _extend(self) -> bool:
+        """Chooses for the next request and all after it. Returns False, with nothing changed, if it cannot."""
         if len(self._chosen) == len(self._slots):
             return True
         claim, options = self._slots[len(self._chosen)]

@@ -90,6 +90,8 @@ def cost_of(tree: Message, domains: int, values: int, limit: float) -> float:
 
 
 class _Walk:
+    """One walk of a syntax tree. It adds up the `cost`, and raises `TooCostly` as soon as that passes the limit."""
+
     def __init__(self, device: Size, limit: float) -> None:
         self.cost, self._device, self._limit = 0.0, device, limit
 
@@ -127,7 +129,10 @@ class _Walk:
         return made
 
     def _loop(self, parts: Message, names: Mapping[bytes, Size], times: float) -> Size:
-        """Every macro is a loop with an accumulator. That of `cel.bind` has no turns, and its variable accumulates."""
+        """Returns the size of a macro's value, and adds its cost.
+
+        Every macro is a loop with an accumulator. That of `cel.bind` has no turns, and its variable accumulates.
+        """
         over, total = (self.size(_message(parts[field][0]), names, times) for field in (2, 4))
         if over.length:
             item = over.item or Size()
@@ -142,7 +147,10 @@ class _Walk:
         return self.size(_message(parts[7][0]), {**names, parts[3][0]: total}, times)
 
     def _call(self, name: str, arguments: list[Size], times: float) -> Size:
-        """A method's receiver is its first argument, and so is the `lists` of `lists.range`."""
+        """Returns the size of a call's value, and adds its cost.
+
+        A method's receiver is its first argument, and so is the `lists` of `lists.range`.
+        """
         first = arguments[0] if arguments else Size()
         if name in _FREE:
             return Size(number=max(each.length for each in arguments) if name == "size" else math.inf)
