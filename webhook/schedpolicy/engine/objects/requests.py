@@ -101,9 +101,12 @@ class Usage:
         self.leaving: Amounts = {}
 
     def add(self, request: Request, sign: int, terminating: bool) -> None:
-        _count(self.total, request, sign)
-        if terminating:
-            _count(self.leaving, request, sign)
+        for ledger in (self.total, self.leaving) if terminating else (self.total,):
+            for name, amount in request:
+                if used := ledger.get(name, 0) + sign * amount:
+                    ledger[name] = used
+                else:
+                    ledger.pop(name, None)
 
     def include(self, other: "Usage") -> None:
         _add(self.total, other.total)
@@ -113,14 +116,6 @@ class Usage:
         if not self.leaving.get(PODS):
             return self.total
         return {name: amount - self.leaving.get(name, 0) for name, amount in self.total.items()}
-
-
-def _count(ledger: Amounts, request: Request, sign: int) -> None:
-    for name, amount in request:
-        if used := ledger.get(name, 0) + sign * amount:
-            ledger[name] = used
-        else:
-            ledger.pop(name, None)
 
 
 def _request(millis: Amounts) -> Request:

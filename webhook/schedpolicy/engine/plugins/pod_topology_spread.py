@@ -32,7 +32,8 @@ class PodTopologySpread(Plugin):
         counts = topology.counts(selection, domains, ACTIVE | KEPT)
         # A nominated pod fills its own domain, but may never come, so it does not raise the minimum.
         certain = topology.counts(selection, domains, ACTIVE) if self.cluster.keeps_room else counts
-        fewest = int(certain.take(domains.used).min()) if len(domains.used) >= spread.min_domains else 0
+        used = certain.take(domains.used)
+        fewest = int(used[used.argmin()]) if len(used) >= spread.min_domains else 0  # `min` is several times slower
         most = fewest + spread.max_skew - topology.selects(selection, pod)
         return Check(
             (counts <= most).take(domains.codes),
