@@ -60,6 +60,10 @@ class WaitingOrder:
 
     def refresh(self) -> None:
         """Copies the keys that have changed. `Order` must be up to date."""
+        if not self.table.rows:
+            self._moved.clear()
+            self._moved_apps.clear()
+            return
         if self._resized and self._resized.drain():
             self._moved_apps.mark_all(app for app, fair in self._apps.codes if fair and app.usage.total)
         for group in self._moved.drain():
