@@ -131,7 +131,5 @@ class Bands(Codes[PriorityBand]):
             self._ancestors[:, code] = 0
             for depth, ancestor in enumerate(band.queue.path[::-1][:_DEPTH]):
                 look = view_of(band, ancestor) if len(band.queue.path) <= _DEPTH else band
-                self._ancestors[depth, code], self._looks[depth, code] = (
-                    id(ancestor),
-                    known.setdefault(look, len(known)),
-                )
+                self._ancestors[depth, code] = id(ancestor)
+                self._looks[depth, code] = known.setdefault(look, len(known))

@@ -12,7 +12,8 @@ from schedpolicy.api.names import ROOT_QUEUE, Json
 from schedpolicy.api.queue_tree import QueueTree
 from schedpolicy.api.syntax import quote
 from schedpolicy.crds.validation import Path
-from schedpolicy.engine.cache.quota import guarantees, is_device, topmost_queues
+from schedpolicy.engine.cache.quota import guarantees, topmost_queues
+from schedpolicy.engine.cache.units import is_device
 from schedpolicy.engine.objects.queue_spec import PLAIN, QueueSpec
 from schedpolicy.engine.objects.requests import Amounts, quantity
 from schedpolicy.pacing.checkpoints import checkpoint

@@ -14,29 +14,6 @@ QueueKey = tuple[str, str]  # a namespace for its implicit queue, or else a name
 class Queue:
     """A SchedulingQueue, one that pods name but that does not exist, or (without a name) a namespace's implicit one."""
 
-    __slots__ = (
-        "auto_gangs",
-        "guarantee",
-        "key",
-        "lingering",
-        "min_runtime",
-        "missing",
-        "name",
-        "namespace",
-        "nominated",
-        "own",
-        "path",
-        "patience",
-        "pending",
-        "pods",
-        "quota",
-        "ranks_as",
-        "reserved",
-        "reserving",
-        "spec",
-        "usage",
-    )  # fmt: skip
-
     def __init__(self, namespace: str, name: str) -> None:
         self.key = self.namespace, self.name = namespace, name
         self.spec = PLAIN

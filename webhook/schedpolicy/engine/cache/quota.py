@@ -16,12 +16,10 @@ from schedpolicy.api.queue_tree import QueueTree
 from schedpolicy.engine.cache.ledger import Ledger, add
 from schedpolicy.engine.cache.pods import ACTIVE, PENDING, PROMISED, Gang, Pod
 from schedpolicy.engine.cache.queues import Cover, Queue
-from schedpolicy.engine.cache.units import Family, Unit, family_of, is_device, unit_of, units_of
+from schedpolicy.engine.cache.units import Family, Unit, family_of, unit_of, units_of
 from schedpolicy.engine.dirty import DirtySet, Feed
 from schedpolicy.engine.objects.queue_spec import PLAIN, QueueSpec
 from schedpolicy.engine.objects.requests import Amounts
-
-__all__ = ["Quota", "guarantees", "is_device", "topmost_queues"]
 
 
 def topmost_queues(tree: QueueTree, specs: Mapping[str, QueueSpec]) -> dict[str, str]:

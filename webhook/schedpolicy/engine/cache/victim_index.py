@@ -35,11 +35,6 @@ class VictimIndex:
         self._spare_slots: list[int] = []
         self._fresh: DirtySet[Pod] = DirtySet()  # placed, and not yet given a slot
 
-    @property
-    def width(self) -> int:
-        """One more than the highest code."""
-        return self._bands.width
-
     def count(self, pod: Pod, sign: int) -> None:
         if pod.occupancy & LEAVING:
             adjust(self.leaving, band_of(pod), sign)

@@ -201,11 +201,8 @@ class Evaluator:
         key = (pod.info.request, pod.info.volumes, self._framework.pipeline_key(pod))
         old = self._bounds.get(key)
         if old is None or old.misses >= old.max_misses:
-            potential, demand, scores = (
-                self._potential_victims(),
-                self._framework.demand(pod),
-                self._framework.scores(pod),
-            )
+            potential = self._potential_victims()
+            demand, scores = self._framework.demand(pod), self._framework.scores(pod)
             if self._placer.previous:  # on a tie, it stays where room is kept for it
                 scores = [self._cluster.nodes.mask_of(self._placer.previous.values()) * 1, *scores]
             most = potential.apply_limits(self._selector.limits) if old else math.inf

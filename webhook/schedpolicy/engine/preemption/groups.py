@@ -32,8 +32,6 @@ class VictimGroup:
         return found if any(found) else ()
 
     def freed_on(self, node: Node) -> Amounts:
-        if len(self.pods) == 1:
-            return dict(self.pods[0].info.request)
         return total_of(pod.info.request for pod in self.pods if pod.node is node)
 
 

@@ -35,10 +35,8 @@ def fewest(
     largest = [max(column) for column in columns]
 
     def preference(option: _Option) -> tuple[object, ...]:
-        size, (count, level, *rest) = (
-            sum(g / n for g, n in zip(option.gains, need, strict=True)),
-            cost_rank(option.group),
-        )
+        size = sum(gain / amount for gain, amount in zip(option.gains, need, strict=True))
+        count, level, *rest = cost_rank(option.group)
         if generous:
             return count, -size, level, *rest
         return (count, level, *rest) if by_age else (count, level, size, *rest)

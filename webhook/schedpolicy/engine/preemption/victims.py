@@ -73,7 +73,6 @@ class VictimSelector:
         self._spent: Counter[Budget] = Counter()
         self._singles: dict[Pod, VictimGroup | None] = {}
         self._wholes: dict[tuple[Gang, int], VictimGroup | None] = {}
-        self._protecting: dict[Queue, tuple[Queue, ...]] = {}
         self._budgets: dict[tuple[str, int, bool], list[Budget]] = {}
 
     def levels(self) -> Numbers:
@@ -162,7 +161,7 @@ class VictimSelector:
                 limits.append(VictimLimit(None, 0))
             elif budget.charges_for(pod):
                 limits.append(VictimLimit(budget, max(budget.left - self._spent[budget], 0)))
-        for queue in self._guards(pod.queue):
+        for queue in self._preemptor.protecting(pod.queue):
             self._blame(queue)
             limits.append(VictimLimit((queue, pod.info.request), laws.spare_pods(queue, dict(pod.info.request))))
         if self._limits_size or self.leeway & Leeway.COVER:
@@ -174,11 +173,6 @@ class VictimSelector:
                 self._blame_cover([pod])
                 limits.append(VictimLimit(None, 0))
         return min(limits, key=lambda limit: limit.most)
-
-    def _guards(self, queue: Queue) -> tuple[Queue, ...]:
-        if queue not in self._protecting:
-            self._protecting[queue] = tuple(self._preemptor.protecting(queue))
-        return self._protecting[queue]
 
     def _blame(self, queue: Queue) -> None:
         if arrival(queue) not in self.obstacles:
@@ -300,7 +294,7 @@ class VictimSelector:
             charged = tuple(budget for budget in budgets if budget.charges_for(pod)) if budgets else ()
             size = sum(map(self._size, pods)) if self._limits_size else 0.0
             cover = (pod.queue, pod.cover) if self.leeway & Leeway.COVER else None
-            guards = self._guards(pod.queue)
+            guards = tuple(self._preemptor.protecting(pod.queue))
             return VictimGroup(pods, (pod,), level, charged, guards, pod.gang, self._age(pod), size, cover)
         self.needed_leeway |= Leeway.BUDGETS
         return None
