@@ -1,7 +1,8 @@
 """The bands of the placed pods, and which of them the laws of preemption cannot tell apart for one preemptor.
 
 Every queue has bands of its own, but from outside a queue only a few things about them show. So a preemptor judges
-one sample of each sort, and its work does not grow with the number of queues.
+one sample of each sort, and its work does not grow with the number of queues. Without samples, a pending pod in
+each of 200 queues costs 2.6 times as much, and in each of 1,000 queues 8 times (`queues` in benchmarks/growth.py).
 """
 
 from collections.abc import Collection, Hashable
@@ -114,13 +115,15 @@ class Bands(Codes[PriorityBand]):
         return self._latest[key]
 
     def _sorts(self, queue: Queue, codes: Numbers) -> Numbers:
-        self._file()
+        """Returns a number for each of these bands, which is equal for those that look alike from this queue."""
+        self._file_new_bands()
         path = np.array([id(each) for each in reversed(queue.path)][:_DEPTH])
         common = (self._ancestors[: len(path), codes] == path[:, None]).sum(0) - 1
         sorts: Numbers = self._looks[common, codes] * _DEPTH + common
         return sorts
 
-    def _file(self) -> None:
+    def _file_new_bands(self) -> None:
+        """Works out the ancestors and the views of the bands that are new."""
         if len(self._known_looks) > 2 * _DEPTH * len(self.values):
             self.reshape()
         if (more := self.width - self._looks.shape[1]) > 0:

@@ -10,6 +10,8 @@ from schedpolicy.engine.objects.constraints import label_selector
 
 @dataclass(eq=False)
 class Budget:
+    """One PodDisruptionBudget, with the evictions that its status has yet to count."""
+
     selector: Selector = field(default_factory=Selector)
     allowed: int = 0
     spares_unready: bool = False  # the Eviction API lets a pod that is not Ready go for free
@@ -25,6 +27,8 @@ class Budget:
 
 
 class Budgets:
+    """Owns every budget, by namespace and name."""
+
     def __init__(self) -> None:
         self._by_namespace: dict[str, dict[str, Budget]] = {}
 
@@ -55,6 +59,7 @@ class Budgets:
         return budget if looser else None
 
     def spend(self, pod: Pod) -> None:
+        """Charges an eviction that is being sent to the budgets that select the pod."""
         for budget in self.covering(pod):
             if budget.charges_for(pod):
                 budget.in_flight.add(pod)

@@ -19,6 +19,8 @@ _APART = LINGERING | RESERVED | PROMISED
 
 
 class Overrun(NamedTuple):
+    """A max that some pods would pass, and how much they request under it."""
+
     queue: Queue
     resource: str
     requested: int
@@ -165,6 +167,7 @@ class Queues:
         return changed
 
     def join(self, pod: Pod) -> None:
+        """Gives a pod its queue and its application, and makes them if they are new."""
         info = pod.info
         pod.queue = self._queue("" if info.queue else info.namespace, info.queue)
         pod.queue.pods += 1
@@ -191,6 +194,7 @@ class Queues:
         self._drop_if_unused(pod.queue)
 
     def charge(self, pod: Pod, sign: int) -> None:
+        """Adds a placed pod's request to the usage of its queues and its application, or takes it away."""
         if pod.occupancy & _APART and not (pod.owner and pod.occupancy is PROMISED):
             enrol(self._set_apart, pod, sign)
             self._charge_apart(pod, sign)

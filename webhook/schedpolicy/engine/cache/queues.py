@@ -108,6 +108,8 @@ class Cover(NamedTuple):
 
 
 class Application:
+    """The pods that take their turn in a queue as one, such as those of a Job or a gang."""
+
     __slots__ = ("age", "ages", "key", "usage")
 
     def __init__(self, key: tuple[str, str, str]) -> None:

@@ -134,6 +134,7 @@ class Quota:
             self._enter_line(unit, -1)
 
     def refresh(self) -> None:
+        """Brings the units, the ledgers and each pod's cover up to date with the moves that were noted."""
         if not self.stale:
             return
         for pod in self._moved.drain():
@@ -232,6 +233,7 @@ class Quota:
             self.on_line_change(each)
 
     def _file(self, pod: Pod) -> None:
+        """Puts a pod that has moved into its family or takes it out, and ends its place in line if it must."""
         placed = pod.node is not None and pod.occupancy & (ACTIVE | PROMISED)
         if (place := self._places.get(pod)) and (
             placed or pod.stage is not PENDING or place.queue not in pod.queue.path or _cannot_start(pod.gang)
@@ -248,6 +250,7 @@ class Quota:
             self._set_cover(pod, None)
 
     def _regroup(self, family: Family) -> None:
+        """Forms the family's units anew, and counts them in place of its old ones."""
         old, new = self._units.pop(family, []), units_of(family, self._members.get(family, {}), self.now)
         if len(old) == len(new) and all(map(Unit.is_like, old, new)):  # a trial has moved them, and moved them back
             new = old
@@ -278,6 +281,7 @@ class Quota:
                 self._unsettled.mark(queue)
 
     def _remove(self, unit: Unit) -> None:
+        """Counts a unit out. Where another may take its cover over, the queue and those above are settled anew."""
         doubtful = False
         for queue in unit.queues:
             ledger = self._ledgers[queue]

@@ -36,6 +36,7 @@ class VictimIndex:
         self._fresh: DirtySet[Pod] = DirtySet()  # placed, and not yet given a slot
 
     def count(self, pod: Pod, sign: int) -> None:
+        """Counts a pod in on its node, or with a negative sign out."""
         if pod.occupancy & LEAVING:
             adjust(self.leaving, band_of(pod), sign)
         elif sign > 0:
@@ -78,6 +79,7 @@ class VictimIndex:
         return self._requests[resource]
 
     def refresh(self) -> None:
+        """Gives the new pods their slots, and fills in their columns."""
         if not self._fresh:
             return
         pods = self._fresh.drain()

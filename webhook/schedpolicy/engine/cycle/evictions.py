@@ -23,6 +23,7 @@ class Evictions:
         self._open: dict[Evict, tuple[list[Pod], list[Pod]]] = {}  # the victims, and those for whom they go
 
     def preempt(self, victims: Victims, nominees: list[Pod], now: float) -> None:
+        """Sends the eviction of a plan's victims."""
         first = nominees[0]
         message = f"Preempted by pod {first.ref} on node {first.nominated}"
         if len(nominees) > 1:
@@ -58,6 +59,7 @@ class Evictions:
     def finished(
         self, decision: Evict, now: float, error: str | None, evicted: Collection[PodRef], refused: PodRef | None
     ) -> None:
+        """Takes in the answer to an `Evict`. Victims that did not go are active again, and the nominees start over."""
         victims, nominees = self._open.pop(decision, ([], []))
         gone = set(evicted)
         for pod in victims:

@@ -64,6 +64,7 @@ class Allowance:
                 self._share_out(top, self._messages[top], now)
 
     def _share_out(self, top: Queue, messages: dict[Pod, str], now: float) -> None:
+        """Goes through the units in turn, and lets each say `Unschedulable` if every max still has room for it."""
         granted: Counter[tuple[Queue, str]] = Counter()
         expiry = math.inf
         for unit in _units(sorted(messages, key=lambda pod: _turn(pod, top))):

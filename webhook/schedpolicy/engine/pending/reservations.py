@@ -24,6 +24,8 @@ LAPSE_SECONDS = 3600.0
 
 @dataclass(eq=False, slots=True)
 class Reservation:
+    """The room that one queue is saving up for one waiting unit."""
+
     queue: Queue
     pods: list[Pod]  # with their placeholders last
     start: float  # infinity if a pod in the way has no known end
@@ -91,6 +93,7 @@ class Reservations:
         self._moved, self._reshaped = cluster.reserved_moved.subscribe(), cluster.queues.reshaped.subscribe()
 
     def held_by(self, pods: Sequence[Pod]) -> Reservation | None:
+        """Returns the reservation that these pods have, if any."""
         queue = pods[0].queue.reserving
         found = self.by_queue.get(queue) if queue else None
         return found if found and found.pods[0] in pods else None
@@ -146,6 +149,7 @@ class Reservations:
         return Reservation(queue, pods, start, in_the_way, old.gained_at if old and not gained else now)
 
     def record(self, new: Reservation) -> None:
+        """Makes this the queue's reservation, and wakes the pods that the change of plan concerns."""
         old, self.by_queue[new.queue] = self.by_queue.get(new.queue), new
         for pod in new.pods:
             pod.expected_start = new.start if new.start < math.inf else 0.0
@@ -157,6 +161,7 @@ class Reservations:
                 self._cluster.events.fire(BACKFILL)
 
     def pause(self, queue: Queue, now: float) -> None:
+        """Keeps the queue from making a reservation for a while, since its last one has lapsed."""
         self._paused = {each: until for each, until in self._paused.items() if until > now}
         self._paused[queue] = now + LAPSE_SECONDS
 

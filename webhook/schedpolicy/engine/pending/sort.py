@@ -83,6 +83,7 @@ class Order:
         return bool(self._stale or self._ready)
 
     def add(self, pod: Pod, key: Hashable) -> EquivalenceClass:
+        """Puts a pending pod into the class with this key, and returns that class."""
         app, bundle = pod.app, None
         group = self._classes.get(key)
         if (group is None or app not in group.lanes) and len(self._shared.get(app, ())) >= _SHARED_CLASSES:
@@ -102,6 +103,7 @@ class Order:
         return group
 
     def remove(self, pod: Pod) -> EquivalenceClass:
+        """Takes a pod out of its class, and returns that class, which may now be empty."""
         group, app = self.class_of.pop(pod), pod.app
         group.size -= 1
         group.lanes[app].discard(pod)
@@ -198,6 +200,7 @@ class Order:
                     self._stale.mark(group)
 
     def _next_unit(self, group: EquivalenceClass) -> _NextUnit:
+        """Works out which queue would cover the class's next unit, if it were placed now."""
         self._quota.refresh()
         basis, known = (self._quota.version, self._quota.now, group.head, group.size), self._next_units.get(group)
         if known and known[1] == basis:
@@ -210,7 +213,7 @@ class Order:
         return found
 
     def _contest_in(self, parent: Queue | Bundle) -> Heap[Sibling]:
-        """The heap that decides. A queue that shares no quota with its siblings goes by priority against them."""
+        """Returns the heap that decides. A queue that shares no quota with its siblings goes by priority among them."""
         if isinstance(parent, Queue) and parent.quota:
             for siblings in (self._highest[parent], self._ready[parent]):
                 if isinstance(first := siblings.first()[1], Queue) and first.quota is not parent.quota:
@@ -218,6 +221,7 @@ class Order:
         return self._ready[parent]
 
     def _rekey(self) -> None:
+        """Makes the keys that are out of date anew: of applications, then of classes, bundles and queues."""
         if self._reshaped:
             self._reshape(self._reshaped.drain())
         if self._resized and self._resized.drain():  # every dominant share has changed
@@ -250,6 +254,7 @@ class Order:
                 self._set(parent, child, self._queue_key(child, parent) if child in self._ready else None)
 
     def _reshape(self, changed: list[Queue]) -> None:
+        """Marks the keys that an edit to these queues has put out of date."""
         if any(queue.pending or queue in self._ready for queue in changed):
             self._ready.clear()
             self._highest.clear()
@@ -261,7 +266,7 @@ class Order:
             self._stale_queues.mark_all(queue for queue in self._ready if isinstance(queue, Queue))
 
     def _move_apps(self) -> dict[Bundle, None]:
-        """Returns the bundles that must move too."""
+        """Moves the applications whose age or usage has changed, and returns the bundles that must move too."""
         aged = dict.fromkeys(self._aged.drain())
         bundles: dict[Bundle, None] = {}
         for app in (*aged, *self._charged.drain()):
@@ -367,6 +372,7 @@ class Order:
 
 
 def _file(heaps: dict[Any, Heap[Any]], parent: Queue | Bundle, item: Hashable, key: object) -> None:
+    """Sets the item's key in its parent's heap, or takes it out if the key is None. An empty heap is dropped."""
     siblings = heaps.get(parent)
     if key is not None:
         if siblings is None:
@@ -385,6 +391,7 @@ def _title(sibling: Sibling) -> str:
 
 
 def _contest(queue: Queue, winner: tuple[SiblingKey, str], loser: tuple[SiblingKey, str]) -> str | None:
+    """Words why the winner goes before the loser, unless they are of one application."""
     (ours, name), (theirs, other) = winner, loser
     if ours.names == theirs.names:  # the same application
         return None

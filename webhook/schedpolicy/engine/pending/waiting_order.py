@@ -1,6 +1,7 @@
 """Finds, among any number of unschedulable classes, the one that would go first in each queue.
 
 This repeats the order of `sort.py` in NumPy, since otherwise each pod's end would compare the keys of all that wait.
+With 10,000 classes waiting, that takes 14 times as long (the case `room` in benchmarks/growth.py).
 """
 
 from collections.abc import Iterable

@@ -37,6 +37,8 @@ MAX_EXTRA_DOMAINS, MAX_EXTRA_MEMBERS = 8, 200
 
 
 class Plan(NamedTuple):
+    """A node for each member, and the victims that make room there."""
+
     places: list[tuple[Pod, Node]]
     groups: list[VictimGroup]
 
@@ -83,6 +85,7 @@ class Evaluator:
         return plan
 
     def _plan_in_domains(self, pod_set: PodSet, search: DomainSearch) -> Plan | None:
+        """Plans in each rack or zone that could be cheapest, and carries the best of those plans out."""
         mark, best, latest = self._trial.mark(), None, None
         extra = min(MAX_EXTRA_DOMAINS, MAX_EXTRA_MEMBERS // len(pod_set.members))
         for bound, scope in search.by_preemption(self._selector.levels()):
@@ -101,6 +104,7 @@ class Evaluator:
         return best
 
     def _plan_in_scope(self, pod_set: PodSet) -> Plan | None:
+        """Runs steps 1 to 4 among the nodes of the placer's present scope."""
         count, everyone = len(pod_set.members), (*pod_set.members, *pod_set.spares)
         if count > 1 and self._potential_victims().could_hold(self._framework, everyone) < count:
             return None
@@ -178,6 +182,7 @@ class Evaluator:
         return False
 
     def _place_or_preempt(self, pod: Pod) -> FitError | None:
+        """Places one member, in free room or else where victims cost least. Returns why, if it cannot."""
         fit_error = self._placer.place(pod)
         if not fit_error or fit_error.refusal or not self._selector.has_victims:
             return fit_error
@@ -212,7 +217,7 @@ class Evaluator:
         return self._bounds[key]
 
     def _search(self, pod: Pod, checks: Sequence[Check]) -> tuple[Node, list[VictimGroup]] | None:
-        """The node on which room costs least."""
+        """Finds the node on which room costs least, and the victims there."""
         nodes, bounds = self._cluster.nodes, self._bounds_for(pod)
         conflicts = [check for check in checks if check.blocker]
         usable = passing(
@@ -337,6 +342,7 @@ class Evaluator:
         return False
 
     def _frees_needed_room(self, pods: Sequence[Pod], node: Node, members: list[Pod]) -> bool:
+        """Tells, without running the filters, whether the members need room that these pods free on the node."""
         freed = total_of(pod.info.request for pod in pods if pod.node is node)
         wanted = {name for pod in members for name, _ in self._framework.demand(pod)}
         return any(node.room(name, later=True) < freed.get(name, 0) for name in wanted)

@@ -175,6 +175,7 @@ class VictimSelector:
         return min(limits, key=lambda limit: limit.most)
 
     def _blame(self, queue: Queue) -> None:
+        """Notes that the queue's guarantee stands in the way."""
         if arrival(queue) not in self.obstacles:
             self.obstacles[arrival(queue)] = covered_pods(queue, ())
 
@@ -260,6 +261,7 @@ class VictimSelector:
         return True
 
     def _single(self, pod: Pod) -> VictimGroup | None:
+        """Returns the group in which the pod goes without the rest of its gang, or None if it must stay."""
         if pod not in self._singles:
             level = self._level(band_of(pod))
             self._singles[pod] = None if level < 0 else self._group(pod, level, self._leeway_for(pod))
@@ -271,6 +273,7 @@ class VictimSelector:
         return leeway if leeway and self._preemptor.may_reclaim(band_of(pod)) else Leeway.NONE
 
     def _group(self, pod: Pod, level: int, leeway: Leeway) -> VictimGroup | None:
+        """Makes the pod's group, or notes what protects the pod and returns None."""
         if self._preemptor.is_own(pod):
             return None
         if pod.stage is not BOUND:
@@ -321,6 +324,7 @@ class VictimSelector:
         return self._budgets[alike]
 
     def _whole(self, gang: Gang) -> VictimGroup | None:
+        """Returns the group in which the whole gang goes, or None if a member must stay."""
         key = (gang, len(gang.placed))
         if key not in self._wholes or not self._is_current(self._wholes[key]):
             singles = [group for pod in gang.placed if (group := self._single(pod) or self._follower(pod))]
@@ -330,7 +334,7 @@ class VictimSelector:
         return self._wholes[key]
 
     def _follower(self, pod: Pod) -> VictimGroup | None:
-        """Under quota, a member beyond the minimum goes with the minimum, whatever its own priority and request."""
+        """Lets a member beyond the minimum go with the minimum under quota, whatever its priority and request."""
         minimum = self._trial.cluster.quota.minimum_of(pod)
         if not minimum or self._swapped_from(pod) or pod.info.shield == CRITICAL or self._level(band_of(pod)) >= 0:
             return None
