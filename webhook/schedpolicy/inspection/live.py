@@ -79,8 +79,10 @@ def _summarized(client: Client, namespace: str, refusal: ApiError, with_policies
             raise ApiError(403, f"{refusal}; and the controller has written no {SUMMARY} in {namespace}") from None
         raise refusal if error.status == 403 else error from None
     world = summary.world_of(found, with_policies)
-    lacks = "the cluster's policies, classes or nodes"
-    world.caveats.append(f"you may not list {lacks}, so this rests on the {SUMMARY} here, and no pod is tried on nodes")
+    world.caveats.append(
+        f"you may not list the cluster's policies, classes or nodes, so this rests on the {SUMMARY} here, "
+        "as the controller last wrote it, and no pod is tried on nodes"
+    )
     return world
 
 
