@@ -7,7 +7,6 @@ import pytest
 
 from schedpolicy.api.selector_text import parse_selector
 from schedpolicy.inspection.explain.reach import Reach
-from schedpolicy.inspection.isolation.webhooks import Webhooks
 from schedpolicy.policy.analysis.witnesses import Witness
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.isolation import search
@@ -224,7 +223,7 @@ def test_explain_namespace_says_never_only_of_what_no_pod_reaches():
     )
     plain = Witness({})
     verdict = evaluate.admit(plain.pod(HOME, Classes()), world.bound(HOME), Classes())
-    groups = Reach(world, Webhooks(), HOME).groups(plain, verdict)
+    groups = Reach(world, HOME).groups(plain, verdict)
     found = {name: (group["reach"], group["why"]) for group in groups for name in group["nodes"]}
     assert found.pop("b")[0] == "never"
     assert found == {

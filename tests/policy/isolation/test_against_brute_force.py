@@ -8,7 +8,6 @@ import pytest
 
 from schedpolicy.api.selectors import Selector
 from schedpolicy.inspection.isolation.proof import Claim, prove
-from schedpolicy.inspection.isolation.webhooks import Webhooks
 from schedpolicy.inspection.world import World
 from schedpolicy.policy import variables
 from schedpolicy.policy.dryrun.preview import preview
@@ -33,7 +32,7 @@ def world_of(*manifests):
 
 
 def proved(world, names, *, only):
-    return prove(Claim(Selector(), Patterns(names), only), world, Webhooks(), ())
+    return prove(Claim(Selector(), Patterns(names), only), world, ())
 
 
 def merged(target, patch):

@@ -13,7 +13,6 @@ from schedpolicy.api.syntax import NAMESPACE
 from schedpolicy.cli import sources
 from schedpolicy.cli.output import add_output, as_yaml, counted, first_few, print_json, print_table, say
 from schedpolicy.inspection.isolation.proof import Claim, prove
-from schedpolicy.inspection.isolation.webhooks import Webhooks
 from schedpolicy.inspection.world import World, placed
 from schedpolicy.manifests.files import read_manifests
 from schedpolicy.manifests.schemas import shape_problems
@@ -42,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     claim = Claim(args.nodes, Patterns(args.only or args.never), bool(args.only))
-    world, webhooks, stored = _surroundings(args)
+    world, stored = _surroundings(args)
     manifests, home = read_manifests(args.files), args.namespace or "default"
     world.load(manifests, home)
     pods = [manifest for manifest in manifests if (manifest.kind, manifest.group) == ("Pod", "")]
@@ -50,22 +49,22 @@ def run(args: argparse.Namespace) -> int:
         pod.require(shape_problems(pod.body))
     # A pod with neither a node nor a uid was never stored: it is only a manifest.
     given = (placed(pod, home) for pod in pods if "uid" in pod.body["metadata"] or "nodeName" in pod.body["spec"])
-    facts = prove(claim, world, webhooks, chain(stored, given))
+    facts = prove(claim, world, chain(stored, given))
     print_json(facts) if args.output == "json" else _show(claim, facts)
     return {True: 0, False: 1, None: 2}[facts["holds"]]
 
 
-def _surroundings(args: argparse.Namespace) -> tuple[World, Webhooks, Iterable[Json]]:
-    """Returns what the files are laid over: nothing, or a cluster with its webhooks and its pods."""
+def _surroundings(args: argparse.Namespace) -> tuple[World, Iterable[Json]]:
+    """Returns what the files are laid over: nothing, or a cluster with its pods."""
     if args.files and not sources.is_live(args):
-        return sources.offline_world(args)[0], Webhooks(), ()
-    from schedpolicy.inspection.isolation.live import live_pods, read_cluster  # slow to import
+        return sources.offline_world(args)[0], ()
+    from schedpolicy.inspection.live import live_pods, read_world_for_proof  # slow to import
 
     cluster = sources.live_cluster(args)
-    world, webhooks = read_cluster(cluster)
+    world = read_world_for_proof(cluster)
     if world.nodes_hidden:
         raise UserError("you may not list nodes, so nothing can be proved of them")
-    return world, webhooks, live_pods(cluster.client)
+    return world, live_pods(cluster.client)
 
 
 def _show(claim: Claim, facts: Json) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from schedpolicy.api.errors import UserError
@@ -11,6 +11,7 @@ from schedpolicy.api.names import GROUP, NAMESPACE_NAME_LABEL, Json
 from schedpolicy.api.selectors import Selector
 from schedpolicy.api.syntax import quote
 from schedpolicy.api.taints import Toleration
+from schedpolicy.policy.isolation.cures import Gap
 from schedpolicy.policy.objects.patterns import Patterns, listing
 from schedpolicy.policy.objects.scope import Scope
 
@@ -28,12 +29,11 @@ class PodWebhook(NamedTuple):
     gates: str  # "off", "idle" while every pod calls all the same, "on", or "native" with native defaults too
 
     @classmethod
-    def find(cls, configurations: Iterable[Json]) -> "PodWebhook | None":
-        configurations = list(configurations)
+    def find(cls, configurations: Sequence[Json]) -> "PodWebhook | None":
         native = any(NATIVE_IN_USE in each["metadata"].get("annotations", ()) for each in configurations)
         for configuration in (each for each in configurations if LABEL not in each["metadata"].get("labels", ())):
             for entry in configuration.get("webhooks", ()):
-                if entry["name"].endswith(f".{GROUP}") and covers_pods(entry, "CREATE"):
+                if entry["name"].endswith(f".{GROUP}") and _covers_pods(entry, "CREATE"):
                     in_use = "native" if native else "on"
                     gates = in_use if is_muted(entry) else "idle" if templates_of(configuration) else "off"
                     return cls(configuration["metadata"], with_muting(entry, muted=False), gates)
@@ -80,7 +80,38 @@ class PodWebhook(NamedTuple):
         return self.entry.get("matchConditions") or []
 
 
-def covers_pods(entry: Json, operation: str) -> bool:
+class Webhooks(NamedTuple):
+    """The ways in which the webhooks let in pods that no policy has judged. With only files, there are none."""
+
+    missing: Gap | None = None  # no pod is judged
+    fails_open: Gap | None = None  # at times no pod is
+    doubts: tuple[str, ...] = ()  # why it cannot be told which pods are judged
+    sets_defaults: bool = True  # every new pod that is judged has got its defaults
+
+    @classmethod
+    def read(cls, validating: Sequence[Json] | None, mutating: Sequence[Json] | None) -> "Webhooks":
+        """Takes a cluster's configurations of each kind, or None for a kind that may not be listed."""
+        if validating is None:
+            return cls(doubts=("you may not list the webhook configurations",))
+        if not (judge := PodWebhook.find(validating)):
+            return cls(Gap("the cluster has no webhook of schedpolicy's for pods", "run helm upgrade to put it back"))
+        if judge.gates == "on" and not any(LABEL in each["metadata"].get("labels", ()) for each in validating):
+            return cls(Gap("the webhook is muted, and no gate takes its place", "start the controller"))
+        ours = [entry for each in validating for entry in each.get("webhooks", ()) if entry["name"].endswith(GROUP)]
+        updates = [entry for entry in ours if _covers_pods(entry, "UPDATE")]
+        lenient = [entry["name"] for entry in (judge.entry, *updates) if entry.get("failurePolicy") == "Ignore"]
+        fails_open = None
+        if lenient:
+            what = f"the webhook {lenient[0]} admits every pod while it is down or slow"
+            fails_open = Gap(what, "set the chart's webhook.failurePolicy to Fail")
+        doubts = [*judge.unknown_conditions(), *["no webhook judges the updates of pods"] * (not updates)]
+        defaults = PodWebhook.find(mutating or ())
+        fields = (*SCOPE_FIELDS, "failurePolicy")
+        alike = defaults is not None and all(defaults.entry.get(name) == judge.entry.get(name) for name in fields)
+        return cls(None, fails_open, tuple(doubts), alike)
+
+
+def _covers_pods(entry: Json, operation: str) -> bool:
     """Whether a webhook entry is called for this operation on pods."""
     rules = entry.get("rules", ())
     return any("pods" in rule["resources"] and not {operation, "*"}.isdisjoint(rule["operations"]) for rule in rules)

@@ -8,7 +8,7 @@ from schedpolicy.api.claims import ServingClass
 from schedpolicy.api.names import EXCEPTION, SUMMARY, TEAM_POLICY, Json
 from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.inspection import summary
-from schedpolicy.inspection.installation import SCOPE_FIELDS, PodWebhook
+from schedpolicy.inspection.installation import SCOPE_FIELDS, PodWebhook, Webhooks
 from schedpolicy.inspection.nodes import trimmed
 from schedpolicy.inspection.rights import unless_forbidden
 from schedpolicy.inspection.world import POLICY_KINDS, World
@@ -62,6 +62,21 @@ def read_world(cluster: LiveCluster, kinds: Collection[str], namespace: str = ""
     world.stored_claims = _Claims(cluster.client, world.caveats)
     world.index.set_time(cluster.at or world.index.now)
     return world
+
+
+def read_world_for_proof(cluster: LiveCluster) -> World:
+    """Reads all that decides admission. Whatever could not be read becomes a doubt, as a route may lie in it."""
+    notes: list[str] = []
+    world = read_world(cluster._replace(note=notes.append), ADMISSION_KINDS)
+    doubts = (*world.webhooks.doubts, *(note.removeprefix("note: ") for note in notes))
+    world.webhooks = world.webhooks._replace(doubts=doubts)
+    return world
+
+
+def live_pods(client: Client, node: str = "") -> Iterator[Json]:
+    """Yields the pods of all namespaces that have not ended, on one node or anywhere."""
+    fields = "status.phase!=Succeeded,status.phase!=Failed" + f",spec.nodeName={node}" * bool(node)
+    return client.items(path("Pod"), fieldSelector=fields)
 
 
 def _filled(world: World, cluster: LiveCluster, kinds: Iterable[str], namespace: str) -> World:
@@ -122,23 +137,22 @@ def _objects(cluster: LiveCluster, kind: str, namespace: str) -> Iterator[Json]:
 
 def _as_installed(cluster: LiveCluster) -> World:
     """An empty world, with the scope and the platform of the validating webhook, which has the last word."""
-    listed = items_if_permitted(cluster.client, "ValidatingWebhookConfiguration")
-    if not (validating := PodWebhook.find(listed or ())):
+    validating = items_if_permitted(cluster.client, "ValidatingWebhookConfiguration")
+    mutating = items_if_permitted(cluster.client, "MutatingWebhookConfiguration")
+    webhooks = Webhooks.read(validating, mutating)
+    if not (judge := PodWebhook.find(validating or ())):
         unknown = f"you may not read the webhook configurations, so only {cluster.scope.exempt} are taken to be exempt"
         absent = "the cluster has no webhook configuration of schedpolicy's for pods, so no policy is enforced"
-        return World(cluster.scope, cluster.platform, caveats=[unknown if listed is None else absent])
-    caveats = list(validating.caveats())
-    if (listed := items_if_permitted(cluster.client, "MutatingWebhookConfiguration")) is not None:
-        if not (mutating := PodWebhook.find(listed)):
+        caveats = [unknown if validating is None else absent]
+        return World(cluster.scope, cluster.platform, caveats=caveats, webhooks=webhooks)
+    caveats = list(judge.caveats())
+    if mutating is not None:
+        if not (defaults := PodWebhook.find(mutating)):
             caveats.append("the cluster has no mutating webhook of schedpolicy's, so no pod gets a default")
-        elif any(mutating.entry.get(name) != validating.entry.get(name) for name in SCOPE_FIELDS):
+        elif any(defaults.entry.get(name) != judge.entry.get(name) for name in SCOPE_FIELDS):
             caveats.append(
-                f"the selectors or conditions of the webhook {mutating.entry['name']} differ from those of "
-                f"{validating.entry['name']}, so a pod may get defaults without being judged, or the reverse"
+                f"the selectors or conditions of the webhook {defaults.entry['name']} differ from those of "
+                f"{judge.entry['name']}, so a pod may get defaults without being judged, or the reverse"
             )
-    return World(
-        validating.scope(),
-        Platform(cluster.platform.extra | validating.tolerations()),
-        caveats=caveats,
-        gates=validating.gates,
-    )
+    platform = Platform(cluster.platform.extra | judge.tolerations())
+    return World(judge.scope(), platform, caveats=caveats, gates=judge.gates, webhooks=webhooks)

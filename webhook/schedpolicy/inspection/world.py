@@ -24,6 +24,7 @@ from schedpolicy.api.syntax import quote
 from schedpolicy.api.taints import Taint
 from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.crds.validation import Problem
+from schedpolicy.inspection.installation import Webhooks
 from schedpolicy.inspection.nodes import trimmed
 from schedpolicy.manifests.files import CONTEXT_KINDS, Manifest
 from schedpolicy.manifests.schemas import name_problems, shape_problems
@@ -60,6 +61,7 @@ class World(PolicyStore):
     stored_claims: Claims = no_claims  # a cluster's, which are fetched when a pod names them
     caveats: list[str] = field(default_factory=list)  # why a cluster's pods may fare otherwise than `scope` says
     gates: str = "off"  # as `PodWebhook.gates`
+    webhooks: Webhooks = field(default_factory=Webhooks)  # how a cluster's pods may get past the policies
     summarized_nodes: dict[str, Labels] = field(default_factory=dict)  # some labels of some nodes that are hidden
     given_nodes: dict[str, Json] = field(default_factory=dict)  # those from files
     stored_nodes: Callable[[], Mapping[str, Json] | None] | None = None  # a cluster's; None if they are forbidden

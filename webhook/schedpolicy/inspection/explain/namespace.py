@@ -9,7 +9,6 @@ from schedpolicy.inspection import live
 from schedpolicy.inspection.audit import exception_facts
 from schedpolicy.inspection.explain import gates
 from schedpolicy.inspection.explain.reach import Reach
-from schedpolicy.inspection.isolation.live import read_webhooks
 from schedpolicy.inspection.world import World
 from schedpolicy.policy import variables
 from schedpolicy.policy.analysis.prediction import Predictor
@@ -30,7 +29,7 @@ _KEY_ORDER = ("", "min", "max", "required", "allowed", "denied", "default")
 def gather(cluster: live.LiveCluster, name: str) -> Json:
     world = live.read_world(cluster, live.ADMISSION_KINDS, name)
     policies, classes = world.bound(name), world.cluster().classes
-    reach = None if world.nodes_hidden else Reach(world, read_webhooks(cluster.client), name)
+    reach = None if world.nodes_hidden else Reach(world, name)
     pods = [
         _pod_facts(witness, name, enforced(policies), classes, reach) for witness in _witness_pods(enforced(policies))
     ]

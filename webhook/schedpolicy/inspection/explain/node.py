@@ -3,9 +3,8 @@
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import quote
-from schedpolicy.inspection.isolation.live import live_pods, read_cluster
 from schedpolicy.inspection.isolation.survey import Survey
-from schedpolicy.inspection.live import LiveCluster
+from schedpolicy.inspection.live import LiveCluster, live_pods, read_world_for_proof
 from schedpolicy.inspection.world import World
 from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.isolation.barriers import barriers
@@ -18,11 +17,11 @@ from schedpolicy.policy.objects.parse import read_stored
 
 
 def gather(cluster: LiveCluster, name: str) -> Json:
-    world, webhooks = read_cluster(cluster)
+    world = read_world_for_proof(cluster)
     if not (raw := world.node(name)):
         raise UserError("you may not list nodes" if world.nodes_hidden else f"there is no node {quote(name)}")
     node, exempt = Node.parse(raw), world.scope.exempt
-    survey = Survey(world, webhooks, Pool([node], world.platform))
+    survey = Survey(world, Pool([node], world.platform))
     answers = {
         each: survey.present(world.namespaces[each]) for each in sorted(world.namespaces) if not exempt.covers(each)
     }
@@ -37,9 +36,9 @@ def gather(cluster: LiveCluster, name: str) -> Json:
         "never": [
             {"namespace": each, "why": "; ".join(answer.barriers)}
             for each, answer in answers.items()
-            if not (answer.routes or answer.doubts or webhooks.doubts)
+            if not (answer.routes or answer.doubts or world.webhooks.doubts)
         ],
-        "unknown": [*webhooks.doubts, *doubts, *(f"a new namespace: {why}" for why in future.doubts)],
+        "unknown": [*world.webhooks.doubts, *doubts, *(f"a new namespace: {why}" for why in future.doubts)],
         "pods": [_pod_facts(pod, world, survey.pool) for pod in live_pods(cluster.client, name)],
     }
 

@@ -2,7 +2,6 @@
 
 from schedpolicy.api.names import Json
 from schedpolicy.inspection.isolation.survey import Survey
-from schedpolicy.inspection.isolation.webhooks import Webhooks
 from schedpolicy.inspection.world import World
 from schedpolicy.policy.analysis.witnesses import Witness
 from schedpolicy.policy.evaluation.evaluate import Verdict
@@ -17,9 +16,9 @@ _LEVELS = ("by default", "on request", "not known", "never")
 class Reach:
     """Every route of one namespace, as `prove` finds them. So `never` means that its tenant has no way at all."""
 
-    def __init__(self, world: World, webhooks: Webhooks, name: str) -> None:
+    def __init__(self, world: World, name: str) -> None:
         self._pool = Pool(map(Node.parse, world.nodes().values()), world.platform)
-        survey, namespace = Survey(world, webhooks, self._pool), world.namespaces[name]
+        survey, namespace = Survey(world, self._pool), world.namespaces[name]
         tenant, bound = survey.tenant(namespace), survey.policies(namespace)
         self._routes = [(route.nodes, route.attempt.sort, route.steps(bound)) for route in tenant.routes()]
         if tenant.unreached and (unjudged := survey.past_the_webhook(namespace)):
@@ -33,8 +32,8 @@ class Reach:
             doubted |= nodes & tenant.unreached
         self._rest = [("not known", why, nodes) for why, nodes in _by_reasons(doubted, doubts).items()]
         for why, nodes in _by_reasons(tenant.unreached ^ doubted, tenant.barriers).items():
-            if webhooks.doubts:
-                self._rest.append(("not known", f"{why}; but {webhooks.doubts[0]}", nodes))
+            if world.webhooks.doubts:
+                self._rest.append(("not known", f"{why}; but {world.webhooks.doubts[0]}", nodes))
             else:
                 self._rest.append(("never", why, nodes))
 

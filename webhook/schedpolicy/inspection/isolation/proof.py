@@ -7,7 +7,6 @@ from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import Json
 from schedpolicy.api.selectors import Selector
 from schedpolicy.inspection.isolation.survey import Answer, Survey
-from schedpolicy.inspection.isolation.webhooks import Webhooks
 from schedpolicy.inspection.world import World, unlabelled
 from schedpolicy.policy.evaluation.evaluate import satisfies
 from schedpolicy.policy.isolation import updates
@@ -40,13 +39,13 @@ class Claim(NamedTuple):
         return (named(self.namespaces),)
 
 
-def prove(claim: Claim, world: World, webhooks: Webhooks, pods: Iterable[Json]) -> Json:
+def prove(claim: Claim, world: World, pods: Iterable[Json]) -> Json:
     """Returns the routes and pods that refute the claim, and the doubts that keep it from being proved."""
     nodes = [Node.parse(raw) for raw in world.nodes().values() if claim.nodes.matches(raw["metadata"]["labels"])]
     if not nodes:
         known = f"none of the {len(world.nodes()):,} nodes has" if world.nodes() else "no Node is known, so none has"
         raise UserError(f"{known} the labels {listing(claim.nodes.requirements)}")
-    survey, exempt = Survey(world, webhooks, Pool(nodes, world.platform), claim.nodes), world.scope.exempt
+    survey, exempt = Survey(world, Pool(nodes, world.platform), claim.nodes), world.scope.exempt
     # An exempt namespace is open whether or not the files describe it.
     namespaces = {name: unlabelled(name) for name in exempt.literals} | world.namespaces
     answers = {
@@ -65,7 +64,7 @@ def prove(claim: Claim, world: World, webhooks: Webhooks, pods: Iterable[Json]) 
         elif not node and not (answer := answers.setdefault(f"namespace {namespace}", Answer())).routes:
             _add_pending(answer, pod, survey)
     routes = [route for answer in answers.values() for route in answer.routes]
-    doubts = [*webhooks.doubts, *(f"{who}: {why}" for who, answer in answers.items() for why in answer.doubts)]
+    doubts = [*world.webhooks.doubts, *(f"{who}: {why}" for who, answer in answers.items() for why in answer.doubts)]
     return {
         "holds": False if routes or present else None if doubts else True,
         "nodes": sorted(names),

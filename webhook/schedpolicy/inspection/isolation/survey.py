@@ -7,7 +7,6 @@ from itertools import islice
 
 from schedpolicy.api.names import NAMESPACE_NAME_LABEL, Json
 from schedpolicy.api.selectors import Selector
-from schedpolicy.inspection.isolation.webhooks import Webhooks
 from schedpolicy.inspection.world import World
 from schedpolicy.policy.dryrun.apiserver import Cluster
 from schedpolicy.policy.isolation import cures
@@ -35,7 +34,6 @@ class Survey:
     """A world and a pool of its nodes. `selector` chose the pool, and only words the cures."""
 
     world: World
-    webhooks: Webhooks
     pool: Pool
     selector: Selector = field(default_factory=Selector)
     # Namespaces with the same policies are closed alike.
@@ -69,7 +67,7 @@ class Survey:
 
     def past_the_webhook(self, namespace: Namespace) -> tuple[Tenant, Gap] | None:
         """Returns a tenant whose pods no policy judges, if there are such pods, and the gap that they go through."""
-        gap, given = self._unseen(namespace) or self.webhooks.fails_open, Facts()
+        gap, given = self._unseen(namespace) or self.world.webhooks.fails_open, Facts()
         if not gap and (wanted := self.world.scope.object_selector.requirements):
             gap = Gap(f"the webhook sees only pods with {wanted[0]}", "remove its objectSelector")
             given = (opposite(wanted[0]),)
@@ -78,7 +76,7 @@ class Survey:
     def doubts_about(self, tenant: Tenant) -> list[str]:
         """Returns why the nodes that the tenant did not reach may be open all the same."""
         doubts = [why for why, nodes in tenant.doubts.items() if nodes & tenant.unreached]
-        if tenant.grounds.defaults and not self.webhooks.sets_defaults:
+        if tenant.grounds.defaults and not self.world.webhooks.sets_defaults:
             doubts.append("only defaults keep its pods off, and a pod may miss the mutating webhook")
         return doubts
 
@@ -113,8 +111,8 @@ class Survey:
         return list(found.values())
 
     def _unseen(self, namespace: Namespace) -> Gap | None:
-        if self.webhooks.missing or not (why := self.world.scope.excludes_namespace(*namespace)):
-            return self.webhooks.missing
+        if self.world.webhooks.missing or not (why := self.world.scope.excludes_namespace(*namespace)):
+            return self.world.webhooks.missing
         value = "exemptNamespaces" if self.world.scope.exempt.covers(namespace.name) else "webhook.namespaceSelector"
         return Gap(f"the webhook does not see it: {why}", f"change the chart's {value}")
 
