@@ -5,8 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from schedpolicy.api import gates
+from schedpolicy.api.names import GROUP
 from schedpolicy.api.selector_text import parse_selector
 from schedpolicy.inspection.explain.reach import Reach
+from schedpolicy.inspection.installation import Webhooks
 from schedpolicy.policy.analysis.witnesses import Witness
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.isolation import search
@@ -208,6 +211,16 @@ def test_the_recipe_prints_what_its_page_shows(cli, monkeypatch):
     )
     ran = cli("prove --nodes pool=pci --only pci - policies/dedicated-pool/pods.yaml", stdin=weakened)
     assert ran.out.startswith(re.search(r"```text\n(.*?)    \.\.\.", page, re.DOTALL)[1])
+
+
+@pytest.mark.parametrize("annotations", [{}, {gates.NATIVE_IN_USE: "true"}])
+def test_a_muted_webhook_whose_gates_are_gone_judges_no_pod(annotations):
+    entry = {"name": f"ungated-pods.{GROUP}", "rules": [{"resources": ["pods"], "operations": ["CREATE"]}]}
+    chart = {"metadata": {"name": "schedpolicy"}, "webhooks": [gates.with_muting(entry, muted=True)]}
+    owner = {"metadata": {"name": "owner", "annotations": annotations}}
+    shard = {"metadata": {"name": "shard", "labels": {gates.LABEL: "schedpolicy"}}}
+    assert Webhooks.read([chart, owner, shard], []).missing is None
+    assert "is muted" in Webhooks.read([chart, owner], []).missing.what
 
 
 def test_explain_namespace_says_never_only_of_what_no_pod_reaches():

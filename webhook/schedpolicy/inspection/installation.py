@@ -95,7 +95,8 @@ class Webhooks(NamedTuple):
             return cls(doubts=("you may not list the webhook configurations",))
         if not (judge := PodWebhook.find(validating)):
             return cls(Gap("the cluster has no webhook of schedpolicy's for pods", "run helm upgrade to put it back"))
-        if judge.gates == "on" and not any(LABEL in each["metadata"].get("labels", ()) for each in validating):
+        muted = judge.gates in ("on", "native")
+        if muted and not any(LABEL in each["metadata"].get("labels", ()) for each in validating):
             return cls(Gap("the webhook is muted, and no gate takes its place", "start the controller"))
         ours = [entry for each in validating for entry in each.get("webhooks", ()) if entry["name"].endswith(GROUP)]
         updates = [entry for entry in ours if _covers_pods(entry, "UPDATE")]
