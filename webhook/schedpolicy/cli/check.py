@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from textwrap import indent
 
 from schedpolicy.api.errors import UserError
-from schedpolicy.api.names import EXCEPTION
 from schedpolicy.cli import ci_formats
 from schedpolicy.cli.ci_formats import Entry, Level
 from schedpolicy.cli.output import add_output, as_yaml, counted, note, print_json, say
 from schedpolicy.cli.sources import add_offline_arguments, offline_world
 from schedpolicy.inspection.check.findings import Finding, Place, examine
-from schedpolicy.inspection.world import POLICY_KINDS, is_ours
+from schedpolicy.inspection.world import is_ours
 from schedpolicy.manifests.files import Manifest, files_in, read_manifests
+from schedpolicy.policy.store import RULE_KINDS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check(manifests: list[Manifest], args: argparse.Namespace, entries: list[Entry]) -> bool:
-    report = examine(manifests, *offline_world(args, (*POLICY_KINDS, EXCEPTION), manifests))
+    report = examine(manifests, *offline_world(args, RULE_KINDS, manifests))
     errors = sum(finding.severity == "error" for finding in report.findings)
     warnings = len(report.findings) - errors
     others = (report.exceptions, "exception"), (report.queues, "queue")

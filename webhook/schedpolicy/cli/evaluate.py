@@ -7,16 +7,15 @@ from collections import Counter
 from difflib import unified_diff
 
 from schedpolicy.api.errors import UserError
-from schedpolicy.api.names import EXCEPTION, Json
+from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import LABEL_KEY, LABEL_VALUE
 from schedpolicy.cli import ci_formats
 from schedpolicy.cli.ci_formats import Entry
 from schedpolicy.cli.output import add_output, as_yaml, counted, note, print_json, say
 from schedpolicy.cli.sources import add_offline_arguments, is_live, offline_world
 from schedpolicy.inspection.evaluate import Report, Result, evaluate
-from schedpolicy.inspection.limit_ranges import LimitRanges
-from schedpolicy.inspection.world import POLICY_KINDS
 from schedpolicy.manifests.files import read_manifests
+from schedpolicy.policy.store import RULE_KINDS
 
 _STDIN = ["-"]
 _STYLES = {"admitted": "green", "changed": "cyan", "denied": "red", "+": "green", "-": "red"}
@@ -71,7 +70,7 @@ def _evaluate(args: argparse.Namespace) -> Report:
     sources = read_manifests(args.policies or ())
     manifests = sources if args.manifests == args.policies else read_manifests(args.manifests)
     every = sources if manifests is sources else [*sources, *manifests]
-    world, namespace = offline_world(args, () if args.policies else (*POLICY_KINDS, EXCEPTION), manifests)
+    world, namespace = offline_world(args, () if args.policies else RULE_KINDS, manifests)
     if not is_live(args) and not any(each.kind == "PriorityClass" for each in sources):
         world.unseen_class = lambda _: True  # a chart's own classes are not the cluster's whole list
     world.load(every, namespace)
@@ -80,7 +79,8 @@ def _evaluate(args: argparse.Namespace) -> Report:
         raise UserError(f"{place}: no SchedulingPolicy or NamespaceSchedulingPolicy is there")
     if not manifests:
         raise UserError("there is nothing to evaluate: the manifests are empty; did the command that writes them fail?")
-    return evaluate(manifests, world, LimitRanges(every, namespace), namespace, args.namespace_labels)
+    world.load_limit_ranges(every, namespace)
+    return evaluate(manifests, world, namespace, args.namespace_labels)
 
 
 def _outcome(result: Result) -> str:

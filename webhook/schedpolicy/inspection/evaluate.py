@@ -10,8 +10,14 @@ from schedpolicy.api.evictions import BUDGET
 from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import quote
 from schedpolicy.crds.validation import Path
-from schedpolicy.inspection.limit_ranges import LimitRanges, is_limit_range
-from schedpolicy.inspection.world import World, bears_on_admission, placed, unlabelled, uses_label_variables
+from schedpolicy.inspection.world import (
+    World,
+    bears_on_admission,
+    is_limit_range,
+    placed,
+    unlabelled,
+    uses_label_variables,
+)
 from schedpolicy.manifests.files import Manifest
 from schedpolicy.manifests.schemas import shape_problems
 from schedpolicy.manifests.templates import PodTemplate, loose_settings, templates_in
@@ -112,9 +118,7 @@ class Report(NamedTuple):
         return {"results": results, "skippedKinds": self.skipped_kinds, "leftOut": self.left_out}
 
 
-def evaluate(
-    manifests: Sequence[Manifest], world: World, limits: LimitRanges, namespace: str, labels: dict[str, str] | None
-) -> Report:
+def evaluate(manifests: Sequence[Manifest], world: World, namespace: str, labels: dict[str, str] | None) -> Report:
     """Judges the pod templates and claims among the manifests.
 
     `namespace` is that of manifests that name none, and `labels` those of namespaces that `world` lacks.
@@ -141,7 +145,7 @@ def evaluate(
         elif is_stored_pod(manifest):
             results.append(_evaluate_stored(judged[manifest][0], home, world))
         else:
-            results += (_evaluate_new(each, home, world, limits.of(home)) for each in judged[manifest])
+            results += (_evaluate_new(each, home, world) for each in judged[manifest])
     skipped = sorted({m.kind for m in manifests if not (m in judged or bears_on_admission(m) or is_limit_range(m))})
     left_out = list(filter(None, (loose_settings(m) for m in manifests if not is_judged_alone(m, world))))
     unread = unknown if labels is None and _reads_namespace_labels(world) else []
@@ -174,12 +178,11 @@ def _reads_namespace_labels(world: World) -> bool:
 
 def _preview(workload: Json, namespace: str, world: World) -> Preview:
     labels = pod_of(workload, namespace)["metadata"].get("labels") or {}
-    policies = () if world.unseen(namespace, labels) else world.bound(namespace)
-    cluster = world.cluster()
+    policies, cluster = world.bound(namespace, labels), world.cluster()
     return preview_assuming(workload, namespace, policies, cluster, any_class=True, may_exist=world.may_have_class)
 
 
-def _evaluate_new(template: PodTemplate, namespace: str, world: World, limit_ranges: Sequence[Json]) -> Result:
+def _evaluate_new(template: PodTemplate, namespace: str, world: World) -> Result:
     def admits(candidate: Json) -> bool:
         # An operator that fills in its own scheduler would put back one that is removed.
         undone = "schedulerName" in template.inherited.keys() - template_of(candidate)["spec"].keys()
@@ -187,7 +190,9 @@ def _evaluate_new(template: PodTemplate, namespace: str, world: World, limit_ran
         return not (undone or refused) and _preview(candidate, namespace, world).creation.admitted
 
     workload, result = template.workload, Result(template.manifest, namespace, template)
-    if limit_ranges:  # a default request can decide whether a `resourceSelector` matches
+    if limit_ranges := world.limit_ranges.get(
+        namespace, []
+    ):  # a default request can decide whether a `resourceSelector` matches
         workload = with_template(workload, with_default_resources(template_of(workload), limit_ranges))
     try:
         seen = _preview(workload, namespace, world)
@@ -214,7 +219,7 @@ def _evaluate_new(template: PodTemplate, namespace: str, world: World, limit_ran
 def _evaluate_stored(template: PodTemplate, namespace: str, world: World) -> Result:
     """Judges a stored pod as it stands. It has its defaults and perhaps a node, so admission would misjudge it."""
     body, classes = placed(template.manifest, namespace), world.cluster().classes
-    policies = () if world.unseen(namespace, body["metadata"].get("labels", {})) else world.bound(namespace)
+    policies = world.bound(namespace, body["metadata"].get("labels", {}))
     running = world.running(body, policies)
     verdict = satisfies(running.pod, enforced(policies))
     result = Result(template.manifest, namespace, template)

@@ -18,7 +18,7 @@ from schedpolicy.api.claims import (
     no_claims,
 )
 from schedpolicy.api.errors import UserError
-from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, EXCEPTION, GROUP, TEAM_POLICY, Json
+from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, GROUP, TEAM_POLICY, Json
 from schedpolicy.api.selectors import Labels
 from schedpolicy.api.syntax import quote
 from schedpolicy.api.taints import Taint
@@ -38,7 +38,7 @@ from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.pinning import taints_of
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.objects.scope import Scope
-from schedpolicy.policy.store import KINDS, ObjectId, PolicyStore, StoreChange
+from schedpolicy.policy.store import KINDS, RULE_KINDS, ObjectId, PolicyStore, StoreChange
 from schedpolicy.policy.variables import Namespace
 
 POLICY_KINDS = (CLUSTER_POLICY, TEAM_POLICY)
@@ -62,6 +62,7 @@ class World(PolicyStore):
     caveats: list[str] = field(default_factory=list)  # why a cluster's pods may fare otherwise than `scope` says
     gates: str = "off"  # as `PodWebhook.gates`
     webhooks: Webhooks = field(default_factory=Webhooks)  # how a cluster's pods may get past the policies
+    limit_ranges: dict[str, list[Json]] = field(default_factory=dict)  # by namespace; only files have them
     summarized_nodes: dict[str, Labels] = field(default_factory=dict)  # some labels of some nodes that are hidden
     given_nodes: dict[str, Json] = field(default_factory=dict)  # those from files
     stored_nodes: Callable[[], Mapping[str, Json] | None] | None = None  # a cluster's; None if they are forbidden
@@ -88,10 +89,18 @@ class World(PolicyStore):
         for manifest in filter(bears_on_admission, manifests):
             manifest.require(manifest_problems(manifest, self.platform))
             self.add(body := placed(manifest, namespace))
-            once = manifest.kind in (*POLICY_KINDS, EXCEPTION)
+            once = manifest.kind in RULE_KINDS
             first = seen.setdefault((manifest.kind, PolicyId.of(body)), manifest) if once else manifest
             if first.body.get("spec") != body.get("spec"):
                 raise UserError(f"{manifest.where()}: {manifest} is defined twice, first at {first.where()}; keep one")
+
+    def load_limit_ranges(self, manifests: Iterable[Manifest], namespace: str) -> None:
+        """Takes in the LimitRanges, in place of all others, for a command that makes new pods. Raises UserError."""
+        self.limit_ranges = {}
+        for manifest in filter(is_limit_range, manifests):
+            manifest.require(shape_problems(manifest.body))
+            body = placed(manifest, namespace)
+            self.limit_ranges.setdefault(body["metadata"]["namespace"], []).append(body)
 
     def copy(self) -> "World":
         """A world that files can be laid over, leaving this one as it is."""
@@ -164,9 +173,9 @@ class World(PolicyStore):
         excepted = any(not names.isdisjoint(each.changes) for each in self.index.exceptions.values())
         return excepted or any(has_any(policy, names) for policy in self.index.policies.values())
 
-    def bound(self, name: str) -> tuple[Policy, ...]:
-        """The policies that bind a namespace. There are none if the webhook never sees it."""
-        return () if self.unseen(name) else self.would_bind(name)
+    def bound(self, name: str, pod_labels: Labels | None = None) -> tuple[Policy, ...]:
+        """The policies that bind a namespace. There are none if the webhook never sees it, or a pod so labelled."""
+        return () if self.unseen(name, pod_labels) else self.would_bind(name)
 
     def would_bind(self, name: str) -> tuple[Policy, ...]:
         """The policies that bind a namespace, or would if the webhook saw it."""
@@ -202,6 +211,10 @@ def is_ours(manifest: Manifest) -> bool:
 def is_relevant(manifest: Manifest) -> bool:
     """Whether it is of one of this project's kinds, a Namespace or a class."""
     return is_ours(manifest) or CONTEXT_KINDS.get(manifest.kind) == manifest.group
+
+
+def is_limit_range(manifest: Manifest) -> bool:
+    return manifest.kind == "LimitRange" and not manifest.group
 
 
 def bears_on_admission(manifest: Manifest) -> bool:

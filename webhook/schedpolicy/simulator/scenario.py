@@ -14,8 +14,7 @@ from schedpolicy.engine.config import Config
 from schedpolicy.engine.decisions import Invalid
 from schedpolicy.engine.objects.errors import UNREADABLE
 from schedpolicy.engine.objects.pod_groups import SOURCE_KINDS, SourceKind
-from schedpolicy.inspection.limit_ranges import LimitRanges
-from schedpolicy.inspection.world import World, is_relevant, placed, unlabelled
+from schedpolicy.inspection.world import World, is_relevant, placed
 from schedpolicy.manifests.files import Manifest, is_known
 from schedpolicy.manifests.templates import PodTemplate, loose_settings, templates_in
 from schedpolicy.policy.dryrun.apiserver import Refused, create
@@ -108,7 +107,8 @@ def load(manifests: list[Manifest], world: World, namespace: str, config: Config
         each.replicas = [each.replicas[0]._replace(at_once=len(each.nodes))]
     _check_size(((each.manifest, _size(one, timed)) for each in expanded for one in each.replicas), 0)
     _put_owners(scenario, workloads, expanded)
-    maker = _PodMaker(scenario, world, LimitRanges(others, namespace), timed)
+    world.load_limit_ranges(others, namespace)
+    maker = _PodMaker(scenario, world, timed)
     for each in expanded:
         simulation.now += not timed
         with errors_located_at(each.manifest):
@@ -187,8 +187,7 @@ def _check_size(sizes: Iterable[tuple[Manifest, int]], least: int) -> None:
 def _put_context(simulation: Simulation, world: World, namespaces: set[str]) -> None:
     """Creates the namespaces and PriorityClasses, which may have come from a cluster and not from the files."""
     for name in sorted(namespaces):
-        labels = (world.namespaces.get(name) or unlabelled(name)).labels
-        simulation.put({"kind": "Namespace", "metadata": {"name": name, "labels": dict(labels)}})
+        simulation.put({"kind": "Namespace", "metadata": {"name": name, "labels": dict(world.namespace(name).labels)}})
     for name, value, default, preemption in world.cluster().classes.known.values():
         fields = {"metadata": {"name": name}, "value": value, "globalDefault": default, "preemptionPolicy": preemption}
         simulation.put({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", **fields})
@@ -237,8 +236,8 @@ def _reference(owner: Json, workload: _Workload) -> Json:
 class _PodMaker:
     """Admits each template once, and makes its pods from the result. No two pods of a namespace get one name."""
 
-    def __init__(self, scenario: Scenario, world: World, limit_ranges: LimitRanges, timed: bool) -> None:
-        self._scenario, self._world, self._limit_ranges, self._timed = scenario, world, limit_ranges, timed
+    def __init__(self, scenario: Scenario, world: World, timed: bool) -> None:
+        self._scenario, self._world, self._timed = scenario, world, timed
         self._cluster = world.cluster()
         self._names: set[Key] = set()
 
@@ -262,7 +261,7 @@ class _PodMaker:
 
     def _admit(self, template: PodTemplate, namespace: str) -> Json | str:
         """The first pod as it is stored, or its denial."""
-        ranges = self._limit_ranges.of(namespace)
+        ranges = self._world.limit_ranges.get(namespace, [])
         pod = with_default_resources(pod_of(template.workload, namespace), ranges)
         try:
             creation = create(pod, self._world.bound(namespace), self._cluster, creator_of(template.workload))

@@ -10,7 +10,6 @@ from schedpolicy.policy.gates.native_plans import Plan, left_to_the_webhook, pla
 from schedpolicy.policy.gates.proofs import why_uncompiled
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.patterns import listing
-from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.registry import CLAIM_RULES
 
 EVERY_POD = "all"
@@ -40,8 +39,7 @@ def gather(world: World, namespace: str) -> Json | None:
 
 
 def _native_plan(world: World, namespace: str) -> Plan:
-    classes = Classes(world.priority_classes.values())
-    seen = [each for name, each in world.namespaces.items() if not world.unseen(name)]
+    classes, seen = world.classes, list(world.seen_namespaces(world.scope).values())
     if namespace in NativeCompiler().compile(world.index, seen, classes).past_limit:
         return Plan(obstacle="the cluster's defaults are too many for the API server")
     return plan(world.bound(namespace), classes)

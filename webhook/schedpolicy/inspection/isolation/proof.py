@@ -84,7 +84,7 @@ def _add_pending(answer: Answer, manifest: Json, survey: Survey) -> None:
     """Adds the route of a pod that has no node yet. One older than the policies may go where no new one can."""
     world, name = survey.world, manifest["metadata"]["namespace"]
     pod, pool = read_stored(manifest, world.platform), survey.pool
-    policies = in_force(survey.policies(world.namespaces.get(name) or unlabelled(name)))
+    policies = in_force(survey.policies(world.namespace(name)))
     stated = [r for term in pod.required_terms for r in term.expressions]
     by_name = any(term.fields for term in pod.required_terms)
     keys = [*pod.node_selector, *(requirement.key for requirement in stated)]

@@ -10,12 +10,12 @@ from schedpolicy.api.names import EXCEPTION, Json
 from schedpolicy.crds import validation
 from schedpolicy.inspection.check.findings import Place
 from schedpolicy.inspection.evaluate import Result, evaluate, is_judged_alone
-from schedpolicy.inspection.limit_ranges import LimitRanges
 from schedpolicy.inspection.testing.verdicts import ANNOTATION, Clause, Outcome, outcome_of, parse
 from schedpolicy.inspection.world import POLICY_KINDS, World, is_ours, manifest_problems, placed
 from schedpolicy.manifests.files import Manifest
 from schedpolicy.manifests.templates import PodTemplate, templates_in
 from schedpolicy.policy.model import PolicyId
+from schedpolicy.policy.store import RULE_KINDS
 
 _Folders = dict[Path, list[Manifest]]
 
@@ -113,7 +113,8 @@ def _run_suite(
     world.load(every, namespace)
     if not world.specs:
         raise UserError(f"{folder}: there is no policy for the tests here; put one beside them, or pass --policies")
-    found = evaluate(own, world, LimitRanges(every, namespace), namespace, None)
+    world.load_limit_ranges(every, namespace)
+    found = evaluate(own, world, namespace, None)
     report.malformed += found.malformed
     report.notes += found.left_out
     for name in found.unlabelled:
@@ -123,7 +124,7 @@ def _run_suite(
     ):
         report.malformed.append(f"{manifest.where()}: {manifest} states a verdict, but has no pod template")
     sources: dict[tuple[bool, PolicyId], list[Manifest]] = {}
-    for each in (each for each in every if is_ours(each) and each.kind in (*POLICY_KINDS, EXCEPTION)):
+    for each in (each for each in every if is_ours(each) and each.kind in RULE_KINDS):
         sources.setdefault((each.kind == EXCEPTION, PolicyId.of(placed(each, namespace))), []).append(each)
     for result in found.results:
         if not (stated := _stated(result.manifest, result.template)):
