@@ -18,7 +18,7 @@ from schedpolicy.engine.config import NODE_ORDERS, Config
 from schedpolicy.manifests.files import read_manifests
 from schedpolicy.simulator.arrivals import timed_simulation
 from schedpolicy.simulator.scenario import Scenario, load
-from schedpolicy.simulator.steps import Step, report, run_steps, timed_report
+from schedpolicy.simulator.steps import play
 
 _STYLES = {"bind": "green", "evict": "red", "wait": "yellow"}
 
@@ -55,14 +55,13 @@ def run(args: argparse.Namespace) -> int:
         note(f"note: {text}")
     if not scenario.simulation.objects["Pod"] and not scenario.denied and not scenario.simulation.start_order.held:
         raise UserError(f"{', '.join(args.files)}: there is nothing to schedule; add a Pod, a Deployment or a Job")
-    if timed:
-        return _run_timed(scenario, args.output, draw)
-    steps = list(run_steps(scenario.simulation))
-    if args.output == "json":
-        print_json(report(scenario, steps))
-    else:
-        _print(scenario, steps)
-    return 0
+    found = play(scenario, timed_simulation(scenario) if timed else scenario.simulation)
+    print_json(found) if args.output == "json" else _print(scenario, found)
+    if stopped := timed and found["summary"]["stopped"]:
+        note(f"The simulation did not come to rest: {stopped}. The figures are those up to then.")
+    if draw:
+        draw(found["summary"])
+    return int(bool(stopped))
 
 
 def _plotter(file: Path) -> Callable[[Json], None]:
@@ -76,36 +75,20 @@ def _plotter(file: Path) -> Callable[[Json], None]:
     return partial(plot.draw, file=file)
 
 
-def _run_timed(scenario: Scenario, output: str, draw: Callable[[Json], None] | None) -> int:
-    found = timed_report(scenario, timed_simulation(scenario))
-    if output == "json":
-        print_json(found)
-    else:
-        _print_denials(scenario)
-        print_summary(found)
-        _print_end(found, Counter(step["decision"] for step in found["steps"]))
-    if stopped := found["summary"]["stopped"]:
-        note(f"The simulation did not come to rest: {stopped}. The figures are those up to then.")
-    if draw:
-        draw(found["summary"])
-    return int(bool(stopped))
-
-
-def _print(scenario: Scenario, steps: list[Step]) -> None:
-    _print_denials(scenario)
-    for _, together in groupby(steps, lambda step: step.step):
-        _print_attempt(list(together))
-    _print_end(report(scenario, []), Counter(step.decision for step in steps))
-
-
-def _print_denials(scenario: Scenario) -> None:
+def _print(scenario: Scenario, found: Json) -> None:
     for each in scenario.denied:
         say(f"{each.manifest} ({each.manifest.where()}): denied", "red")
         say(indent(each.message, "  "))
         say()
+    if "summary" in found:
+        print_summary(found["summary"])
+    else:
+        for _, together in groupby(found["steps"], lambda step: step["step"]):
+            _print_attempt(list(together))
+    _print_end(found)
 
 
-def _print_end(found: Json, done: Counter[str]) -> None:
+def _print_end(found: Json) -> None:
     pending = [each for each in found["pods"] if each["state"] == "Pending"]
     waits: dict[tuple[str, str], list[str]] = {}
     for each in pending:
@@ -118,19 +101,20 @@ def _print_end(found: Json, done: Counter[str]) -> None:
     if found["skippedKinds"]:
         say(f"Skipped these kinds: {', '.join(found['skippedKinds'])}.", "dim")
     denied = sum(each["pods"] for each in found["denied"])
+    done = Counter(step["decision"] for step in found["steps"])
     bound = counted(done["bind"], "pod")
     say(f"{bound} bound, {done['evict']:,} evicted, {len(pending):,} pending, {denied:,} denied.", "bold")
 
 
-def _print_attempt(steps: list[Step]) -> None:
-    number = f"{steps[0].step}."
-    for (decision, reason), grouped in groupby(steps, lambda step: (step.decision, step.reason)):
+def _print_attempt(steps: list[Json]) -> None:
+    number = f"{steps[0]['step']}."
+    for (decision, reason), grouped in groupby(steps, lambda step: (step["decision"], step["reason"])):
         alike = list(grouped)
-        lines = [f"{each.pod} on {each.node} (priority {each.priority}, queue {each.queue})" for each in alike]
-        for line in [first_few([step.pod for step in alike], 3)] if decision == "wait" else lines:
+        lines = ["{pod} on {node} (priority {priority}, queue {queue})".format_map(step) for step in alike]
+        for line in [first_few([step["pod"] for step in alike], 3)] if decision == "wait" else lines:
             say(f"{number:<4} {decision} {line}", _STYLES.get(decision, ""))
             number = ""
         say(f"       {reason}")
-    if highest := [f"{name} {priority}" for name, priority in islice(steps[0].queues.items(), 8)]:
-        more = len(steps[0].queues) + steps[0].more_queues - len(highest)
+    if highest := [f"{name} {priority}" for name, priority in islice(steps[0]["queues"].items(), 8)]:
+        more = len(steps[0]["queues"]) + steps[0].get("moreQueues", 0) - len(highest)
         say(f"       queue priorities: {', '.join(highest)}{f' and {more:,} more' * bool(more)}", "dim")

@@ -12,8 +12,7 @@ _BARS = "·▁▂▃▄▅▆▇█"
 _WIDTH = 24
 
 
-def print_summary(report: Json) -> None:
-    summary = report["summary"]
+def print_summary(summary: Json) -> None:
     queues, seconds, indents = summary["queues"], summary["seconds"], {None: -2}
     for name, queue in queues.items():
         indents[name] = indents[queue["parent"]] + 2

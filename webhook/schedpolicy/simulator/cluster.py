@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
 
-from schedpolicy.api.names import PLACED_IN_ANNOTATION, QUEUE, Json
+from schedpolicy.api.names import PLACED_IN_ANNOTATION, QUEUE, QUEUE_LABEL, Json
 from schedpolicy.api.owners import controller_of
 from schedpolicy.api.times import format_timestamp
 from schedpolicy.engine.cache.gang_minimum import GANG_MINIMUM
@@ -65,6 +65,11 @@ def is_finished(pod: Json) -> bool:
 
 def is_running(pod: Json) -> bool:
     return bool(pod["spec"].get("nodeName")) and not is_finished(pod) and not pod["metadata"].get("deletionTimestamp")
+
+
+def queue_shown(pod: Json) -> str:
+    """The pod's queue as reports name it. The one that a namespace has by itself is in brackets."""
+    return str((pod["metadata"].get("labels") or {}).get(QUEUE_LABEL) or f"({pod['metadata']['namespace']})")
 
 
 class Simulation:

@@ -2,12 +2,10 @@
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
 
-from schedpolicy.api.names import QUEUE_LABEL, Json
+from schedpolicy.api.names import Json
 from schedpolicy.engine.decisions import Bind, Decision, Evict, Nominate, PodRef, Prepare, Reason, Unschedulable
-from schedpolicy.simulator.cluster import Simulation, is_finished, is_running
+from schedpolicy.simulator.cluster import Simulation, is_finished, is_running, queue_shown
 from schedpolicy.simulator.scenario import Scenario
 from schedpolicy.simulator.summary import pod_times, summarize
 from schedpolicy.simulator.timed import TimedSimulation
@@ -15,28 +13,43 @@ from schedpolicy.simulator.timed import TimedSimulation
 MOST_QUEUES = 100  # in a step; with all of them, the output would grow as the square of the input
 
 
-class Step(NamedTuple):
-    step: int  # the decisions of one attempt share it
-    decision: str
-    pod: str
-    priority: int
-    queue: str
-    node: str | None
-    reason: str
-    queues: dict[str, int]  # the highest priorities of the queues with pending pods, before the attempt
-    more_queues: int
+def play(scenario: Scenario, simulation: Simulation) -> Json:
+    """Runs the scenario's own simulation, or a timed one that was made from it, to its end. Returns the report."""
+    steps = list(_run_steps(simulation))
+    statuses, held = simulation.engine.queue_statuses(implicit=True), sorted(simulation.start_order.held.items())
+    report: Json = {
+        "denied": [
+            {"kind": each.manifest.kind, "name": each.manifest.name, "pods": each.pods, "message": each.message}
+            for each in scenario.denied
+        ],
+        "steps": steps,
+        "pods": list(_outcomes(simulation)),
+        "notCreated": [{"pod": "/".join(key), "message": f"its controller waits until {m.text}"} for key, m in held],
+        "skippedKinds": sorted(scenario.skipped),
+        "notes": list(scenario.notes),
+        "queues": {name: status.json() for name, status in sorted(statuses.items())},
+    }
+    if isinstance(simulation, TimedSimulation):
+        times = {"/".join(key): pod_times(runs) for key, runs in simulation.runs.items()}
+        report["pods"] = [outcome | times[outcome["pod"]] for outcome in report["pods"]]
+        report["summary"] = summarize(simulation)
+    return report
 
-    def json(self) -> Json:
-        fields = self._asdict()
-        return fields | ({"moreQueues": more} if (more := fields.pop("more_queues")) else {})
 
+def _run_steps(simulation: Simulation) -> Iterator[Json]:
+    """Runs the simulation one attempt at a time, and yields each decision. Those of one attempt share their `step`.
 
-def run_steps(simulation: Simulation) -> Iterator[Step]:
+    Each has the `queues` with pending pods whose priorities were highest before the attempt.
+    """
     number, engine, last_reasons = 0, simulation.engine, dict[PodRef, Reason]()
     while simulation.advance():
         priorities = engine.queue_priorities()
         highest = heapq.nsmallest(MOST_QUEUES, priorities.items(), key=lambda item: (-item[1], item[0]))
-        queues = dict(highest), len(priorities) - len(highest)
+        context: Json = {"queues": dict(highest)}
+        if more := len(priorities) - len(highest):
+            context["moreQueues"] = more
+        if isinstance(simulation, TimedSimulation):
+            context["at"] = simulation.elapsed
         decisions = simulation.settle()  # what follows from the last step comes before the next
         precedence = "" if decisions else engine.precedence()
         decisions = decisions or engine.schedule(simulation.now, limit=1)
@@ -50,8 +63,9 @@ def run_steps(simulation: Simulation) -> Iterator[Step]:
         number += bool(rows)
         for decision, ref, node, reason in rows:
             pod = simulation.objects["Pod"][ref[:2]]
+            about = {"pod": str(ref), "priority": pod["spec"].get("priority", 0), "queue": queue_shown(pod)}
             node = node or pod["spec"].get("nodeName")
-            yield Step(number, decision, str(ref), pod["spec"].get("priority", 0), _queue(pod), node, reason, *queues)
+            yield {"step": number, "decision": decision, **about, "node": node, "reason": reason, **context}
         for each in decisions:
             simulation.carry_out(each)
 
@@ -76,11 +90,7 @@ def _is_new_wait(wait: Unschedulable, last_reasons: dict[PodRef, Reason], nomina
     return before != wait.reason and not nominated
 
 
-def _queue(pod: Json) -> str:
-    return str((pod["metadata"].get("labels") or {}).get(QUEUE_LABEL) or f"({pod['metadata']['namespace']})")
-
-
-def outcomes(simulation: Simulation) -> Iterator[Json]:
+def _outcomes(simulation: Simulation) -> Iterator[Json]:
     scheduler = simulation.engine.cluster.config.scheduler_name
     for (namespace, name), pod in sorted(simulation.objects["Pod"].items()):
         spec, status = pod["spec"], pod.get("status") or {}
@@ -105,33 +115,3 @@ def outcomes(simulation: Simulation) -> Iterator[Json]:
             "reason": reason,
             "message": message,
         }
-
-
-def not_created(simulation: Simulation) -> list[Json]:
-    held = sorted(simulation.start_order.held.items())
-    return [{"pod": "/".join(key), "message": f"its controller waits until {each.text}"} for key, each in held]
-
-
-def timed_report(scenario: Scenario, simulation: TimedSimulation) -> Json:
-    """Runs a timed simulation to its end, and returns its report."""
-    steps = [step.json() | {"at": simulation.elapsed} for step in run_steps(simulation)]
-    found = report(replace(scenario, simulation=simulation), [])
-    times = {"/".join(key): pod_times(runs) for key, runs in simulation.runs.items()}
-    pods = [outcome | times[outcome["pod"]] for outcome in found["pods"]]
-    return found | {"steps": steps, "pods": pods, "summary": summarize(simulation)}
-
-
-def report(scenario: Scenario, steps: list[Step]) -> Json:
-    statuses = scenario.simulation.engine.queue_statuses(implicit=True)
-    return {
-        "denied": [
-            {"kind": each.manifest.kind, "name": each.manifest.name, "pods": each.pods, "message": each.message}
-            for each in scenario.denied
-        ],
-        "steps": [step.json() for step in steps],
-        "pods": list(outcomes(scenario.simulation)),
-        "notCreated": not_created(scenario.simulation),
-        "skippedKinds": sorted(scenario.skipped),
-        "notes": list(scenario.notes),
-        "queues": {name: status.json() for name, status in sorted(statuses.items())},
-    }

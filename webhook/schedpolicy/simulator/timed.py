@@ -48,7 +48,6 @@ class Run:
     request: Request
     created: int
     bound: int | None = None
-    node: str | None = None
     ended: int | None = None
     evicted: bool = False
 
@@ -215,7 +214,7 @@ class TimedSimulation(Simulation):
     def started(self, key: Key) -> None:
         """Plans the end of a pod that has a node."""
         run, pod = self.runs[key][-1], self.objects["Pod"][key]
-        run.bound, run.node, self.last_change = self.elapsed, pod["spec"]["nodeName"], self.elapsed
+        run.bound = self.last_change = self.elapsed
         started = parse_timestamp(pod["status"]["startTime"]) - self.start
         if run.workload.runs is not None:
             self.end_at(key, started + run.workload.runs, "Succeeded")

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from schedpolicy.api.names import QUEUE_LABEL, Json
+from schedpolicy.api.names import Json
 from schedpolicy.api.times import format_timestamp
 from schedpolicy.engine.decisions import PlaceInLine
-from schedpolicy.simulator.cluster import Key, is_finished, key_of
+from schedpolicy.simulator.cluster import Key, is_finished, key_of, queue_shown
 from schedpolicy.simulator.forecast import Forecast, Snapshot, forecast
 from schedpolicy.workloads import owners
 
@@ -104,5 +104,4 @@ def by_workload(pods: Iterable[Json]) -> Iterable[list[Json]]:
 def row(pods: list[Json]) -> Json:
     """Names the workload of these pods and its queue, and counts them."""
     namespace, workload = workload_of(pods[0])
-    queue = pods[0]["metadata"].get("labels", {}).get(QUEUE_LABEL) or f"({namespace})"
-    return {"namespace": namespace, "workload": workload, "queue": queue, "pods": len(pods)}
+    return {"namespace": namespace, "workload": workload, "queue": queue_shown(pods[0]), "pods": len(pods)}
