@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from schedpolicy.api.names import Json
 from schedpolicy.api.times import format_duration, parse_timestamp
-from schedpolicy.cli.output import counted, print_table, say
+from schedpolicy.cli.output import MOST_ROWS, counted, print_table, say, say_rest
 
 _NEEDS = "the right to list pods in all namespaces, their workloads, nodes and SchedulingQueues"
 
-_MOST_ROWS = 20
 # In a table, and as a sentence.
 _OUTLOOKS = {
     "unknown": ("not known", "The start is not known: pods in the way have no activeDeadlineSeconds."),
@@ -53,9 +52,9 @@ def show_outlook(forecast: Json | None) -> None:
         say(f"  {rest}{_OUTLOOKS[forecast['outlook']][1]}")
     if ahead := forecast["ahead"]:
         say("  Ahead, on the nodes that it can use:")
-        for row in ahead[:_MOST_ROWS]:
+        for row in ahead[:MOST_ROWS]:
             say(f"    {row['workload']} in {row['namespace']}: {counted(row['pods'], 'pod')}, queue {row['queue']}")
-        _say_rest(ahead)
+        say_rest(len(ahead), "    ")
     elif ahead is not None and forecast["outlook"] in ("known", "unknown"):
         say("  No pending pod is ahead.")
     for text in (*[_ASSUMPTION] * bool(first), *forecast["notes"]):
@@ -74,17 +73,12 @@ def show_waiting(forecast: Json | None) -> None:
         ("NAMESPACE", "WORKLOAD", "QUEUE", "PLACE", "PODS", "START"),
         (
             (r["namespace"], r["workload"], r["queue"], _place(r), r["pods"], _start(r, forecast))
-            for r in waiting[:_MOST_ROWS]
+            for r in waiting[:MOST_ROWS]
         ),
     )
-    _say_rest(waiting)
+    say_rest(len(waiting), "    ")
     for text in (*[_ASSUMPTION] * any(row["firstStart"] for row in waiting), *forecast["notes"]):
         say(text, "dim")
-
-
-def _say_rest(rows: list[Json]) -> None:
-    if len(rows) > _MOST_ROWS:
-        say(f"    and {len(rows) - _MOST_ROWS:,} more, which -o json lists")
 
 
 def _place(row: Json) -> str:

@@ -39,8 +39,8 @@ def run(args: argparse.Namespace) -> int:
     else:
         print("---\n".join(map(as_yaml, objects)), end="")
     for remark in results.remarks:
-        note(str(remark))
-    kinds, lost = Counter(kind == QUEUE for kind, _ in results.objects), sum(remark.lost for remark in results.remarks)
+        note(remark)
+    kinds, lost = Counter(kind == QUEUE for kind, _ in results.objects), results.lost
     made = f"{counted(kinds[False], 'policy', 'policies')} and {counted(kinds[True], 'queue')}"
     if not results.objects and not lost:
         made = "nothing: there is no annotated Namespace, Capsule Tenant, or queue of YuniKorn, Kueue or Volcano"

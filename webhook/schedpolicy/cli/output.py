@@ -13,6 +13,8 @@ import yaml
 if TYPE_CHECKING:
     from rich.console import Console
 
+MOST_ROWS = 20
+
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -69,6 +71,12 @@ def say(text: str = "", style: str = "") -> None:
         _console().print(printable(text), style=style, soft_wrap=True)
     else:
         print(printable(text))
+
+
+def say_rest(rows: int, indent: str = "") -> None:
+    """Says how many rows are left out of a list that shows only `MOST_ROWS`."""
+    if rows > MOST_ROWS:
+        say(f"{indent}and {rows - MOST_ROWS:,} more, which -o json lists")
 
 
 def note(text: str) -> None:

@@ -11,14 +11,25 @@ from schedpolicy.api.selector_text import parse_selector
 from schedpolicy.api.selectors import Selector
 from schedpolicy.api.syntax import NAMESPACE
 from schedpolicy.cli import sources
-from schedpolicy.cli.output import add_output, as_yaml, counted, first_few, print_json, print_table, say
+from schedpolicy.cli.output import (
+    MOST_ROWS,
+    add_output,
+    as_yaml,
+    counted,
+    first_few,
+    print_json,
+    print_table,
+    say,
+    say_rest,
+)
 from schedpolicy.inspection.isolation.proof import Claim, prove
 from schedpolicy.inspection.world import World, placed
 from schedpolicy.manifests.files import read_manifests
 from schedpolicy.manifests.schemas import shape_problems
 from schedpolicy.policy.objects.patterns import Patterns
 
-_MOST_ROWS = 20
+# By whether the claim holds: how the answer begins, its colour, and the exit code.
+_VERDICTS = {True: ("Proved:", "green", 0), False: ("Not true:", "red", 1), None: ("Cannot tell whether", "yellow", 2)}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
     given = (placed(pod, home) for pod in pods if "uid" in pod.body["metadata"] or "nodeName" in pod.body["spec"])
     facts = prove(claim, world, chain(stored, given))
     print_json(facts) if args.output == "json" else _show(claim, facts)
-    return {True: 0, False: 1, None: 2}[facts["holds"]]
+    return _VERDICTS[facts["holds"]][2]
 
 
 def _surroundings(args: argparse.Namespace) -> tuple[World, Iterable[Json]]:
@@ -70,21 +81,19 @@ def _surroundings(args: argparse.Namespace) -> tuple[World, Iterable[Json]]:
 def _show(claim: Claim, facts: Json) -> None:
     nodes = f"{counted(len(facts['nodes']), 'node')} ({first_few(facts['nodes'], 3)})"
     statement = f"only {claim.namespaces} can" if claim.only else f"{claim.namespaces} can never"
-    verdict, style = {True: ("Proved:", "green"), False: ("Not true:", "red"), None: ("Cannot tell whether", "yellow")}[
-        facts["holds"]
-    ]
+    verdict, style, _ = _VERDICTS[facts["holds"]]
     say(f"{verdict} {statement} get a pod onto {nodes}.", f"bold {style}")
     _show_routes(facts["routes"])
     if present := facts["present"]:
         say(f"\n{counted(len(present), 'such pod is', 'such pods are')} there now:", "bold")
-        print_table(("NAMESPACE", "POD", "NODE"), (row.values() for row in present[:_MOST_ROWS]))
-        _say_rest(len(present))
+        print_table(("NAMESPACE", "POD", "NODE"), (row.values() for row in present[:MOST_ROWS]))
+        say_rest(len(present))
     for title, lines in (("Not known:", facts["unknown"]), ("This trusts:", facts["trusted"])):
         if lines:
             say(f"\n{title}", "bold")
-            for line in lines[:_MOST_ROWS]:
+            for line in lines[:MOST_ROWS]:
                 say(f"  - {line}")
-            _say_rest(len(lines))
+            say_rest(len(lines))
 
 
 def _show_routes(routes: list[Json]) -> None:
@@ -92,7 +101,7 @@ def _show_routes(routes: list[Json]) -> None:
     alike: dict[tuple[str, ...], list[Json]] = {}
     for route in routes:
         alike.setdefault((route["node"], route["how"], route["cure"]), []).append(route)
-    for first, *others in list(alike.values())[:_MOST_ROWS]:
+    for first, *others in list(alike.values())[:MOST_ROWS]:
         say(f"\nFrom {first_few([route['namespace'] for route in (first, *others)], 5)} to {first['node']}", "bold")
         say(f"  how:  {first['how']}")
         say(f"  cure: {first['cure']}")
@@ -101,12 +110,7 @@ def _show_routes(routes: list[Json]) -> None:
         if first["update"]:
             say("  and then the merge patch:")
             say(indent(as_yaml(first["update"]), "    ").rstrip(), "dim")
-    _say_rest(len(alike))
-
-
-def _say_rest(rows: int) -> None:
-    if rows > _MOST_ROWS:
-        say(f"and {rows - _MOST_ROWS:,} more, which -o json lists")
+    say_rest(len(alike))
 
 
 def _selector(text: str) -> Selector:

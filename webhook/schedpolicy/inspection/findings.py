@@ -11,6 +11,8 @@ from schedpolicy.policy.model import PolicyId
 REVISION = "pod-template-hash"
 NO_NODE, STRANDED, OUTRANKS = RISKS = "no-node", "stranded", "outranks"
 
+Causes = frozenset[tuple[PolicyId, str]]  # the policies behind a risk, each with the name of a rule
+
 
 class Workload(NamedTuple):
     namespace: str
@@ -42,7 +44,7 @@ class Risk(NamedTuple):
 
     name: str  # one of `RISKS`; the controller has two more
     text: str
-    causes: frozenset[tuple[PolicyId, str]]  # the policies behind it, each with the name of a rule
+    causes: Causes
 
     @property
     def policies(self) -> frozenset[PolicyId]:

@@ -133,7 +133,7 @@ def _part_of_pods(value: str | float) -> Iterator[str]:
 
 _PART = scalar("", _part_of_pods)
 _EXPRESSION = some("key operator", key=TEXT, operator=TEXT, values=listed(TEXT))
-_SELECTOR = some(matchLabels=LABELS, matchExpressions=listed(_EXPRESSION))
+SELECTOR = some(matchLabels=LABELS, matchExpressions=listed(_EXPRESSION))
 _TAINT = some("key effect", key=TEXT, value=TEXT, effect=choice("", list(pod_schema.EFFECTS)))
 _SHAPES = {
     "DeviceClass": some(metadata=_NAMED, spec=some(extendedResourceName=TEXT)),
@@ -141,7 +141,7 @@ _SHAPES = {
         metadata=_NAMED, spec=some(unschedulable=_FLAG, taints=listed(_TAINT)), status=some(allocatable=_AMOUNTS)
     ),
     "PodDisruptionBudget": some(
-        metadata=_NAMED, spec=some(minAvailable=_PART, maxUnavailable=_PART, selector=_SELECTOR)
+        metadata=_NAMED, spec=some(minAvailable=_PART, maxUnavailable=_PART, selector=SELECTOR)
     ),
     "LimitRange": some(metadata=_NAMED, spec=some(limits=listed(_LIMIT))),
     "Namespace": some(metadata=_NAMED),
@@ -185,6 +185,11 @@ def metadata_problems(manifest: Json) -> list[Problem]:
 
 def _problems(validator: Draft7Validator, manifest: Json) -> list[Problem]:
     return schema_problems(validator, manifest) or list(field_problems(validator.schema, manifest, ()))
+
+
+def problems_against(schema: Json, value: object) -> list[Problem]:
+    """What keeps a value from having the shape of a schema."""
+    return schema_problems(Draft7Validator(schema), value)
 
 
 def name_problems(manifest: Json) -> list[Problem]:

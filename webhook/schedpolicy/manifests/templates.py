@@ -30,9 +30,6 @@ class PodTemplate(Template):
         """Where in the object a field of the pod is written."""
         return path if path in {("spec", name) for name in self.inherited} else (*self.path, *path)
 
-    def where(self) -> str:
-        return self.manifest.where(self.path if self.role else ())
-
     def __str__(self) -> str:
         return f"{self.manifest}, {one_line(self.role)}," if self.role else str(self.manifest)
 

@@ -5,18 +5,16 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from jsonschema import Draft7Validator
-
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import API_VERSION, TEAM_POLICY, Json
 from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.crds.schema import boolean
-from schedpolicy.crds.validation import Problem, schema_problems
+from schedpolicy.crds.validation import Problem
 from schedpolicy.engine.kinds import Kind
 from schedpolicy.engine.objects.errors import UNREADABLE, explain
 from schedpolicy.inspection.world import placed, unlabelled
 from schedpolicy.manifests.files import Manifest
-from schedpolicy.manifests.schemas import TEXT, listed, shape_problems, some
+from schedpolicy.manifests.schemas import TEXT, listed, problems_against, shape_problems, some
 from schedpolicy.simulator.cluster import kind_name, merge
 from schedpolicy.workloads.model import FieldError
 
@@ -34,13 +32,10 @@ _CLUSTER_SCOPED = {
 }
 _CLAIM = some("spec", spec=some(accessModes=listed(TEXT), storageClassName=TEXT, resources=some(requests=some())))
 _SHAPES = {"Node": some("status"), "PersistentVolume": _CLAIM, "PersistentVolumeClaim": _CLAIM}
-_VALIDATORS = {kind: Draft7Validator(shape) for kind, shape in _SHAPES.items()}
-_WORKLOAD = Draft7Validator(
-    some(
-        metadata=some(uid=TEXT, generateName=TEXT),
-        spec=some(suspend=boolean(""), volumeClaimTemplates=listed(_CLAIM)),
-        status=some(),
-    )
+_WORKLOAD = some(
+    metadata=some(uid=TEXT, generateName=TEXT),
+    spec=some(suspend=boolean(""), volumeClaimTemplates=listed(_CLAIM)),
+    status=some(),
 )
 
 
@@ -64,13 +59,14 @@ def errors_located_at(manifest: Manifest) -> Iterator[None]:
 
 
 def object_problems(manifest: Manifest) -> list[Problem]:
-    validator = _VALIDATORS.get(kind_of(manifest))
-    return shape_problems(manifest.body) or (schema_problems(validator, manifest.body) if validator else [])
+    """What is wrong with an object that is no workload."""
+    shape = _SHAPES.get(kind_of(manifest))
+    return shape_problems(manifest.body) or (problems_against(shape, manifest.body) if shape else [])
 
 
 def workload_problems(manifest: Manifest) -> list[Problem]:
     """What is wrong with a workload outside its templates."""
-    return schema_problems(_WORKLOAD, manifest.body)
+    return problems_against(_WORKLOAD, manifest.body)
 
 
 def refuse_duplicates(manifests: Iterable[Manifest], namespace: str) -> None:

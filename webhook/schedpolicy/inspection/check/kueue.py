@@ -6,16 +6,23 @@ denies those, the Job holds quota and never runs.
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from jsonschema import Draft7Validator
-
 from schedpolicy.api.names import Json
 from schedpolicy.api.selectors import Selector
 from schedpolicy.api.taints import Toleration
-from schedpolicy.crds.validation import Problem, schema_problems
+from schedpolicy.crds.validation import Problem
 from schedpolicy.inspection.check.namespaces import CheckedNamespace
 from schedpolicy.inspection.world import World, placed
 from schedpolicy.manifests.files import Manifest
-from schedpolicy.manifests.schemas import LABELS, TEXT, TOLERATIONS, listed, shape_problems, some
+from schedpolicy.manifests.schemas import (
+    LABELS,
+    SELECTOR,
+    TEXT,
+    TOLERATIONS,
+    listed,
+    problems_against,
+    shape_problems,
+    some,
+)
 from schedpolicy.policy.analysis.prediction import stages
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.model import Policy
@@ -24,15 +31,11 @@ from schedpolicy.policy.objects.pod import Pod
 GROUP = "kueue.x-k8s.io"
 
 _RULES = ("nodes", "nodeSelectors", "tolerations")  # those that judge what a flavor adds
-_EXPRESSION = some("key operator", key=TEXT, operator=TEXT, values=listed(TEXT))
 _RESOURCE_GROUP = some(coveredResources=listed(TEXT), flavors=listed(some("name", name=TEXT)))
 _SPECS = {
     "ResourceFlavor": some(nodeLabels=LABELS, tolerations=TOLERATIONS),
     "LocalQueue": some(clusterQueue=TEXT),
-    "ClusterQueue": some(
-        namespaceSelector=some(matchLabels=LABELS, matchExpressions=listed(_EXPRESSION)),
-        resourceGroups=listed(_RESOURCE_GROUP),
-    ),
+    "ClusterQueue": some(namespaceSelector=SELECTOR, resourceGroups=listed(_RESOURCE_GROUP)),
 }
 
 
@@ -42,8 +45,7 @@ def is_kueues(manifest: Manifest) -> bool:
 
 def kueue_problems(manifest: Manifest) -> list[Problem]:
     """What is wrong with the fields of one of Kueue's objects that are read here."""
-    validator = Draft7Validator(some(spec=_SPECS[manifest.kind]))
-    return shape_problems(manifest.body) or schema_problems(validator, manifest.body)
+    return shape_problems(manifest.body) or problems_against(some(spec=_SPECS[manifest.kind]), manifest.body)
 
 
 def namespaces_with_queues(manifests: Sequence[Manifest], namespace: str) -> dict[str, set[str]]:

@@ -8,6 +8,7 @@ from schedpolicy.api.queue_tree import QueueTree
 from schedpolicy.crds.validation import problems
 from schedpolicy.inspection import summary
 from schedpolicy.inspection.live import items_if_permitted
+from schedpolicy.inspection.rights import unless_forbidden
 from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import path
 
@@ -62,12 +63,12 @@ def for_team(queue: Json, namespace: str) -> Json:
 
 def team_report(client: Client, namespace: str) -> Json | None:
     """What the controller has published about a namespace's queues and waiting workloads, if the user may read it."""
-    try:
-        status = client.get(path(SUMMARY, namespace, summary.NAME)).get("status") or {}
-    except ApiError as error:
-        if error.status not in (403, 404):
-            raise
+    found = None
+    with unless_forbidden():
+        found = client.find(path(SUMMARY, namespace, summary.NAME))
+    if not found:
         return None
+    status = found.get("status") or {}
     blank: Json = dict.fromkeys(queue_facts(_BARE_ROOT)) | {"warnings": []}
     return {
         "at": status.get("at"),
@@ -109,13 +110,10 @@ def discreet(queue: Json, client: Client) -> Json:
     """Hides the name of a reservation's pod or gang from someone who may not list that namespace's pods."""
     if not queue["reservation"]:
         return queue
-    try:
+    with unless_forbidden():
         client.request("GET", path("Pod", _reserved_namespace(queue)), limit=1)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return _without_name(queue)
-    return queue
+        return queue
+    return _without_name(queue)
 
 
 def _reserved_namespace(queue: Json) -> str:

@@ -3,14 +3,12 @@
 import json
 from collections.abc import Iterator
 
-from jsonschema import Draft7Validator
-
 from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import LABEL_KEY, LABEL_VALUE, quote
 from schedpolicy.api.taints import Toleration
-from schedpolicy.crds.validation import Path, schema_problems
+from schedpolicy.crds.validation import Path
 from schedpolicy.inspection.importers.results import Results, Source
-from schedpolicy.manifests.schemas import TOLERATIONS
+from schedpolicy.manifests.schemas import TOLERATIONS, problems_against
 from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.rules.tolerations import Taints, Tolerations
 
@@ -79,7 +77,7 @@ def _tolerations(annotations: Json, key: str, source: Source, results: Results) 
     except (ValueError, RecursionError) as error:
         results.lose(source, path, f"is not JSON: {error}")
         return []
-    found = schema_problems(Draft7Validator(TOLERATIONS), raw)
+    found = problems_against(TOLERATIONS, raw)
     for problem in found:
         results.lose(source, path, f"is not a list of tolerations: {problem}")
     return [] if found else list(dict.fromkeys(map(Toleration.parse, raw)))

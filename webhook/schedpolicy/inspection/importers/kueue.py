@@ -205,7 +205,7 @@ def _add_queues(top: Member, results: Results) -> None:
             "weight": weight if weight > 1 else None,
             "resources": {bound: figures for bound, figures in resources.items() if figures},
         }
-        results.add_queue(member.source, (), member.name, {name: value for name, value in spec.items() if value})
+        results.add_queue(member.source, (), member.name, spec)
         # Kueue's weights may be fractions, and only their ratios count.
         unit = math.gcd(1000, *(child.weight for child in member.children))
         for child in sorted(member.children, key=lambda child: child.name, reverse=True):

@@ -5,12 +5,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jsonschema import Draft7Validator
-
 from schedpolicy.api.errors import UserError
 from schedpolicy.api.names import API_VERSION, CLUSTER_POLICY, QUEUE, ROOT_QUEUE, Json
-from schedpolicy.crds.validation import Path, Problem, dotted, schema_problems
-from schedpolicy.manifests.schemas import TEXT, field_problems, name_problems, some
+from schedpolicy.crds.validation import Path, Problem, dotted
+from schedpolicy.manifests.schemas import TEXT, field_problems, name_problems, problems_against, some
 from schedpolicy.manifests.yaml import Document, parse
 from schedpolicy.policy.analysis.validation import resource_problems
 from schedpolicy.policy.objects.parse import Platform
@@ -33,7 +31,7 @@ class Source(NamedTuple):
 
     def require(self, schema: Json, value: object, path: Path = ()) -> None:
         """Raises UserError unless the value, which lies at `path`, has the shape."""
-        self._refuse(schema_problems(Draft7Validator(schema), value), path)
+        self._refuse(problems_against(schema, value), path)
 
     def require_values(self, schema: Json, value: object) -> None:
         """As `require`, and its quantities and labels must be valid too."""
@@ -56,27 +54,24 @@ class Input(NamedTuple):
     source: Source
 
 
-class Remark(NamedTuple):
-    lost: bool  # a setting has no equivalent; otherwise this is something to know
-    source: str
-    message: str
-
-    def __str__(self) -> str:
-        return f"{'not imported' if self.lost else 'note'}: {self.source}: {self.message}"
-
-
 @dataclass
 class Results:
+    """Owns the objects that an import has made, all of them valid, and a line on each thing that it left out."""
+
     enforcement: str
     exempt: Patterns
     objects: dict[tuple[str, str], Json] = field(default_factory=dict)
-    remarks: list[Remark] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    lost: int = 0  # how many of the remarks are on a setting that has no equivalent
 
     def lose(self, source: Source, path: Path, message: str) -> None:
-        self.remarks.append(Remark(True, source.where(path), message))
+        """Reports a setting that has no equivalent."""
+        self.lost += 1
+        self.remarks.append(f"not imported: {source.where(path)}: {message}")
 
     def note(self, source: Source, path: Path, message: str) -> None:
-        self.remarks.append(Remark(False, source.where(path), message))
+        """Reports something that is only worth knowing."""
+        self.remarks.append(f"note: {source.where(path)}: {message}")
 
     def add_policy(self, source: Source, name: str, binding: Json, rules: Json) -> None:
         if rules:
@@ -92,10 +87,11 @@ class Results:
         return name
 
     def add_queue(self, source: Source, path: Path, name: str, spec: Json) -> None:
-        self._add(source, path, QUEUE, name, spec)
+        """Adds a SchedulingQueue, with those fields of the spec that say something."""
+        self._add(source, path, QUEUE, name, {key: value for key, value in spec.items() if value})
 
     def _add(self, source: Source, path: Path, kind: str, name: str, spec: Json) -> None:
-        """Nothing is written that a cluster would refuse."""
+        """Adds an object, unless a cluster would refuse it or its name is taken. Then it reports why."""
         body = {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
         faults: Iterable[object] = name_problems(body) or resource_problems(body, Platform())
         if self.objects.get((kind, name), body) != body:

@@ -64,7 +64,7 @@ def convert(inputs: list[Input], results: Results) -> None:
                 "priority": {"fence": True} | ({"offset": given["priority"]} if given.get("priority") else {}),
             }
         spec["resources"] = _resources(given, source, results)
-        results.add_queue(source, (), names[name], {field: value for field, value in spec.items() if value})
+        results.add_queue(source, (), names[name], spec)
         _report_rest(body, source, results, is_root=name == ROOT_QUEUE)
     if len(tree.parents) > 1 and not any(specs[name].get("deserved") for name in tree.parents):
         message = "weights order the queues but evict nobody; give each queue resources.guaranteed to have it reclaim"

@@ -124,7 +124,7 @@ def _convert(queue: Json, path: Path, parent: str | None, sort: str, source: Sou
         "priority": priority,
         "resources": _resources(queue.get("resources", {}), (*path, "resources"), source, results),
     }
-    results.add_queue(source, path, name, {field: value for field, value in spec.items() if value})
+    results.add_queue(source, path, name, spec)
     for place, child in enumerate(queue.get("queues", ())):
         _convert(child, (*path, "queues", place), name, sort, source, results)
 

@@ -5,21 +5,18 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from schedpolicy.api.names import Json
-from schedpolicy.inspection.findings import NO_NODE, STRANDED, Risk, Workload
+from schedpolicy.inspection.findings import NO_NODE, STRANDED, Causes, Risk, Workload
 from schedpolicy.inspection.risks.empty_nodes import Placement
 from schedpolicy.inspection.risks.placement import Placements
 from schedpolicy.inspection.risks.ranks import Contender, Laggard, Ranks
 from schedpolicy.policy.analysis.impact import NODE_RULES, Running, Successor
 from schedpolicy.policy.evaluation.messages import reasons
-from schedpolicy.policy.model import PolicyId
 from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.pod import Pod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.priority_class_names import PriorityClassNames
 
 DENIED = "denied"
-
-Causes = frozenset[tuple[PolicyId, str]]
 
 
 class _Move(NamedTuple):

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from schedpolicy.inspection.findings import OUTRANKS, Risk, Workload
+from schedpolicy.inspection.findings import OUTRANKS, Causes, Risk, Workload
 from schedpolicy.pacing.checkpoints import checkpoint
-from schedpolicy.policy.model import PolicyId
 
 _NAMED = 10
 
@@ -22,7 +21,7 @@ class Contender(NamedTuple):
     workload: Workload
     latent: bool
     priority: int
-    causes: frozenset[tuple[PolicyId, str]]
+    causes: Causes
 
 
 class Laggard(NamedTuple):
