@@ -11,7 +11,7 @@ from schedpolicy.inspection.world import World
 from schedpolicy.manifests.files import CONTEXT_KINDS, Manifest
 from schedpolicy.policy.objects.scope import Scope
 
-# What reaches a cluster is imported on first use: the kubernetes package takes longer to load than a check to run.
+# What reaches a cluster is imported on first use: the client would add a fifth to the start of every command.
 if TYPE_CHECKING:
     from schedpolicy.inspection.live import LiveCluster
 

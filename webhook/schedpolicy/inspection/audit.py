@@ -1,4 +1,4 @@
-"""The workloads that break today's policies, that lack today's defaults, or that proposed policies would affect."""
+"""Finds the workloads that break today's policies, lack today's defaults, or would be affected by new policies."""
 
 import gc
 import sys
@@ -46,6 +46,8 @@ class Restart(NamedTuple):
 
 
 class Report(NamedTuple):
+    """What an audit has found, and what it could not look at."""
+
     pods: int  # how many were examined
     findings: list[tuple[Finding, int]]  # each with its number of pods
     affected_anyway: int  # the workloads left out, because other policies than the proposed ones affect them
@@ -71,6 +73,7 @@ class Report(NamedTuple):
 
 
 def exception_facts(exception: PolicyException) -> Json:
+    """Names an exception, its policy and its end, as the commands' JSON has them."""
     expires = None if exception.expires is None else format_timestamp(exception.expires)
     return {"exception": exception.name, "policy": str(PolicyId("", exception.policy)), "expires": expires}
 

@@ -154,6 +154,7 @@ class Auditor:
         return found
 
     def ranks(self) -> Ranks:
+        """The priorities that decide the risk `outranks`, with each Job counted as its CronJob."""
         return self._risks.ranks.renamed(self._owner)
 
     def next_priority(self, workload: Workload) -> int:
@@ -248,6 +249,7 @@ class Auditor:
         return read
 
     def _cached(self, running: Running, node: Labels | None) -> _Judgement:
+        """Judges a pod, unless one that is alike, on a node that is alike, has been judged lately."""
         key = repr((running, node))
         if (judgement := self._cache.get(key)) is None:
             judgement = self._cache[key] = self._judge_pod(running, node)
@@ -261,6 +263,7 @@ class Auditor:
         return self._judge_change(subject, today)
 
     def _judge_breaches(self, subject: _Subject, standing: Standing) -> _Judgement:
+        """Tells what a pod breaks today, and what its replacement would risk."""
         impacts = tuple((self._impacts.setdefault(impact, impact), False) for impact in standing.breaches)
         every = (*successors(*subject), *lone_successors(*subject))
         return _Judgement(
@@ -268,6 +271,7 @@ class Auditor:
         )
 
     def _judge_change(self, proposed: _Subject, today: _Subject) -> _Judgement:
+        """Tells what a proposal would do to a pod's replacement, and which of that would happen today too."""
         pod, staged = proposed.running.pod, successors(*proposed)
         prospects = Prospects.of(proposed.running, staged, proposed.classes, self._world.platform)
         if not (after := impacts_on(pod, staged)) or self._proposed is self._today:

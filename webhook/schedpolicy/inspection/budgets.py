@@ -35,7 +35,7 @@ class _Budget:
 
 
 class Budgets:
-    """Is given the budgets first, and then the pods and templates, of which it only keeps counts."""
+    """Owns a count of the pods and replicas under each budget. Give it all budgets before any pod or template."""
 
     def __init__(self) -> None:
         self._by_namespace = defaultdict[str, list[_Budget]](list)

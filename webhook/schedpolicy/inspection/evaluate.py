@@ -1,4 +1,4 @@
-"""What admission would do to the pods of some workloads, and to device claims, budgets and PodGroups."""
+"""Works out what admission would do to the pods of some workloads, and to device claims, budgets and PodGroups."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -58,6 +58,8 @@ class Grounds(NamedTuple):
 
 @dataclass
 class Result:
+    """What admission would do to one pod template, claim, budget or PodGroup."""
+
     manifest: Manifest
     namespace: str
     template: PodTemplate | None = None  # a claim, a budget or a PodGroup has none
@@ -183,6 +185,8 @@ def _preview(workload: Json, namespace: str, world: World) -> Preview:
 
 
 def _evaluate_new(template: PodTemplate, namespace: str, world: World) -> Result:
+    """Takes a template's next pod through admission. If it is denied, this looks for a change that would admit it."""
+
     def admits(candidate: Json) -> bool:
         # An operator that fills in its own scheduler would put back one that is removed.
         undone = "schedulerName" in template.inherited.keys() - template_of(candidate)["spec"].keys()
@@ -190,9 +194,8 @@ def _evaluate_new(template: PodTemplate, namespace: str, world: World) -> Result
         return not (undone or refused) and _preview(candidate, namespace, world).creation.admitted
 
     workload, result = template.workload, Result(template.manifest, namespace, template)
-    if limit_ranges := world.limit_ranges.get(
-        namespace, []
-    ):  # a default request can decide whether a `resourceSelector` matches
+    # A default request can decide whether a `resourceSelector` matches.
+    if limit_ranges := world.limit_ranges.get(namespace, []):
         workload = with_template(workload, with_default_resources(template_of(workload), limit_ranges))
     try:
         seen = _preview(workload, namespace, world)

@@ -40,6 +40,7 @@ class PodWebhook(NamedTuple):
         return None
 
     def scope(self) -> Scope:
+        """Reads which namespaces and pods the entry is called for."""
         exempt, others = [f"{prefix}*" for c in self._conditions for prefix in _exempt_prefixes(c) or ()], []
         for requirement in Selector.parse(self.entry.get("namespaceSelector", {})).requirements:
             if requirement[:2] == (NAMESPACE_NAME_LABEL, "NotIn"):
@@ -49,6 +50,7 @@ class PodWebhook(NamedTuple):
         return Scope(Patterns(exempt), Selector(tuple(others)), Selector.parse(self.entry.get("objectSelector", {})))
 
     def tolerations(self) -> frozenset[Toleration]:
+        """Reads the platform's tolerations from the chart's annotation. Raises UserError."""
         try:
             listed = json.loads(self.configuration.get("annotations", {}).get(PLATFORM_ANNOTATION, "[]"))
             return frozenset(map(Toleration.parse, listed))

@@ -24,6 +24,8 @@ _NO_NODES = "you may not list nodes, so nothing that depends on a node's labels 
 
 
 class LiveCluster(NamedTuple):
+    """A connection to a cluster, with what the command's flags say about it."""
+
     client: Client
     # Assumed when the webhook's configuration cannot be read.
     scope: Scope
@@ -87,6 +89,7 @@ def _filled(world: World, cluster: LiveCluster, kinds: Iterable[str], namespace:
 
 
 def _summarized(client: Client, namespace: str, refusal: ApiError, with_policies: bool) -> World:
+    """Builds a namespace's world from its summary. If there is none to read, `refusal` is raised after all."""
     try:
         found = client.get(path(SUMMARY, namespace, summary.NAME))
     except ApiError as error:
@@ -118,6 +121,7 @@ def items_if_permitted(client: Client, kind: str, namespace: str = "", **query: 
 
 
 def _objects(cluster: LiveCluster, kind: str, namespace: str) -> Iterator[Json]:
+    """Lists one kind. A user who lacks a kind that admission can do without is given a note instead."""
     if kind == "Namespace" and namespace:
         yield cluster.client.get(path(kind, None, namespace))
         return

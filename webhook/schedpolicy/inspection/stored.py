@@ -82,7 +82,7 @@ def template_with_claims(found: Json) -> Json:
 
 
 def next_pod(found: Json, policies: Sequence[Policy], cluster: Cluster) -> tuple[Running, Sequence[Policy], Classes]:
-    """The workload's next pod before admission, and what to judge it by. Raises Refused.
+    """Makes the workload's next pod as it is before admission, with what to judge it by. Raises Refused.
 
     A class that is not known is judged by its name alone.
     """

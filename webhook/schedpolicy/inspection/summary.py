@@ -30,7 +30,7 @@ _WITHHELD = Problem(("spec",), "an administrator can see why in its status")
 
 
 def summarize(world: World, namespace: str, nodes: Mapping[str, Labels]) -> Json:
-    """The summary's `spec`. `nodes` are those whose labels decide whether a pod there is in breach."""
+    """Writes the summary's `spec`. `nodes` are those whose labels decide whether a pod there is in breach."""
     policies = [policy for policy in world.bound(namespace) if not policy.id.namespace]
     return {
         "exempt": bool(world.unseen(namespace)),

@@ -144,6 +144,7 @@ class World(PolicyStore):
         return unseen or name in self.priority_classes or any(name == each.name for each in SYSTEM_CLASSES)
 
     def cluster(self) -> Cluster:
+        """What a dry run of the API server needs to know, with Kubernetes' built-in PriorityClasses added."""
         classes = Classes([*SYSTEM_CLASSES, *self.priority_classes.values()])
         return Cluster(classes, self.runtime_classes, self.platform, self.device_classes, self.node_taints)
 
@@ -153,7 +154,7 @@ class World(PolicyStore):
         return running.with_node(policies, self.node_taints, self.platform)
 
     def node_taints(self, name: str) -> Sequence[Taint] | None:
-        """The world's `NodeTaints`. A node is only missing if others are known; without any, it has no taint."""
+        """The taints of a node, or None if it does not exist. Where no nodes are known, any node exists, untainted."""
         if node := self.node(name):
             return taints_of(node)
         return None if self.lists_nodes else ()

@@ -23,6 +23,8 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 
 @dataclass(frozen=True, eq=False)
 class Manifest:
+    """One Kubernetes object, with the document that tells the line of each of its fields."""
+
     body: Json  # without null fields, which the API server drops too; its kind is text and its metadata a mapping
     document: Document
 

@@ -24,15 +24,17 @@ _FLAG: Json = {"type": "boolean"}
 
 
 def some(required: str = "", /, **fields: Json) -> Json:
-    """A mapping that may have other fields too."""
+    """The schema of a mapping that may have other fields too. `required` has names, with spaces between them."""
     return {"type": "object", "properties": fields, "required": required.split()}
 
 
 def listed(items: Json) -> Json:
+    """The schema of a list."""
     return {"type": "array", "items": items}
 
 
 def mapped(values: Json, check: Check | None = None) -> Json:
+    """The schema of a mapping with any keys. `check` is run on the whole of it."""
     return {"type": "object", "additionalProperties": values, CHECK: check}
 
 
@@ -197,6 +199,7 @@ def name_problems(manifest: Json) -> list[Problem]:
 
 
 def field_problems(schema: Any, value: Any, path: Path) -> Iterator[Problem]:
+    """Runs a schema's checks on a value of the right shape, passing over the fields that the schema does not list."""
     if check := schema.get(CHECK):
         yield from (Problem(path, message) for message in check(value))
     if "items" in schema:

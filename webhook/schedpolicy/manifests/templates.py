@@ -12,6 +12,8 @@ from schedpolicy.workloads.model import Template
 
 @dataclass(frozen=True, eq=False, init=False)
 class PodTemplate(Template):
+    """A workload's pod template, with the manifest that it came from."""
+
     manifest: Manifest
 
     def __init__(self, manifest: Manifest, path: Path) -> None:

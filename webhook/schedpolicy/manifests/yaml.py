@@ -107,6 +107,7 @@ def _json_objects(text: str) -> list[tuple[str, int]]:
 
 
 def _plain(text: str) -> str | int | float | bool | None:
+    """Reads an unquoted scalar as kubectl does."""
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "+-.0123456789":
@@ -121,6 +122,12 @@ def _plain(text: str) -> str | int | float | bool | None:
 
 
 class _Builder:
+    """Builds the values of one text from the parser's events.
+
+    It owns the current document's anchors and lines. An alias shares its anchor's value, but counts toward the limits
+    on size and depth as if it had been written out.
+    """
+
     def __init__(self, text: str, source: str, first_line: int) -> None:
         self._text, self._source, self._first_line = text, source, first_line
         self._events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)

@@ -154,6 +154,7 @@ class Simulation:
         return specs
 
     def carry_out(self, decision: Decision) -> None:
+        """Makes the writes that the scheduler would make for a decision, and tells the engine that they are done."""
         match decision:
             case Bind():
                 scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": self.stamp()}
@@ -225,6 +226,7 @@ class Simulation:
             self._volumes[name] = self._volumes_by_claim[volume.claim][name] = volume
 
     def _volume_for(self, claim: Claim) -> str | None:
+        """Chooses or provisions a volume for the claim, and returns its name. None means that the claim must wait."""
         by_claim = self._volumes_by_claim
         if claim.volume:
             volume = self._volumes.get(claim.volume)

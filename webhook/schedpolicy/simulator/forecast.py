@@ -49,6 +49,7 @@ class Snapshot:
         return simulation
 
     def at_a_standstill(self, pods: Collection[Json]) -> Simulation:
+        """A simulation with these pods, in which the engine has not yet run."""
         simulation = Simulation(self.config, self.now)
         self.fill(simulation)
         for each in pods:
@@ -63,6 +64,8 @@ class Start(NamedTuple):
 
 
 class Forecast(NamedTuple):
+    """When the pending pods should start, as far as that is known."""
+
     outlooks: dict[Key, Outlook]
     times: dict[Key, float]  # of those whose outlook is known
     order: list[Start]  # unless every outlook is known, its times are made up

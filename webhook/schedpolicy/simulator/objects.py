@@ -50,6 +50,7 @@ def home_of(manifest: Manifest, namespace: str) -> str:
 
 @contextmanager
 def errors_located_at(manifest: Manifest) -> Iterator[None]:
+    """Turns a failure to read the manifest into a UserError that names its file and line."""
     try:
         yield
     except FieldError as error:
@@ -94,6 +95,7 @@ def with_names(workloads: Collection[Manifest], namespace: str) -> Iterator[Mani
 
 
 def defaulted(manifest: Manifest, namespace: str) -> Json:
+    """The object as a cluster would store it. Raises UserError for a Node with no size."""
     kind, name = kind_of(manifest), manifest.name
     if kind not in _CLUSTER_SCOPED:
         return placed(manifest, namespace)

@@ -14,6 +14,8 @@ _POD_GROUPS = "PodGroup.scheduling.k8s.io"
 
 
 class Store(Protocol):
+    """The part of a `Simulation` that the controller uses."""
+
     @property
     def objects(self) -> Mapping[str, Mapping[tuple[str, str], Json]]: ...
 
@@ -25,6 +27,8 @@ class Store(Protocol):
 
 
 class ClaimController:
+    """Keeps a store's ResourceClaims in step with its pods. The store calls it whenever a pod comes or ends."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         # A snapshot of a cluster has no templates, so a claim that was made from one stands in for it.

@@ -18,6 +18,8 @@ class Milestone:
 
 
 class StartOrder:
+    """Owns the pods that are not created yet. Each is in `held`, with the first milestone that it still lacks."""
+
     def __init__(self) -> None:
         self.held: dict[Key, Milestone] = {}
         self._needs: dict[Key, Sequence[Milestone]] = {}
@@ -25,6 +27,7 @@ class StartOrder:
         self._due: deque[tuple[Key, Callable[[], None]]] = deque()
 
     def plan(self, pod: Key, after: Sequence[Milestone], part_of: Iterable[Milestone]) -> None:
+        """Records the milestones that a pod waits for, and those that it counts toward."""
         if after:
             self._needs[pod] = after
         for milestone in part_of:
@@ -39,12 +42,14 @@ class StartOrder:
         return bool(milestone)
 
     def reached(self, pod: Key, succeeded: bool) -> None:
+        """Counts a pod that has started or succeeded toward its milestones, once."""
         for milestone in self._parts.pop((pod, succeeded), ()):
             milestone.left -= 1
             if not milestone.left:
                 self._due += milestone.waiting
 
     def release(self) -> None:
+        """Creates the pods whose milestones have all been reached."""
         while self._due:
             pod, create = self._due.popleft()
             del self.held[pod]

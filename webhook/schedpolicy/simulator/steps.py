@@ -91,6 +91,7 @@ def _is_new_wait(wait: Unschedulable, last_reasons: dict[PodRef, Reason], nomina
 
 
 def _outcomes(simulation: Simulation) -> Iterator[Json]:
+    """Yields each pod's state at the end, with the reason if it is pending."""
     scheduler = simulation.engine.cluster.config.scheduler_name
     for (namespace, name), pod in sorted(simulation.objects["Pod"].items()):
         spec, status = pod["spec"], pod.get("status") or {}

@@ -40,6 +40,8 @@ _RULES = ("spec", "rules")
 
 
 class Place(NamedTuple):
+    """Where a field of an object is written."""
+
     file: str
     line: int
     object: str
@@ -58,6 +60,8 @@ class Place(NamedTuple):
 
 
 class Finding(NamedTuple):
+    """One error or warning. `related` has the other places that it involves, and `witness` a pod that shows it."""
+
     place: Place
     severity: Severity
     code: str
@@ -130,6 +134,7 @@ def examine(manifests: Sequence[Manifest], world: World, namespace: str) -> Repo
 
 
 def _faults(manifest: Manifest, world: World) -> Iterator[Finding]:
+    """Finds why a cluster would refuse one manifest. A contradiction also names its other side."""
     found = kueue.kueue_problems(manifest) if kueue.is_kueues(manifest) else manifest_problems(manifest, world.platform)
     other_sides = {}
     if found and manifest.kind in (*POLICY_KINDS, EXCEPTION) and not problems(manifest.body):
@@ -144,6 +149,7 @@ def _faults(manifest: Manifest, world: World) -> Iterator[Finding]:
 
 
 def _between_policies(given: _Given) -> Iterator[Finding]:
+    """Finds the conflicts that the files take part in, and the advice on their policies."""
     sources, exceptions, world, tried = given
     classes = _classes(world)
     predictor, excepted = Predictor(classes), {world.index.exceptions[name].policy for name in exceptions}
@@ -199,6 +205,7 @@ def _about_exceptions(sources: Mapping[str, Manifest], world: World) -> Iterator
 
 
 def _conflict(predicted: PredictedConflict, given: _Given) -> Finding:
+    """Words a conflict, and places it on the last of the rules in the files that take part."""
     (sources, exceptions, world, tried), (conflict, witness, latent) = given, predicted.prediction
     places = []
     for source in filter(None, (*map(sources.get, conflict.policies), *map(exceptions.get, conflict.exceptions))):

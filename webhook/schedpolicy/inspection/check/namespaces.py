@@ -65,6 +65,7 @@ def _applies(exception: PolicyException, checked: CheckedNamespace) -> bool:
 
 
 def _without_unresolved(policy: Policy) -> Policy:
+    """Drops the faults that a policy has only because a namespace's labels are not known."""
     if not (policy.unresolved or any(each.unresolved_rules for each in policy.exceptions)):
         return policy
     exceptions = tuple(replace(each, unresolved_rules=()) for each in policy.exceptions)
@@ -72,6 +73,7 @@ def _without_unresolved(policy: Policy) -> Policy:
 
 
 def _imagined(policy: Policy, fresh: str) -> Iterator[Namespace]:
+    """Makes up namespaces that the policy may bind: one for each of its prefixes, and one for its selector."""
     yield from (unlabelled(prefix + fresh) for prefix in policy.namespaces.prefixes)
     if policy.namespace_selector and (labels := labels_for(policy.namespace_selector.requirements)) is not None:
         yield Namespace.parse({"metadata": {"name": labels.get(NAMESPACE_NAME_LABEL, fresh), "labels": labels}})

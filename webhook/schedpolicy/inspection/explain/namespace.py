@@ -27,6 +27,7 @@ _KEY_ORDER = ("", "min", "max", "required", "allowed", "denied", "default")
 
 
 def gather(cluster: live.LiveCluster, name: str) -> Json:
+    """The facts about a namespace: its policies, their rules, and what becomes of a pod of each sort."""
     world = live.read_world(cluster, live.ADMISSION_KINDS, name)
     policies, classes = world.bound(name), world.cluster().classes
     reach = None if world.nodes_hidden else Reach(world, name)

@@ -17,6 +17,7 @@ from schedpolicy.policy.objects.parse import read_stored
 
 
 def gather(cluster: LiveCluster, name: str) -> Json:
+    """The facts about a node: the routes onto it, the namespaces that have none, and the pods that are there."""
     world = read_world_for_proof(cluster)
     if not (raw := world.node(name)):
         raise UserError("you may not list nodes" if world.nodes_hidden else f"there is no node {quote(name)}")

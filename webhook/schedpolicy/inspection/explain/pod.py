@@ -146,6 +146,7 @@ def _summary(found: Json) -> str:
 
 
 def outcome(found: Json) -> Iterator[str]:
+    """Yields sentences on where the pod has got to, and on what it waits for."""
     spec, status, scheduled = found["spec"], found["status"], _condition(found, "PodScheduled")
     if node := spec.get("nodeName"):
         since = f" at {scheduled['lastTransitionTime']}" if scheduled.get("lastTransitionTime") else ""

@@ -14,7 +14,7 @@ _LEVELS = ("by default", "on request", "not known", "never")
 
 
 class Reach:
-    """Every route of one namespace, as `prove` finds them. So `never` means that its tenant has no way at all."""
+    """Owns every route of one namespace, as `prove` finds them. So `never` means that its tenant has no way at all."""
 
     def __init__(self, world: World, name: str) -> None:
         self._pool = Pool(map(Node.parse, world.nodes().values()), world.platform)

@@ -34,6 +34,7 @@ def is_namespace(body: Json) -> bool:
 
 
 def convert_namespace(namespace: Json, source: Source, results: Results) -> None:
+    """Turns a namespace's node selector and tolerations into one policy for it."""
     annotations, name = namespace["metadata"].get("annotations") or {}, namespace["metadata"]["name"]
     rules: Json = {}
     for key in sorted(annotations.keys() - {NODE_SELECTOR, DEFAULTS, WHITELIST}):

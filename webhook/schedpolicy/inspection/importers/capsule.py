@@ -51,7 +51,7 @@ _SIMPLE = re.compile(rf"\^({_LITERAL})(\$|\.\*\$?|)")
 
 
 def convert_tenant(tenant: Json, source: Source, results: Results, classes: Mapping[str, Mapping[str, Labels]]) -> None:
-    """`classes` has, for each of `CLASS_KINDS`, the labels of each class that is known."""
+    """Turns a Tenant into a policy. `classes` has, for each of `CLASS_KINDS`, the labels of each known class."""
     source.require(_SHAPE, tenant)
     name, spec, rules = tenant["metadata"]["name"], _old_spelling(tenant["metadata"]) | tenant.get("spec", {}), {}
     if spec.get("nodeSelector"):

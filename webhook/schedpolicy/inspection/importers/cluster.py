@@ -29,6 +29,7 @@ _KINDS = {
 
 
 def from_cluster(client: Client, namespace: str | None) -> Iterator[Input]:
+    """Yields all that there is to import, or only one Namespace and YuniKorn's settings in it."""
     if namespace:
         found = [client.get(path("Namespace", None, namespace))]
     else:
@@ -43,7 +44,7 @@ def from_cluster(client: Client, namespace: str | None) -> Iterator[Input]:
 
 
 def _yunikorn_settings(client: Client, namespace: str | None) -> list[Json]:
-    """Its ConfigMaps, each less the keys that a later one overrides."""
+    """Lists YuniKorn's ConfigMaps, each less the keys that a later one overrides."""
     url = path("ConfigMap", namespace)
     maps: list[Json] = []
     try:
@@ -58,7 +59,10 @@ def _yunikorn_settings(client: Client, namespace: str | None) -> list[Json]:
 
 
 def _objects_of(client: Client, group: str, kinds: Collection[str] | None) -> Iterator[Json]:
-    """These kinds, or all, each in the best version that serves it. Kueue's have not always shared one."""
+    """Lists a group's objects of these kinds, or of all, each kind in the best version that serves it.
+
+    Kueue's kinds have not always shared a version.
+    """
     done = set()
     for version in (client.find(f"/apis/{group}") or {}).get("versions", ()):
         base = f"/apis/{version['groupVersion']}"

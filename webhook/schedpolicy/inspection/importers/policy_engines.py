@@ -45,6 +45,7 @@ def is_theirs(body: Json) -> bool:
 
 
 def report(inputs: list[Input], results: Results) -> None:
+    """Says of each object which of our rules judge the fields that it mentions."""
     # A template is named after its kind of constraint, in lower case.
     templates = {body["metadata"]["name"]: body for body, _ in inputs if body.get("kind") == "ConstraintTemplate"}
     for body, source in inputs:

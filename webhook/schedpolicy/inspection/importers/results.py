@@ -34,7 +34,7 @@ class Source(NamedTuple):
         self._refuse(problems_against(schema, value), path)
 
     def require_values(self, schema: Json, value: object) -> None:
-        """As `require`, and its quantities and labels must be valid too."""
+        """Raises UserError unless the value has the shape, and its quantities and labels are valid."""
         self.require(schema, value)
         self._refuse(list(field_problems(schema, value, ())), ())
 
@@ -78,7 +78,7 @@ class Results:
             self._add(source, (), CLUSTER_POLICY, name, binding | {"enforcement": self.enforcement, "rules": rules})
 
     def queue_name(self, source: Source, path: Path, original: str, wanted: str, taken: Collection[str] = ()) -> str:
-        """`wanted`, or where that is taken or too long, a name made from it."""
+        """Names a queue `wanted` or, where that is taken or too long, something made from it."""
         name = wanted
         if len(name) > _MAX_NAME or name == ROOT_QUEUE or name in taken or (QUEUE, name) in self.objects:
             name = f"{name[: _MAX_NAME - 9].rstrip('-.')}-{hashlib.sha256(original.encode()).hexdigest()[:8]}"

@@ -1,4 +1,4 @@
-"""Volcano's Queues."""
+"""Turns Volcano's Queues into SchedulingQueues."""
 
 from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.api.names import QUEUE_LABEL, ROOT_QUEUE, Json

@@ -21,7 +21,7 @@ from schedpolicy.policy.objects.patterns import Patterns, listing
 
 
 class Claim(NamedTuple):
-    """That only these namespaces can reach the nodes or, without `only`, that they never can."""
+    """A claim that only these namespaces can reach the nodes or, without `only`, that they never can."""
 
     nodes: Selector
     namespaces: Patterns

@@ -31,7 +31,11 @@ class Answer:
 
 @dataclass
 class Survey:
-    """A world and a pool of its nodes. `selector` chose the pool, and only words the cures."""
+    """Finds the routes onto one pool of a world's nodes, for a namespace at a time.
+
+    It owns the searches that found the pool closed, so the world must not change while it is in use. `selector` chose
+    the pool, and only words the cures.
+    """
 
     world: World
     pool: Pool

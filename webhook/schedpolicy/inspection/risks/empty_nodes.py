@@ -27,7 +27,10 @@ class Placement(NamedTuple):
 
     @classmethod
     def of(cls, pod: Pod, platform: Platform) -> "Placement":
-        """With the tolerations that policies do not see. A pod that names its node passes any NoSchedule taint."""
+        """Reads a pod's placement, adding the tolerations that policies do not see.
+
+        A pod that names its node passes any NoSchedule taint.
+        """
         terms = pod.required_terms
         tolerations = {
             *pod.tolerations,
@@ -64,10 +67,10 @@ NO_SIZE = size_of({})
 
 
 class EmptyNodes:
-    """An engine that has the cluster's nodes and no pod.
+    """Tells which nodes a pod would fit, with an engine that has the cluster's nodes and no pod.
 
-    It owns that engine and its answers. Between two questions the engine
-    holds nothing but the nodes last given to `follow`, so that several audits can take turns with it.
+    It owns that engine and its answers. Between two questions the engine holds nothing but the nodes last given to
+    `follow`, so that several audits can take turns with it.
     """
 
     def __init__(self) -> None:
@@ -95,7 +98,7 @@ class EmptyNodes:
         return answer
 
     def fitting(self, placement: Placement, size: bytes = NO_SIZE, storage: Sequence[Json] = ()) -> list[str]:
-        """The names of the nodes. `storage` has the pod's claims, with their volumes and classes."""
+        """Names the nodes that the pod fits. `storage` has its claims, with their volumes and classes."""
         return uninterrupted(self._filter, placement.spec() | orjson.loads(size), storage)
 
     def _filter(self, spec: Json, storage: Sequence[Json]) -> list[str]:

@@ -75,7 +75,7 @@ def _denials(successor: Successor) -> Iterable[Risk]:
 
 
 class RiskFinder:
-    """Is given each pod and template with its `Prospects`, and keeps the risks that they show.
+    """Owns the risks that the pods and templates have shown so far. Each is given to it with its `Prospects`.
 
     `found` has each workload's risks by whether they are latent, and by name and causes. The risk `outranks` is not
     among them, since it takes the `ranks` of all namespaces.

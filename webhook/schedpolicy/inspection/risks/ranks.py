@@ -34,11 +34,13 @@ class Laggard(NamedTuple):
 
 @dataclass
 class Ranks:
+    """The workloads that could outrank others, and those that could be outranked."""
+
     contenders: set[Contender] = field(default_factory=set)
     laggards: set[Laggard] = field(default_factory=set)
 
     def renamed(self, owner: Callable[[Workload], Workload]) -> "Ranks":
-        """The same, with each workload replaced by its owner."""
+        """A copy in which each workload is replaced by its owner."""
         return Ranks(
             {each._replace(workload=owner(each.workload)) for each in self.contenders},
             {each._replace(workload=owner(each.workload)) for each in self.laggards},

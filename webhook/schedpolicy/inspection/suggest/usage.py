@@ -17,7 +17,7 @@ _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes
 
 
 class Usage:
-    """Is given pods as admission would leave them. Its `rules` always allow each of those."""
+    """Owns all that a group's pods use, as admission would leave them. Its `rules` always allow each of those pods."""
 
     def __init__(self) -> None:
         self.dangers = defaultdict[str, set[Workload]](set)  # by what they do
