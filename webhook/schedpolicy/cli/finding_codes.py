@@ -25,7 +25,7 @@ _CODES = {
     "guarantees-past-max": ("Guarantees add up to more than a max", "Lower the guarantees, or raise the max."),
     "guarantees-past-nodes": ("Guarantees add up to more than the nodes have", "Lower them, or add nodes."),
     "unknown-resource": ("A queue names a resource that no node offers", "Correct the resource's name."),
-    "unlisted-resource": ("A guarantee names a resource that its parent does not", "List it in the parent too."),
+    "unlisted-resource": ("A guarantee lacks a resource that others list", "List the same resources in each."),
     "max-blocks-reclaim": ("A max can keep a queue from its guarantee", "Change the max that the message names."),
     "idle-half-life": ("A usageHalfLife has no effect", "Remove it, or give the queue ordering: fair."),
     "denied": ("Policies deny a workload's pods", "Make the change that the message suggests."),
