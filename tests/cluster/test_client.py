@@ -105,6 +105,23 @@ def test_one_of_two_holds_a_lease_and_hands_it_over(plane):
     standby.release()
 
 
+def test_a_renewal_that_comes_too_late_ends_the_term_in_the_log_too(plane, caplog):
+    caplog.set_level("INFO", "schedpolicy.kube.leader_election")
+    client = Client.connect(str(plane.kubeconfig))
+    lease, replace = Lease(client, "default", "late", lambda: None, seconds=3), client.replace
+
+    def late(*args, **options):
+        client.replace = replace
+        eventually(lambda: not lease.held)
+        return replace(*args, **options)
+
+    client.replace = late
+    lease.start()
+    eventually(lambda: caplog.messages.count("leading") >= 2)
+    lease.release()
+    assert [text for text in caplog.messages if "leading" in text][:3] == ["leading", "no longer leading", "leading"]
+
+
 def test_flags_impersonate_as_kubectls_do(plane):
     url = path("SelfSubjectReview", api_version="authentication.k8s.io/v1")
     user = Client.connect(str(plane.kubeconfig), None, "ana", ["a", "b"]).create(url, {})["status"]["userInfo"]

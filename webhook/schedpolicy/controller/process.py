@@ -9,6 +9,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from schedpolicy.api.gates import LEASE
@@ -62,13 +63,13 @@ def run(client: Client, settings: Settings, stop: threading.Event) -> None:
     lease = Lease(client, settings.namespace, LEASE, lambda: None, LEASE_SECONDS).start()
     recorder = Recorder(client, "schedpolicy-controller")
 
-    def leading() -> bool:
-        return lease.held and not stop.is_set()
+    def leading(term: int) -> bool:
+        return lease.held and lease.term == term and not stop.is_set()
 
     while not stop.wait(PAUSE_SECONDS):
         try:
-            if leading():
-                _lead(client, settings, configurations, recorder, leading)
+            if leading(term := lease.term):
+                _lead(client, settings, configurations, recorder, partial(leading, term))
         except Exception:  # this process also renews the certificate, which must go on
             log.exception("cannot keep the policies' status")
             stop.wait(LEASE_SECONDS)

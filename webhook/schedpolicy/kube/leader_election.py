@@ -66,8 +66,9 @@ class Lease:
         return path("Lease", self._namespace, self._name)
 
     def _run(self) -> None:
-        announced = False, 0
+        announced = 0  # the term that the log last said was held, if any
         while not self._stopped.is_set():
+            began = time.monotonic()
             try:
                 self._claim()
                 self.problem = ""
@@ -80,11 +81,15 @@ class Lease:
             if not self.tried:
                 self.tried = True
                 self._changed()
-            if (state := (self.held, self.term)) != announced:
-                announced = state
-                log.info("leading" if state[0] else "no longer leading", extra={"lease": self._name})
+            if (term := self.term if self.held else 0) != announced:
+                if announced:  # also if the renewal has succeeded, but too late: the next term then follows at once
+                    log.info("no longer leading", extra={"lease": self._name})
+                if term:
+                    log.info("leading", extra={"lease": self._name})
+                announced = term
                 self._changed()
-            self._stopped.wait(self._seconds / (6 if self.held else 12))
+            # The pause counts from the claim's start, as the term does. A slow answer leaves no time for a whole one.
+            self._stopped.wait(began + self._seconds / (6 if self.held else 12) - time.monotonic())
 
     def _claim(self) -> None:
         began, timeout = time.monotonic(), self._seconds / 4
