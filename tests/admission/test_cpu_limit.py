@@ -21,8 +21,7 @@ def compute(monkeypatch):
     """Stands for work that takes some CPU seconds, with a checkpoint after each tenth."""
     clock = [0.0]
     monkeypatch.setattr(cpu_limit, "UNTIMED_CHECKPOINTS", 2)
-    for name in ("monotonic", "thread_time"):
-        monkeypatch.setattr(cpu_limit, name, lambda: clock[0])
+    monkeypatch.setattr(cpu_limit, "thread_time", lambda: clock[0])
 
     def work(seconds):
         for _ in range(round(seconds * 10)):

@@ -8,7 +8,7 @@ it, and past a limit it is ended. A usual review is over long before its first s
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from time import monotonic, thread_time
+from time import thread_time
 from typing import TypeVar
 
 import gevent
@@ -43,7 +43,6 @@ class CpuLimit:
         # All greenlets share the thread's CPU clock, so only the review that last reached a checkpoint is timed.
         self._timed: _Work | None = None
         self._slice_began = 0.0  # on the CPU clock
-        self._look_again = 0.0  # the earliest wall-clock time at which the slice can be used up; cheaper to read
 
     def run(self, namespace: str, function: Callable[..., T], *args: object) -> T:
         """Calls the function, and lets other greenlets run at its checkpoints. Raises TooCostly.
@@ -67,15 +66,11 @@ class CpuLimit:
             return
         if self._timed is not work:
             self._begin_slice(work)
-        elif monotonic() >= self._look_again:
-            used = thread_time() - self._slice_began
-            if used < SLICE_SECONDS:
-                self._look_again = monotonic() + SLICE_SECONDS - used
-            else:
-                self._give_way(work, used)
+        elif (used := thread_time() - self._slice_began) >= SLICE_SECONDS:
+            self._give_way(work, used)
 
     def _begin_slice(self, work: _Work) -> None:
-        self._timed, self._slice_began, self._look_again = work, thread_time(), monotonic() + SLICE_SECONDS
+        self._timed, self._slice_began = work, thread_time()
 
     def _give_way(self, work: _Work, used: float) -> None:
         work.spent += used

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable
-from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -50,9 +49,9 @@ def registry() -> CollectorRegistry:
 
 
 def reviewed(route: str, outcome: str, seconds: float) -> None:
-    count, duration = _review_series(route, outcome)
-    count.inc()
-    duration.observe(seconds)
+    """Counts and times a review that has been answered."""
+    _REVIEWS.labels(route, outcome).inc()
+    _SECONDS.labels(route).observe(seconds)
 
 
 def internal_error(step: str, message: str, **fields: object) -> None:
@@ -62,8 +61,9 @@ def internal_error(step: str, message: str, **fields: object) -> None:
 
 
 def decided(policies: Iterable[PolicyId], outcome: str) -> None:
+    """Counts what these policies did to one object, once for each label."""
     for label in set(map(_label, policies)):
-        _decision_series(label, outcome).inc()
+        _DECISIONS.labels(label, outcome).inc()
 
 
 def denied(namespace: str) -> None:
@@ -78,13 +78,3 @@ def _bounded(name: str, named: set[str]) -> str:
     if len(named) < MAX_NAMES:
         named.add(name)
     return name if name in named else "(other)"
-
-
-@cache
-def _review_series(route: str, outcome: str) -> tuple[Counter, Histogram]:
-    return _REVIEWS.labels(route, outcome), _SECONDS.labels(route)
-
-
-@cache
-def _decision_series(label: str, outcome: str) -> Counter:
-    return _DECISIONS.labels(label, outcome)

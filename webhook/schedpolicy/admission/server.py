@@ -8,7 +8,7 @@ import logging
 import os
 import signal
 import time
-from typing import Any, Self
+from typing import Any
 
 import gevent
 from gunicorn.app.base import BaseApplication
@@ -78,12 +78,9 @@ class Worker(GeventWorker):  # type: ignore[misc]
         _unblock_sigterm()
 
     def run(self) -> None:
+        """Accepts no connection until it can answer, so that a ready worker gets it, or the readiness probe fails."""
         webhook: Webhook = self.app.webhook
         webhook.start()
-        self._serve(webhook)
-
-    def _serve(self, webhook: Webhook) -> None:
-        """Accepts no connection until it can answer, so that a ready worker gets it, or the readiness probe fails."""
         reported = time.monotonic()
         while awaited := webhook.awaited():
             if webhook.draining or not self.alive:
@@ -122,8 +119,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
             request.force_close()
         self.busy += 1
         try:
-            with _OneWrite(client) as connection:
-                super().handle_request(listener, request, connection, address)
+            super().handle_request(listener, request, client, address)
         finally:
             self.busy -= 1
 
@@ -148,25 +144,6 @@ class Worker(GeventWorker):  # type: ignore[misc]
 
 def _unblock_sigterm() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
-
-
-class _OneWrite:
-    """A connection that sends a reply's head and body together. Sent apart, each would wake the API server."""
-
-    def __init__(self, connection: Any) -> None:
-        self._connection = connection
-        self._parts: list[bytes] = []
-        self.sendall = self._parts.append
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._connection, name)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._parts:
-            self._connection.sendall(b"".join(self._parts))
 
 
 class _Logger(Logger):  # type: ignore[misc]
