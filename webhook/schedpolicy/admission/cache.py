@@ -2,9 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import TypeVar
 
 import orjson
 
@@ -14,7 +13,7 @@ from schedpolicy.api.claims import Claims
 from schedpolicy.api.names import EXCEPTION, Json
 from schedpolicy.api.syntax import NAME
 from schedpolicy.kube.claims import ClaimReader
-from schedpolicy.kube.client import ApiError, Client
+from schedpolicy.kube.client import Client, twice_if_unanswered
 from schedpolicy.kube.handlers import ByKey, ObjectKey
 from schedpolicy.kube.paths import path
 from schedpolicy.kube.reflector import Reflector
@@ -28,8 +27,6 @@ from schedpolicy.policy.variables import Namespace
 log = logging.getLogger(__name__)
 
 FETCH_SECONDS = 3
-
-T = TypeVar("T")
 
 
 class Cache:
@@ -56,6 +53,7 @@ class Cache:
         return self.index.bound(namespace)
 
     def expire(self) -> None:
+        """Ends the exceptions whose time is up."""
         for exception in self.index.set_time(time.time()):
             self.changes.record(exception.binds_namespace)
 
@@ -64,8 +62,9 @@ class Cache:
 
     def namespace(self, name: str) -> Namespace:
         """Returns a namespace, and fetches one that the watch has not brought yet. Raises ApiError."""
-        known = self._store.namespaces.get(name)
-        return known or Namespace.parse(_fetch(lambda: self._client.get(path("Namespace", None, name), FETCH_SECONDS)))
+        return self._store.namespaces.get(name) or Namespace.parse(
+            twice_if_unanswered(lambda: self._client.get(path("Namespace", None, name), FETCH_SECONDS))
+        )
 
     def classes(self) -> Classes:
         """Returns the classes of a review. Asked for one that they lack, they are listed anew, or raise ApiError."""
@@ -82,7 +81,7 @@ class Cache:
         """
         if not NAME.accepts(name):  # a mutating webhook sees pods that have not been validated yet
             return None
-        return _fetch(lambda: self._client.find(path("Node", None, name), FETCH_SECONDS))
+        return twice_if_unanswered(lambda: self._client.find(path("Node", None, name), FETCH_SECONDS))
 
     def team_policy_sizes(self, namespace: str) -> dict[str, int]:
         """Returns the bytes of the spec of each of a namespace's own policies, by name."""
@@ -122,21 +121,13 @@ def spec_size(manifest: Json) -> int:
 
 
 class _ConfirmedClasses(Classes):
+    """Answers from the cache, and lists the PriorityClasses once if a review names one that the cache lacks."""
+
     def __init__(self, cached: Mapping[str, PriorityClass], client: Client) -> None:
         self.known = cached
         self._client: Client | None = client
 
     def confirm(self) -> None:
         if client := self._client:
-            listed = _fetch(lambda: list(client.items(path("PriorityClass"), timeout=FETCH_SECONDS)))
+            listed = twice_if_unanswered(lambda: list(client.items(path("PriorityClass"), timeout=FETCH_SECONDS)))
             self.known, self._client = {entry.name: entry for entry in map(PriorityClass.parse, listed)}, None
-
-
-def _fetch(call: Callable[[], T]) -> T:
-    """Makes the call, and twice if there is no answer: the first connection may have died while it was idle."""
-    try:
-        return call()
-    except ApiError as error:
-        if error.status:
-            raise
-    return call()

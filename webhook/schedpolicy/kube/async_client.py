@@ -11,7 +11,7 @@ from yarl import URL
 
 from schedpolicy.api.decoding import loads
 from schedpolicy.api.names import Json
-from schedpolicy.kube.client import MERGE, ApiError, Client
+from schedpolicy.kube.client import JSON, MERGE, ApiError, Client
 
 T = TypeVar("T")
 
@@ -95,7 +95,7 @@ class Api:
     async def request(self, method: str, path: str, body: Json | None = None, patch_type: str = MERGE) -> Json:
         """Sends a request. One that is throttled is sent again when the API server says, for up to TIMEOUT_SECONDS."""
         deadline = time.monotonic() + TIMEOUT_SECONDS
-        content_type = patch_type if method == "PATCH" else "application/json"
+        content_type = patch_type if method == "PATCH" else JSON
         while True:
             try:
                 return await self._send(method, path, body, content_type)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from schedpolicy.api.claims import DEVICE_CLASS, GROUP, ClaimName, ServingClass, classes_in
 from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import NAME
-from schedpolicy.kube.client import ApiError, Client
+from schedpolicy.kube.client import Client, twice_if_unanswered
 from schedpolicy.kube.paths import path
 
 # Past this many names of one kind in a namespace, one list answers for the rest. A pod may name thousands.
@@ -73,10 +73,4 @@ class ClaimReader:
         return found
 
     def _get(self, url: str) -> Json | None:
-        """Tries twice if there is no answer: the first connection may have died while it was idle."""
-        try:
-            return self._client.find(url, self._timeout)
-        except ApiError as error:
-            if error.status:
-                raise
-        return self._client.find(url, self._timeout)
+        return twice_if_unanswered(lambda: self._client.find(url, self._timeout))

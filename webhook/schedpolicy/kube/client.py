@@ -17,6 +17,7 @@ from schedpolicy.kube.kubeconfig import Configuration, load
 
 T = TypeVar("T")
 
+JSON = "application/json"
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
 
@@ -119,7 +120,7 @@ class Client:
             credentials = self.configuration.credentials.headers()
         except UserError as error:
             raise ApiError(401, str(error)) from None
-        return {"Accept": "application/json", "User-Agent": "schedpolicy", **credentials}
+        return {"Accept": JSON, "User-Agent": "schedpolicy", **credentials}
 
     def refusal(self, code: int, headers: Mapping[str, str], body: bytes) -> ApiError:
         """Takes note of a response that is no success."""
@@ -133,11 +134,12 @@ class Client:
         path: str,
         body: object = None,
         *,
-        headers: dict[str, str] | None = None,
+        patch_type: str = MERGE,
         timeout: float = TIMEOUT_SECONDS,
         **query: str | int,
     ) -> Json:
-        answer: Json = self._fetch(loads, method, path, body, headers or {}, timeout, query)
+        content_type = patch_type if method == "PATCH" else JSON
+        answer: Json = self._decoded(loads, self._read(method, path, body, content_type, timeout, query))
         return answer
 
     def get(self, path: str, timeout: float = TIMEOUT_SECONDS) -> Json:
@@ -154,7 +156,7 @@ class Client:
 
     def healthy(self, path: str, timeout: float = 5) -> bool:
         """Whether a health route such as /readyz answers well."""
-        with suppress(ApiError), self._open("GET", path, None, {}, timeout, {}):
+        with suppress(ApiError), self._open("GET", path, None, JSON, timeout, {}):
             return True
         return False
 
@@ -165,7 +167,7 @@ class Client:
         return self.request("PUT", path, body, **query)
 
     def patch(self, path: str, body: object, content_type: str = MERGE, **query: Any) -> Json:
-        return self.request("PATCH", path, body, headers={"Content-Type": content_type}, **query)
+        return self.request("PATCH", path, body, patch_type=content_type, **query)
 
     def delete(self, path: str, body: Json | None = None, **query: Any) -> Json:
         return self.request("DELETE", path, body, **query)
@@ -176,7 +178,7 @@ class Client:
         """Yields the pages of one consistent list. `timeout` is for each."""
         query["limit"] = limit or PAGE_SIZE
         while True:
-            yield (page := self._fetch(Page.decode, "GET", path, None, {}, timeout, query))
+            yield (page := self._decoded(Page.decode, self._read("GET", path, None, JSON, timeout, query)))
             if not page.metadata.get("continue"):
                 return
             query["continue"] = page.metadata["continue"]
@@ -199,7 +201,7 @@ class Client:
         thread can make the watch fail at once.
         """
         query |= {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version, "timeoutSeconds": seconds}
-        with self._open("GET", path, None, {}, silence, query) as response:
+        with self._open("GET", path, None, JSON, silence, query) as response:
             on_open(response.shutdown)
             yield []
             rest = b""
@@ -207,28 +209,20 @@ class Client:
                 *lines, rest = (rest + chunk).split(b"\n")
                 yield list(map(loads, lines))
 
-    def _fetch(
-        self,
-        decode: Callable[[bytes], T],
-        method: str,
-        path: str,
-        body: object,
-        headers: dict[str, str],
-        timeout: float,
-        query: Json,
-    ) -> T:
+    def _read(self, method: str, path: str, body: object, content_type: str, timeout: float, query: Json) -> bytes:
         """Sends a request. One that is throttled is sent again when the API server says, if that is in time."""
         while True:
             deadline = time.monotonic() + timeout
             try:
-                with self._open(method, path, body, headers, timeout, query) as response:
-                    content = response.read()
-                break
+                with self._open(method, path, body, content_type, timeout, query) as response:
+                    return response.read()
             except ApiError as error:
                 timeout = deadline - time.monotonic() - error.retry_after
                 if not error.throttled or timeout <= 0:
                     raise
                 time.sleep(error.retry_after)
+
+    def _decoded(self, decode: Callable[[bytes], T], content: bytes) -> T:
         try:
             return decode(content)
         except (ValueError, msgspec.DecodeError, RecursionError):
@@ -236,10 +230,10 @@ class Client:
 
     @contextmanager
     def _open(
-        self, method: str, path: str, body: object, headers: dict[str, str], timeout: float, query: Json
+        self, method: str, path: str, body: object, content_type: str, timeout: float, query: Json
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         host = self.configuration.host
-        headers = {**self.headers(), "Content-Type": "application/json", **headers}
+        headers = {**self.headers(), "Content-Type": content_type}
         try:
             response = self._pool.urlopen(
                 method,
@@ -257,6 +251,16 @@ class Client:
         except urllib3.exceptions.HTTPError as error:
             self._pool.clear()  # what cut this connection has likely cut the idle ones, and each would cost a timeout
             raise ApiError(0, f"no answer from the API server at {host}: {error.__cause__ or error}") from None
+
+
+def twice_if_unanswered(read: Callable[[], T]) -> T:
+    """Makes a read, and once more if it gets no answer: the first connection may have died while it was idle."""
+    try:
+        return read()
+    except ApiError as error:
+        if error.status:
+            raise
+    return read()
 
 
 def _pool(configuration: Configuration) -> urllib3.PoolManager:

@@ -23,7 +23,6 @@ class Credentials:
         self._user, self._cluster, self._tls = user, cluster, tls
         self._lock = threading.Lock()
         self._authorization, self._until = "", -math.inf
-        self._provider = _Provider(user["auth-provider"]) if "auth-provider" in user else None
         self._pems, self._reread_at = (b"", b"", b""), time.time() + REREAD_SECONDS
         self._load_pems()
         self.headers()
@@ -69,8 +68,8 @@ class Credentials:
             return f"Bearer {user['token'].strip()}", math.inf
         if "username" in user:
             return "Basic " + b64encode(f"{user['username']}:{user.get('password', '')}".encode()).decode(), math.inf
-        if self._provider:
-            return self._provider.authorization(), time.time() + REREAD_SECONDS
+        if "auth-provider" in user:
+            return _from_provider(user["auth-provider"]), time.time() + REREAD_SECONDS
         if "exec" in user and not has(user, "client-certificate"):
             return self._run(user["exec"])
         return "", math.inf
@@ -104,29 +103,27 @@ class Credentials:
         return f"Bearer {status['token']}" if status.get("token") else "", until
 
 
-class _Provider:
-    """An `auth-provider`, such as `oidc`. What it renews is not written back to the kubeconfig."""
+def _from_provider(provider: Json) -> str:
+    """Returns the Authorization header of an `auth-provider`, such as `oidc`.
 
-    def __init__(self, provider: Json) -> None:
-        self._name = provider["name"]
-        self._kubeconfig = {
-            "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-            "clusters": [{"name": "only", "cluster": {}}],
-            "users": [{"name": "only", "user": {"auth-provider": provider}}],
-        }
+    A token that is renewed is kept in `provider`, and is not written back to the kubeconfig.
+    """
+    from kubernetes.client import Configuration
+    from kubernetes.config import load_kube_config_from_dict
 
-    def authorization(self) -> str:
-        from kubernetes.client import Configuration
-        from kubernetes.config import load_kube_config_from_dict
-
-        loaded = Configuration()
-        try:
-            load_kube_config_from_dict(self._kubeconfig, "only", loaded, persist_config=False)
-        except Exception as error:  # the package lets key and type errors through as they are
-            raise UserError(f"the auth-provider {self._name} failed: {error}") from None
-        if not loaded.api_key:
-            raise UserError(f"the auth-provider {self._name} gave no token; use a credential plugin (`exec`) instead")
-        return str(next(iter(loaded.api_key.values())))
+    name, loaded = provider["name"], Configuration()
+    kubeconfig = {
+        "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
+        "clusters": [{"name": "only", "cluster": {}}],
+        "users": [{"name": "only", "user": {"auth-provider": provider}}],
+    }
+    try:
+        load_kube_config_from_dict(kubeconfig, "only", loaded, persist_config=False)
+    except Exception as error:  # the package lets key and type errors through as they are
+        raise UserError(f"the auth-provider {name} failed: {error}") from None
+    if not loaded.api_key:
+        raise UserError(f"the auth-provider {name} gave no token; use a credential plugin (`exec`) instead")
+    return str(next(iter(loaded.api_key.values())))
 
 
 def has(entry: Json, field: str) -> bool:

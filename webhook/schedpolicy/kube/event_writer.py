@@ -16,7 +16,7 @@ from cachetools import LRUCache, TTLCache
 
 from schedpolicy.api.names import Json
 from schedpolicy.api.times import format_timestamp
-from schedpolicy.kube.client import MERGE, ApiError, Client
+from schedpolicy.kube.client import ApiError, Client
 from schedpolicy.kube.paths import API_VERSIONS, path
 
 log = logging.getLogger(__name__)
@@ -159,8 +159,7 @@ class Recorder:
             log.warning("cannot write an Event", extra=fields, exc_info=not isinstance(error, ApiError))
 
     async def _send(self, method: str, url: str, body: Json | None) -> Json:
-        headers = {"Content-Type": MERGE} if method == "PATCH" else None
-        return self._client.request(method, url, body, headers=headers, timeout=5)
+        return self._client.request(method, url, body, timeout=5)
 
     def _run(self) -> None:
         while self._wake.wait():
