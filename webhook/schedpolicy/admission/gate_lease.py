@@ -14,8 +14,10 @@ STALE_SECONDS = 12  # longer than a standby takes to replace a leader that died
 
 
 class GateLease:
+    """Follows the controller's Lease, and holds when it was last renewed."""
+
     def __init__(self, client: Client, namespace: str) -> None:
-        self.informer = Reflector(client, "Lease", ByKey(self._take), namespace, fields=f"metadata.name={LEASE}")
+        self.reflector = Reflector(client, "Lease", ByKey(self._take), namespace, fields=f"metadata.name={LEASE}")
         self._name = f"{namespace}/{LEASE}"
         self._renewed = -math.inf
 
@@ -28,8 +30,8 @@ class GateLease:
         return time.time() - self._renewed
 
     def warnings(self) -> list[str]:
-        """The warning for whoever changes a policy or an exception while no controller runs."""
-        if self.age <= STALE_SECONDS or not self.informer.synced.is_set():
+        """Returns the warning for whoever changes a policy or an exception while no controller runs."""
+        if self.age <= STALE_SECONDS or not self.reflector.synced.is_set():
             return []
         cause = f"gates are on, but no controller renews the Lease {self._name}"
         return [f"{cause}: until one runs and this change is Ready, pods that break it may be admitted"]

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from schedpolicy.admission import metrics
 from schedpolicy.admission.answers import answer, ask_to_retry, repeat_answer
 from schedpolicy.admission.cache import Cache
-from schedpolicy.admission.native_defaults import decide_afresh
 from schedpolicy.admission.review import ADMITTED, DUPLICATE, Decision, Request
 from schedpolicy.api.claims import CLAIM_KINDS
 from schedpolicy.api.evictions import BUDGET
@@ -18,7 +17,7 @@ from schedpolicy.policy.evaluation.enforcement import Review, enforced, review_n
 from schedpolicy.policy.evaluation.patch import edited, json_patch, without_merged_labels
 from schedpolicy.policy.evaluation.pod_groups import POD_GROUP, pod_group_policies, review_pod_group
 from schedpolicy.policy.gates.recording import first_gate, recording_gate
-from schedpolicy.policy.gates.take_back import has_defaults, taken_back
+from schedpolicy.policy.gates.take_back import has_defaults, has_native_defaults, taken_back
 from schedpolicy.policy.model import Policy, reads_node
 from schedpolicy.policy.objects.parse import Platform, is_mirror, read_new, read_update
 from schedpolicy.policy.objects.pinning import pinned, taints_from
@@ -33,8 +32,16 @@ class Pods:
         self._cache, self._platform, self._recorder = cache, platform, recorder
 
     def mutate(self, request: Request) -> Decision:
-        """Gives a new pod its defaults. One that will be denied is left unchanged."""
-        return decide_afresh(request, self._give_defaults, self._cache.classes)
+        """Gives a new pod its defaults. One that will be denied is left as its author sent it.
+
+        Native defaults that the API server has already given are taken back first, so the pod is decided on afresh.
+        """
+        if not has_native_defaults(request.new):
+            return self._give_defaults(request)
+        sent = taken_back(request.new, self._cache.classes())
+        decision = self._give_defaults(request._replace(new=sent))
+        unmark = {"op": "remove", "path": "/status/reason"}
+        return decision._replace(patch=[unmark, *json_patch(request.new, sent), *decision.patch])
 
     def validate(self, request: Request) -> Decision:
         """Has the last word on an object, as it will be stored."""

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import math
 import multiprocessing
 import time
 from collections.abc import Sequence
@@ -88,7 +87,7 @@ class Webhook:
         for reflector in (self._secret, *self._cache.reflectors):
             reflector.start()
         if self._lease:
-            self._lease.informer.start()
+            self._lease.reflector.start()
 
     def awaited(self) -> list[str]:
         """Lists what must still arrive before the first request can be answered."""
@@ -105,7 +104,7 @@ class Webhook:
         """Updates the gauges, and marks the replica unready while a watch is stuck. It is called every second."""
         for reflector in (self._secret, *self._cache.reflectors):
             metrics.CACHE_AGE.labels(reflector.kind).set(reflector.age)
-        metrics.CERTIFICATE_EXPIRY.labels(self._settings.secret).set(self._expiry)
+        metrics.CERTIFICATE_EXPIRY.labels(self._settings.secret).set(self.certificate.expires)
         if self._lease:
             metrics.GATE_LEASE_AGE.labels(LEASE).set(self._lease.age)
         if kinds := self._freshness.stuck():
@@ -114,19 +113,16 @@ class Webhook:
             self._settings.stuck_until.value = time.monotonic() + _STUCK_SECONDS
 
     def unready(self) -> str:
+        """Returns why this replica should get no traffic, or nothing."""
         if self.draining:
             return "shutting down"
         if self._stuck:
             return "the API server answers, but a watch does not"
-        return "the certificate has expired" if self._expiry < time.time() else ""
+        return "the certificate has expired" if self.certificate.expires < time.time() else ""
 
     @property
     def _stuck(self) -> bool:
         return bool(time.monotonic() < self._settings.stuck_until.value)
-
-    @property
-    def _expiry(self) -> float:
-        return self.certificate.expires.timestamp() if self.certificate.expires else -math.inf
 
     def _refusal(self, client: Client) -> Refusal | None:
         """Chooses how callers are told from the API server. A certificate is proof, and needs no look-up beside it."""
@@ -140,9 +136,12 @@ class Webhook:
         )
 
     def _limited(self, handler: Handler) -> Handler:
+        """Puts the handler under its namespace's limit on CPU time."""
         return lambda request: self._cpu_limit.run(request.namespace, handler, request)
 
     def _fresh(self, handler: Handler) -> Handler:
+        """Has the handler wait for broken watches before it answers the API server."""
+
         def guarded(request: Request) -> Decision:
             if request.from_api_server:
                 self._freshness.ensure()

@@ -92,10 +92,7 @@ def _lead(
         status = StatusReconciler(client, watches, configurations, settings.gates, recorder, leading, reports=reports)
         jobs = list(settings.jobs)
         if interval := settings.report_seconds:
-            scope, platform = settings.gates.scope, settings.gates.platform
-            jobs.append(
-                lambda *_: report_while_leading(client, watches, scope, platform, interval, leading, status.assess)
-            )
+            jobs.append(partial(report_while_leading, watches, settings.gates, interval, status.assess))
         for job in jobs:
             threading.Thread(target=_keep_at, args=(job, client, leading), daemon=True).start()
         status.run()

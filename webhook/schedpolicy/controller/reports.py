@@ -14,6 +14,7 @@ from schedpolicy.api.names import Json
 from schedpolicy.controller import metrics
 from schedpolicy.controller.assessments import NamespaceReport, Totals
 from schedpolicy.controller.conditions import Assessment
+from schedpolicy.controller.gate_keeper import GateSettings
 from schedpolicy.controller.namespace_report import report_on
 from schedpolicy.controller.pacing import Pacer, work_for
 from schedpolicy.controller.watches import Watches
@@ -27,8 +28,6 @@ from schedpolicy.pacing.checkpoints import checkpoint, with_hook
 from schedpolicy.pacing.pausable import Pausable
 from schedpolicy.policy.index import bound_by_any
 from schedpolicy.policy.model import Policy, PolicyId
-from schedpolicy.policy.objects.parse import Platform
-from schedpolicy.policy.objects.scope import Scope
 from schedpolicy.policy.rules.priority_class_names import PriorityClassNames
 from schedpolicy.policy.store import ObjectId, StoreChange
 
@@ -44,18 +43,19 @@ Publish = Callable[[Mapping[PolicyId, Assessment]], None]
 
 
 class _Scan(NamedTuple):
+    """A namespace's scan in progress, and the policies' sets of awaited namespaces that its end takes it out of."""
+
     work: Pausable[NamespaceReport]
     awaited_by: list[set[str]]
 
 
 def report_while_leading(
-    client: Client,
     watches: Watches,
-    scope: Scope,
-    platform: Platform,
+    settings: GateSettings,
     interval: float,
-    leading: Callable[[], bool],
     publish: Publish,
+    client: Client,
+    leading: Callable[[], bool],
 ) -> None:
     """Keeps the reports until `leading` is false. `interval` is the longest time between a namespace's scans."""
     nodes, changed_nodes, pacer = dict[str, Json](), deque[str](), Pacer()
@@ -65,7 +65,7 @@ def report_while_leading(
             nodes.update({key.name: node}) if node else nodes.pop(key.name)
             changed_nodes.append(key.name)
 
-    world = World(scope, platform, stored_nodes=lambda: nodes)
+    world = World(settings.scope, settings.platform, stored_nodes=lambda: nodes)
     feed, reporter = watches.subscribe(world), Reporter(client, world, interval)
     reflector = Reflector(client, "Node", ByKey(take_node)).start()
 
@@ -148,7 +148,7 @@ class Reporter:
         return True
 
     def assessments(self) -> dict[PolicyId, Assessment]:
-        """The assessment of each policy that awaits no namespace. It also brings the metrics up to date."""
+        """Returns the assessment of each policy that awaits no namespace. It also brings the metrics up to date."""
         found, counts = {}, Counter[tuple[str]]()
         for policy in self._world.specs:
             record = self._world.records[ObjectId(policy.kind, *policy)]

@@ -32,7 +32,7 @@ class ServingCertificate:
     """Follows a Secret, and stands in for an SSLContext. The last valid certificate stays while the Secret has none."""
 
     def __init__(self, client_ca_file: str | None = None) -> None:
-        self.expires: datetime | None = None  # None until there is a certificate
+        self.expires = 0.0  # a Unix time; 0 until there is a certificate
         self._client_ca_file = client_ca_file
         self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._seen: tuple[bytes, bytes] | None = None
@@ -52,15 +52,17 @@ class ServingCertificate:
             return
         self._seen = pair
         try:
-            self._load(*pair)
+            expires = self._load(*pair)
         except (ValueError, OSError) as error:
             log.warning("the Secret has no usable certificate", extra={"secret": key[1], "error": str(error)})
         else:
-            log.info("loaded the certificate", extra={"secret": key[1], "expires": self.expires})
+            log.info("loaded the certificate", extra={"secret": key[1], "expires": expires})
 
-    def _load(self, chain: bytes, key: bytes) -> None:
+    def _load(self, chain: bytes, key: bytes) -> datetime:
+        """Presents this certificate from now on, and returns when it ends."""
         if not (found := certificates.read(chain)):
             raise ValueError("tls.crt is empty, or is not PEM")
         if (expires := found[0].not_valid_after_utc) < datetime.now(UTC):
             raise ValueError(f"tls.crt expired at {expires}")
-        self._context, self.expires = server_context(chain, key, self._client_ca_file), expires
+        self._context, self.expires = server_context(chain, key, self._client_ca_file), expires.timestamp()
+        return expires
