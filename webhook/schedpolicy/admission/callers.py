@@ -63,6 +63,8 @@ class TrustedPods(NamedTuple):
 
 @dataclass(slots=True)
 class _Peer:
+    """What one address was last found to be, and when it is looked up again."""
+
     refusal: str = ""
     checked: float = 0  # the monotonic time at which the last look-up ended
     interval: float = 0  # from then until the next

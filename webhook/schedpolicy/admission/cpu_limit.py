@@ -30,6 +30,8 @@ class TooCostly(Exception):
 
 @dataclass(slots=True)
 class _Work:
+    """How much one review has computed so far."""
+
     namespace: str
     checkpoints: int = 0
     spent: float = 0  # CPU seconds, in its finished slices

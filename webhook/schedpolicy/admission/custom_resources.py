@@ -61,7 +61,10 @@ class CustomResources:
             yield Problem(("spec",), f"takes the namespace's own policies past the limit of {MAX_TEAM_BYTES} bytes")
 
     def _cycle(self, queue: Json) -> Iterator[Problem]:
-        """Asks the API server, not a cache: the other queues of a cycle may have been applied a moment ago."""
+        """Yields the cycle of parents that a queue would close.
+
+        It asks the API server, not a cache: the other queues of a cycle may have been applied a moment ago.
+        """
         name, parent = queue["metadata"]["name"], queue.get("spec", {}).get("parent")
         if parent and name == ROOT_QUEUE:
             yield Problem(("spec", "parent"), f"closes a cycle: every queue is below {ROOT_QUEUE}, which has no parent")

@@ -1,4 +1,4 @@
-"""Whether the mutating and the validating call for one pod may have seen different policies.
+"""Tells whether the mutating and the validating call for one pod may have seen different policies.
 
 The two calls can reach different replicas, and either replica's watches can be the ones that lag.
 """
@@ -23,6 +23,8 @@ Affects = Callable[[Namespace], bool]
 
 
 class RecentChanges:
+    """Holds the changes of the last `RECENT_SECONDS`, each as a test of whether it affects a namespace."""
+
     def __init__(self) -> None:
         self._changes = deque[tuple[float, Affects]]()
 

@@ -79,6 +79,8 @@ def _field(parent: Json, name: str, kind: type, default: object = None) -> Any:
 
 
 class Decision(NamedTuple):
+    """What a handler answers. The object is admitted unless there is a `denial`."""
+
     outcome: str = "admitted"  # for metrics and logs
     denial: str = ""
     patch: Sequence[Json] = ()
@@ -87,6 +89,7 @@ class Decision(NamedTuple):
     code: HTTPStatus = HTTPStatus.FORBIDDEN  # what the API server answers its client with, after a denial
 
     def review(self, uid: str) -> bytes:
+        """Encodes the AdmissionReview that answers the request with this uid."""
         response: Json = {"uid": uid, "allowed": not self.denial}
         if self.denial:
             response["status"] = {"code": self.code, "reason": _REASONS[self.code], "message": self.denial}

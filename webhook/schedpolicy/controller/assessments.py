@@ -69,7 +69,7 @@ class Totals:
 
 
 def _by_policy(risks: Iterable[tuple[Workload, Risk]]) -> Risks:
-    """A line for each policy, workload and name of a risk."""
+    """Words a line for each policy, workload and name of a risk."""
     lines = defaultdict[PolicyId, dict[tuple[Workload, str], str]](dict)
     for workload, risk in risks:
         checkpoint()

@@ -58,9 +58,10 @@ class CertificateReconciler:
             self._wake.wait(pause)
 
     def _reconcile(self) -> float:
-        """Reads afresh, as the watches only wake it. Returns the seconds until it must look again.
+        """Brings the Secret and the bundles up to date, and returns the seconds until it must look again.
 
-        The Secret is read last: trust from an older one then never overwrites that of a newer one.
+        It reads afresh, as the watches only wake it. The Secret is read last: trust from an older one then never
+        overwrites that of a newer one.
         """
         found = (self._client.find(path(kind, None, self._configuration)) for kind in CONFIGURATIONS)
         configurations = [configuration for configuration in found if configuration]

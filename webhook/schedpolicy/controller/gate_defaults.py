@@ -20,6 +20,8 @@ VERSIONS = ("admissionregistration.k8s.io/v1", "admissionregistration.k8s.io/v1b
 
 
 class Wanted(NamedTuple):
+    """The native defaults that are to be stored, with what their objects take from the chart."""
+
     defaults: NativeDefaults
     template: Json  # the chart's mutating entry, whose namespaces and exemptions the policy shares
     owners: list[Json]

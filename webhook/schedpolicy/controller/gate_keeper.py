@@ -147,6 +147,7 @@ class GateKeeper:
         return False
 
     def _write(self) -> None:
+        """Compiles and writes the gates and the native defaults, or has every pod call if that cannot be done."""
         if self._failures >= MAX_FAILURES or time.time() < self._retry:
             self._due = self._retry
             self._fall_back("the gates could not be written")
@@ -202,6 +203,7 @@ class GateKeeper:
         self._defaults.outdated.clear()
 
     def _record(self) -> None:
+        """Notes from when each policy and exception is in force, and has `changed` called then."""
         since, outdated = max(time.monotonic() + DELAY_SECONDS, self._defaults.in_force), self._defaults.outdated
         first_end, last_end = min(outdated.values(), default=math.inf), max(outdated.values(), default=-math.inf)
         written = {}

@@ -22,7 +22,7 @@ def defaults_owner(configuration: str) -> str:
 
 
 def unwanted_owners(configuration: Json) -> list[str]:
-    """The names of the owners that the chart does not render beside this configuration."""
+    """Returns the names of the owners that the chart does not render beside this configuration."""
     name = configuration["metadata"]["name"]
     unwanted = [] if templates_of(configuration) else [*gate_owners(name)]
     return unwanted if wants_native_defaults(configuration) else [*unwanted, defaults_owner(name)]

@@ -92,7 +92,7 @@ class GateWriter:
         return in_use
 
     def place_for_defaults(self) -> tuple[Json, list[Json]] | None:
-        """The chart's entry that native defaults stand in for, and their `ownerReferences`, if the chart wants them."""
+        """Returns the chart's entry that native defaults stand in for, and their owners, if the chart wants them."""
         chart, owner = self._stored.get(self._name), defaults_owner(self._name)
         if not (chart and wants_native_defaults(chart) and owner in self._stored):
             return None
@@ -115,7 +115,10 @@ class GateWriter:
         )
 
     def _entries(self, gates: Sequence[Gate], templates: dict[Purpose, Json]) -> dict[str, list[Json]]:
-        """The entries, by shard. A gate whose condition changes stays in its shard, so one write replaces it."""
+        """Sorts the gates' entries into shards. A gate keeps its shard as its condition changes.
+
+        One write then replaces it.
+        """
         shards = defaultdict(list)
         for gate in (gate for gate in gates if gate.purpose in templates):
             shards[self._shards[int(_digest(gate[:-1]), 16) % SHARDS]].append(_entry(gate, templates[gate.purpose]))
@@ -198,12 +201,12 @@ class GateWriter:
         del self._stored[name]
 
     def _references(self, *owners: str) -> list[Json]:
-        """The `ownerReferences` of an object that these configurations own."""
+        """Returns the `ownerReferences` of an object that these configurations own."""
         uids = {name: self._stored[name]["metadata"]["uid"] for name in owners}
         return [{"apiVersion": API_VERSIONS[self.kind], "kind": self.kind, "name": n, "uid": uids[n]} for n in owners]
 
     def _url(self, name: str) -> str:
-        """The URL for a write, which only the leader may make."""
+        """Returns the URL for a write, which only the leader may make."""
         require_lease(self._leading)
         return path(self.kind, None, name)
 

@@ -18,7 +18,7 @@ MAX_MESSAGE = 2048
 
 
 def policy_report(findings: Counter[Finding], policies: Sequence[Policy]) -> Json | None:
-    """A report's fields beside its metadata, or None without a breach. It also counts results that do not fit."""
+    """Returns a report's fields beside its metadata, or None without a breach. Results that do not fit count."""
     grouped = defaultdict[tuple[Workload, PolicyId, str], list[Finding]](list)
     for finding in sorted(findings):
         checkpoint()

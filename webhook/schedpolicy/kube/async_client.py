@@ -26,6 +26,7 @@ class LeadershipLost(Exception):
 
 
 def backoff(failures: int) -> float:
+    """Returns the seconds to wait after this many failures in a row."""
     return min(0.05 * 2.0 ** min(failures, 10), MAX_BACKOFF_SECONDS)
 
 

@@ -20,12 +20,14 @@ VERSIONS = ("v1", "v1beta2", "v1beta1")  # some managed clusters serve only a be
 
 @dataclass
 class _Known:
+    """The DeviceClasses of each claim or template that was read, by name. It is `complete` after a list."""
+
     classes: dict[str, tuple[str, ...] | None] = field(default_factory=dict)
     complete: bool = False
 
 
 class ClaimReader:
-    """A `Claims` for one review or report. It remembers only the last namespace that it was asked about."""
+    """Reads claims for one review or report. It remembers only the last namespace that it was asked about."""
 
     def __init__(self, client: Client, timeout: float = 30) -> None:
         self._client, self._timeout = client, timeout

@@ -65,7 +65,7 @@ class ByKey:
 
 
 class Objects:
-    """The handler that keeps whole objects."""
+    """Keeps whole objects by their key, as a handler."""
 
     def __init__(self) -> None:
         self.objects: dict[ObjectKey, Json] = {}

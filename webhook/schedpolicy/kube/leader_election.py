@@ -92,6 +92,7 @@ class Lease:
             self._stopped.wait(began + self._seconds / (6 if self.held else 12) - time.monotonic())
 
     def _claim(self) -> None:
+        """Renews the Lease, or takes it if its holder has been silent for its whole duration. Raises ApiError."""
         began, timeout = time.monotonic(), self._seconds / 4
         lease = self._client.find(self._path, timeout)
         if lease and lease["spec"] != self._observed[0]:

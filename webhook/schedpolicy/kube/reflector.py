@@ -149,7 +149,7 @@ class Reflector:
         self._current()
 
     def _read_watch(self) -> bool:
-        """Returns whether the sink is up to date after it."""
+        """Reads one watch, a short one after a break, and returns whether the sink is then up to date."""
         behind, began, count = not self.connected.is_set(), time.monotonic(), 0
         apply = self._spares.apply if self._keeps_spares else self._cursor.apply
         if self._keeps_spares and not behind:

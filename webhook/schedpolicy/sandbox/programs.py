@@ -44,7 +44,7 @@ def kubernetes(version: str, own: Path | None = None) -> Path:
 
 
 def own_folder() -> Path | None:
-    """The folder that $KUBERNETES_BIN names, if it is set."""
+    """Returns the folder that $KUBERNETES_BIN names, if it is set."""
     return Path(given) if (given := os.environ.get("KUBERNETES_BIN")) else None
 
 
@@ -85,7 +85,7 @@ def install(name: str, packages: list[str]) -> Path:
 
 
 def _cached(name: str, content: object) -> Path:
-    """The place in the user's cache for a folder with this content."""
+    """Returns the place in the user's cache for a folder with this content."""
     cache = platformdirs.user_cache_path("schedpolicy", ensure_exists=True)
     return cache / f"{name}-{hashlib.sha256(repr(content).encode()).hexdigest()[:8]}"
 

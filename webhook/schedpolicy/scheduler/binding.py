@@ -35,6 +35,7 @@ class Binder:
         return f"the pod was bound to {pod.node} by someone else" if pod.node else failure
 
     async def _create_binding(self, pod: UnboundPod, decision: Bind) -> str | None:
+        """Sends the Binding, again if that may help. Returns the last error, once none can land any more."""
         version_in_doubt = 0  # the latest version of the pod for which a Binding may yet land
         for attempt in range(ATTEMPTS):
             try:
@@ -76,6 +77,7 @@ class Binder:
             self._on_sent()
 
     async def _delegate(self, pod: UnboundPod, decision: Bind) -> str | None:
+        """Has an extender bind the pod, and returns its error, if any."""
         try:
             await self._extenders.bind(decision)
         except ExtenderError as error:

@@ -36,6 +36,8 @@ class Endpoint:
 
 
 class ExtenderError(Exception):
+    """An extender could not be asked, gave no usable answer, or refused."""
+
     def __init__(self, url: str, message: str, may_act_for: float = 0) -> None:
         super().__init__(f"extender {url}: {message}")
         self.may_act_for = may_act_for  # seconds in which it may still do what it was asked

@@ -124,6 +124,7 @@ class LeaderSession:
             await self._sleep(None if paused else self._decide())
 
     async def _sleep(self, deadline: float | None) -> None:
+        """Waits until the loop is woken, or until this Unix time."""
         if deadline is None:
             await self._wake.wait()
         elif (delay := deadline - time.time()) <= 0:
@@ -134,6 +135,7 @@ class LeaderSession:
             timer.cancel()
 
     def _decide(self) -> float | None:
+        """Has the engine decide on a few pods, starts the writes, and returns when it must next be asked."""
         if self._loading_since is not None:
             log.info("scheduling", extra={"load_seconds": round(time.monotonic() - self._loading_since, 2)})
             self._loading_since = None

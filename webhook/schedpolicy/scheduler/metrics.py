@@ -53,7 +53,7 @@ def queue_label(queue: str) -> str:
 
 
 class Snapshot(NamedTuple):
-    """A leader's state."""
+    """What the gauges need of a leader's state."""
 
     pods: Iterable[UnboundPod]
     queues: Mapping[str, StoredQueue]
@@ -61,7 +61,7 @@ class Snapshot(NamedTuple):
 
 
 class SnapshotCollector(Collector):
-    """The gauges. They are computed when scraped, so they cost nothing in between."""
+    """Computes the gauges when they are scraped, so they cost nothing in between."""
 
     def __init__(self, snapshot: Callable[[], Snapshot | None], cache_ages: Callable[[], Mapping[str, float]]) -> None:
         self._snapshot, self._cache_ages = snapshot, cache_ages

@@ -84,7 +84,7 @@ class UnboundPod:
 
 
 class UnboundPods:
-    """This scheduler's pods that have no node yet."""
+    """Keeps this scheduler's pods that have no node yet, as a view."""
 
     def __init__(self, scheduler_name: str) -> None:
         self.by_uid: dict[str, UnboundPod] = {}

@@ -119,6 +119,8 @@ class _Process:
         return finished
 
     async def _lead(self, follower: Follower, term: int) -> bool:
+        """Leads until the term is over or the process is to stop. Returns whether all that it decided is finished."""
+
         def leading() -> bool:
             return self._lease.held and self._lease.term == term
 

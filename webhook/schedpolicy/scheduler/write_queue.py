@@ -18,6 +18,8 @@ RETRY_SECONDS = 1
 
 
 class WriteLimits(NamedTuple):
+    """How many writes of a queue go at once, how often, and how many may wait."""
+
     writers: int
     between_writes: float = 0  # seconds
     between_rounds: float = 0  # a round writes each key once, so this bounds how often one object is written

@@ -27,7 +27,7 @@ class Identity(NamedTuple):
 
     @classmethod
     def read(cls, certificates: bytes, key: bytes) -> "Identity | None":
-        """The key with the one of these certificates that it belongs to, if there is one."""
+        """Pairs the key with the one of these certificates that it belongs to, if there is one."""
         try:
             private = serialization.load_pem_private_key(key, None)
         except (ValueError, TypeError, UnsupportedAlgorithm):
@@ -38,7 +38,7 @@ class Identity(NamedTuple):
 
 
 def read(data: bytes) -> list[x509.Certificate]:
-    """The certificates in a PEM bundle; none if it is corrupt."""
+    """Returns the certificates in a PEM bundle, or none if it is corrupt."""
     try:
         return x509.load_pem_x509_certificates(data)
     except ValueError:
