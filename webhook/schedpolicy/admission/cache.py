@@ -40,7 +40,6 @@ class Cache:
         self.changes = RecentChanges()
         self._client, self._cpu_limit = client, cpu_limit
         self._store = PolicyStore(index=self.index)
-        self._classes = self._store.classes
         self.reflectors = [
             Reflector(client, kind, ByKey(partial(self._take, kind)), optional=kind == EXCEPTION, spares=True)
             for kind in (*RULE_KINDS, "Namespace", "PriorityClass")
@@ -68,7 +67,7 @@ class Cache:
 
     def classes(self) -> Classes:
         """Returns the classes of a review. Asked for one that they lack, they are listed anew, or raise ApiError."""
-        return _ConfirmedClasses(self._classes.known, self._client)
+        return _ConfirmedClasses(self._store.classes.known, self._client)
 
     def claims(self) -> Claims:
         """Returns a reader of claims for one review. It fetches what it is asked for, or raises ApiError."""
@@ -98,7 +97,6 @@ class Cache:
         if object_id.kind == "Namespace":
             self.changes.record(lambda namespace: namespace.name == object_id.name)
         elif object_id.kind == "PriorityClass":
-            self._classes = self._store.classes
             self.changes.record(lambda _: True)
         else:
             for binder in change.binders:

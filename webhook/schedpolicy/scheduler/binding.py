@@ -23,10 +23,6 @@ class Binder:
         self._api, self._pods, self._extenders, self._on_sent = api, pods, extenders, on_sent
         self._connections = asyncio.Semaphore(CONNECTIONS)
 
-    @property
-    def saturated(self) -> bool:
-        return self.requests >= CONNECTIONS
-
     async def bind(self, pod: UnboundPod, decision: Bind) -> str | None:
         """Returns why the pod is not on the node, or None if it is."""
         failure = await (self._delegate if decision.extender else self._create_binding)(pod, decision)

@@ -115,7 +115,8 @@ class LeaderSession:
         return metrics.Snapshot(pods, self.follower.queues.values.copy(), waiting)
 
     def _busy(self) -> bool:
-        return self._binder.saturated
+        """Whether binds use all their connections, so that other writes give way."""
+        return self._binder.requests >= binding.CONNECTIONS
 
     async def _loop(self) -> None:
         while True:
