@@ -48,6 +48,9 @@ class Proxy(Server):
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(plane.state / "server.crt", plane.state / "server.key")
         super().__init__(tls)
+        # werkzeug closes each connection after one request. If its accepting thread also made the handshakes, a
+        # Lease's renewal would wait behind those of a whole burst of binds, as it does at no API server.
+        self._server.socket.do_handshake_on_connect = False
         self.on_bind = self.on_watch = self.on_other = lambda request: None
         self.requests, self.watched = [], set()
         self._watches = []
