@@ -81,7 +81,7 @@ class User:
         outcomes, done = [], threading.Event()
 
         def repeat():
-            while not done.wait(0.2):
+            while not done.wait(1):  # any faster, and the reviews alone would fill an emulated node
                 outcomes.append(self.probe())
 
         with ThreadPoolExecutor() as pool:

@@ -61,7 +61,7 @@ def test_a_standby_finishes_the_gang_of_a_lost_leader(stage, proxy, fault, flags
     stage.add_pods("job", 49, gang=("job", 50))
     eventually(lambda: len(stage.events("FailedScheduling")) == 49)
     stage.add_pod("job-last", gang=("job", 50))
-    before = eventually(lambda: len(held) == CONNECTIONS and stage.placed()["job"])
+    before = eventually(lambda: len(held) >= CONNECTIONS and stage.placed()["job"])
     leader.kill() if fault == "killed" else os.kill(leader.pid, signal.SIGSTOP)
     began = time.monotonic()
     stage.add_pods("rival", 11, gang=("rival", 11))

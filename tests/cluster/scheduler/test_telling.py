@@ -67,20 +67,26 @@ def test_resource_hours_grow_while_nothing_happens_and_survive_a_failover(stage,
     eventually(lambda: stage.metric(second, "queue_resource_hours_total", queue="team", resource="cpu") > before)
 
 
+# A scheduler whose waits name nothing that could end them, and which retries each second.
+FORGETFUL = """
+from schedpolicy.cli.main import main
+from schedpolicy.engine.pending import pods
+
+mark = pods.PendingPods.mark_unschedulable
+pods.PendingPods.mark_unschedulable = lambda self, failed, wait, now: mark(self, failed, pods.Wait(wait.message), now)
+pods.RETRY_SECONDS = 1
+main()
+"""
+
+
 def test_a_pod_whose_wake_up_was_missed_is_placed_by_the_retry_and_counted(stage, monkeypatch):
-    forgetful = (
-        "from schedpolicy.engine.pending import pods; pods.RETRY_SECONDS = 1;"
-        "from schedpolicy.engine.core import Engine; delete = Engine.delete;"
-        "Engine.delete = lambda self, *args: (self.cluster.events.listeners.clear(), delete(self, *args));"
-        "from schedpolicy.cli.main import main; main()"
-    )
-    monkeypatch.setattr(stage_module, "COMMAND", [sys.executable, "-c", forgetful, "scheduler"])
+    monkeypatch.setattr(stage_module, "COMMAND", [sys.executable, "-c", FORGETFUL, "scheduler"])
     stage.add_node("node", room={"cpu": "1"})
     stage.add_pod("old", nodeName="node")
     stage.add_pod("new")
     leader = stage.start()
     stage.waits("new", "Unschedulable")
     assert stage.metric(leader, "placed_by_retry_total") == 0
-    stage.client.delete(stage.url("Pod", "old"))
+    stage.client.delete(stage.url("Pod", "old"), {"gracePeriodSeconds": 0})
     stage.bound("new")
     assert stage.metric(leader, "placed_by_retry_total") == 1
