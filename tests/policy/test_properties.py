@@ -19,7 +19,7 @@ from schedpolicy.policy.index import PolicyIndex
 from schedpolicy.policy.model import PolicyId, compile_policy
 from schedpolicy.policy.objects.node_constraints import Constraints
 from schedpolicy.policy.objects.parse import Platform, read_new, read_update
-from schedpolicy.policy.objects.pod import Form, Pod
+from schedpolicy.policy.objects.pod import Form, PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.variables import Namespace
 from tests.policy.kit import CLASSES, HOME, bound, create, outcome, pod, policy, requirement
@@ -177,22 +177,24 @@ def up_to(count, things):
 
 
 def every_class():
-    return [Pod(), *(Pod(priority_class=c.name, priority=c.value) for c in CLASSES)]
+    return [PolicyPod(), *(PolicyPod(priority_class=c.name, priority=c.value) for c in CLASSES)]
 
 
 def every_queue():
-    return [Pod(), *(Pod(labels={QUEUE_LABEL: name}) for name in ("a", "ab", "abz", "az", "b", "z"))]
+    return [PolicyPod(), *(PolicyPod(labels={QUEUE_LABEL: name}) for name in ("a", "ab", "abz", "az", "b", "z"))]
 
 
 def every_toleration():
     points = [Toleration.of(Taint(*point)) for point in product(("a", "az", "b", "z"), "xz", EFFECTS[:2])]
-    return [Pod(tolerations=chosen) for chosen in up_to(3, points)]
+    return [PolicyPod(tolerations=chosen) for chosen in up_to(3, points)]
 
 
 def every_node_constraint():
     stated = [Requirement.parse(requirement(text)) for text in (*ON_POOL, "disk DoesNotExist")]
     return [
-        Pod(node_selector=selector, required_terms=(NodeTerm(chosen),) if chosen else (), preferred_terms=preferred)
+        PolicyPod(
+            node_selector=selector, required_terms=(NodeTerm(chosen),) if chosen else (), preferred_terms=preferred
+        )
         for chosen in up_to(3, stated)
         for selector in ({}, {"pool": "a"}, {"pool": "b"}, {"pool": "z"})
         for preferred in ((), (NodeTerm(),))
@@ -201,7 +203,7 @@ def every_node_constraint():
 
 def every_form():
     forms = [Form(*form) for form in product(("required", "preferred"), ("zone", "zz", "rack"), (False, True))]
-    return [Pod(anti_affinity=chosen) for chosen in up_to(3, forms)]
+    return [PolicyPod(anti_affinity=chosen) for chosen in up_to(3, forms)]
 
 
 def carrying(base, edits):
@@ -223,12 +225,12 @@ def test_conflict_analysis_equals_brute_force(maker, universe):
     for _ in range(150):
         manifests = [random_policy(rng, f"p{n}", [maker]) for n in range(rng.randint(2, 3))]
         candidate = candidates(bound(manifests))[0]
-        trial = candidate.attempt(Pod(), KNOWN)
+        trial = candidate.attempt(PolicyPod(), KNOWN)
         if trial.ties:
             continue
         carriers = filter(None, (carrying(base, trial.carried) for base in pods))
         possible = any(not candidate.violations(carrier) for carrier in carriers)
-        assert bool(evaluate.admit(Pod(), candidate.policies, KNOWN).conflicts) != possible, [
+        assert bool(evaluate.admit(PolicyPod(), candidate.policies, KNOWN).conflicts) != possible, [
             m["spec"] | {"kind": m["kind"]} for m in manifests
         ]
         seen[possible] += 1
@@ -247,7 +249,7 @@ def test_implication_equals_trying_every_node():
         fitting = [
             n for n in nodes if selector.items() <= n.items() and (not terms or any(t.matches("", n) for t in terms))
         ]
-        constraints = Constraints(Pod(node_selector=selector, required_terms=terms))
+        constraints = Constraints(PolicyPod(node_selector=selector, required_terms=terms))
         assert constraints.possible == bool(fitting)
         for wanted in stated[: len(ON_POOL)]:
             assert constraints.imply(wanted) == all(map(wanted.matches, fitting))

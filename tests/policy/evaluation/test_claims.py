@@ -19,7 +19,7 @@ from schedpolicy.policy.evaluation.messages import denial
 from schedpolicy.policy.index import PolicyIndex
 from schedpolicy.policy.model import compile_policy
 from schedpolicy.policy.objects.parse import Platform
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.variables import Namespace
 from tests.policy.objects import CLASSES, bound, claim, claiming, policy, selecting, team_policy, workload
 
@@ -189,7 +189,7 @@ def test_a_stored_pod_has_the_claim_that_was_made_for_it_whatever_its_template_s
 def test_witnesses_meet_the_selectors_that_some_pod_could():
     rng, entries = random.Random(1), ["a.io/x", "a.io/xy", "a.io/x*", "a.io/*", "b.io/x", "*"]
     names = ["a.io/x", "a.io/xy", "a.io/xz", "a.io/z", "b.io/x", "c.io/z"]
-    pods = [Pod(resources=frozenset(some)) for size in range(5) for some in combinations(names, size)]
+    pods = [PolicyPod(resources=frozenset(some)) for size in range(5) for some in combinations(names, size)]
     for _ in range(200):
         selectors = ({part: rng.sample(entries, rng.randint(0, 2)) for part in ("present", "absent")} for _ in range(3))
         manifests = (policy(f"p{n}", {}, resourceSelector=selector) for n, selector in enumerate(selectors))

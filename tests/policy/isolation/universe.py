@@ -7,7 +7,7 @@ from schedpolicy.api.taints import Toleration
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.pinning import pinned
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from tests.policy import kit
 
@@ -103,7 +103,7 @@ def can_reach(namespace, bound, node):
     # Sorts that the same policies bind alike are tried once.
     distinct = {}
     for (labels, resources), daemon in product(sorts or [({}, frozenset())], (False, True)):
-        pod = Pod(namespace, labels, resources, daemon)
+        pod = PolicyPod(namespace, labels, resources, daemon)
         distinct.setdefault((daemon, *(p.for_pod(pod) for p in policies if p.binds_pod(pod))), pod)
     toleration_choices = {(), tuple(map(Toleration.of, node.taints)), (Toleration(),)}
     waiting = []

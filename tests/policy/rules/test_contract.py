@@ -15,7 +15,7 @@ from schedpolicy.policy.dryrun.preview import preview
 from schedpolicy.policy.dryrun.repair import repair
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.evaluation.satisfiability import satisfying_pod
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
 from schedpolicy.policy.rules.base import Rule
 from schedpolicy.policy.rules.registry import CLAIM_RULES, RULE_TYPES, group_of
@@ -82,7 +82,7 @@ def test_it_has_a_witness_whenever_some_pod_satisfies_it(name):
     for pair in product(policies_with(name), repeat=2):
         if any(evaluate.satisfies(pod, pair).admitted for pod in (*(v.pod for v in verdicts(pair[0])), *PODS)):
             satisfied += 1
-            assert satisfying_pod(group_of(name), dict.fromkeys(pair, frozenset()), Pod("main"), CLASSES)
+            assert satisfying_pod(group_of(name), dict.fromkeys(pair, frozenset()), PolicyPod("main"), CLASSES)
     assert satisfied
 
 

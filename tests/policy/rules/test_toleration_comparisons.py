@@ -10,7 +10,7 @@ from schedpolicy.policy.dryrun.apiserver import makes_redundant
 from schedpolicy.policy.dryrun.preview import preview
 from schedpolicy.policy.dryrun.repair import repair
 from schedpolicy.policy.evaluation import evaluate
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from tests.policy.objects import CLUSTER, bound, policy, workload
 
 LARGEST = str(2**63 - 1)
@@ -37,7 +37,7 @@ def test_the_rule_judges_the_taints_that_it_tolerates():
         described = {value for value in tolerated if listed in (None, value)}
         required, allowed, denied = (
             evaluate.satisfies(
-                Pod(tolerations=(sla(operator, own),)), bound(policy("p", {"tolerations": {key: entries}}))
+                PolicyPod(tolerations=(sla(operator, own),)), bound(policy("p", {"tolerations": {key: entries}}))
             ).admitted
             for key in ("required", "allowed", "denied")
         )
@@ -46,8 +46,8 @@ def test_the_rule_judges_the_taints_that_it_tolerates():
 
 def test_an_update_cannot_widen_a_comparison_that_predates_the_policy():
     policies = bound(policy("p", {"tolerations": {"denied": [{"key": "sla"}]}}))
-    old = Pod(tolerations=(sla("Gt", "900"),))
-    verdict = evaluate.validate_update(old, Pod(tolerations=(*old.tolerations, sla("Gt", "100"))), policies)
+    old = PolicyPod(tolerations=(sla("Gt", "900"),))
+    verdict = evaluate.validate_update(old, PolicyPod(tolerations=(*old.tolerations, sla("Gt", "100"))), policies)
     assert [violation.finding for violation in verdict.violations] == ['spec.tolerations has "sla>100"']
 
 

@@ -21,7 +21,7 @@ from schedpolicy.policy.gates.take_back import has_defaults, has_native_defaults
 from schedpolicy.policy.model import Policy, reads_node
 from schedpolicy.policy.objects.parse import Platform, is_mirror, read_new, read_update
 from schedpolicy.policy.objects.pinning import pinned, taints_from
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 
 
@@ -117,7 +117,7 @@ class Pods:
             return repeat_answer(request, review)
         return answer(request, review, policies, self._recorder)
 
-    def _new_pod(self, request: Request, policies: Sequence[Policy], classes: Classes) -> Pod:
+    def _new_pod(self, request: Request, policies: Sequence[Policy], classes: Classes) -> PolicyPod:
         """Reads a new pod, and fetches its claims and its node if a policy reads those."""
         pod = read_new(request.new, request.namespace, classes, self._platform, request.user)
         if may_use_devices(pod, request.new):

@@ -37,7 +37,7 @@ from schedpolicy.policy.evaluation.messages import denial
 from schedpolicy.policy.evaluation.pod_groups import pod_group_policies, review_pod_group
 from schedpolicy.policy.model import Policy, reads_node
 from schedpolicy.policy.objects.patterns import listing
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.rules.draft import Step
 from schedpolicy.policy.rules.registry import BUDGET_RULES
 from schedpolicy.policy.variables import Namespace
@@ -266,7 +266,7 @@ def _evaluate_alone(manifest: Manifest, namespace: str, world: World) -> Result:
     return result
 
 
-def _why_unbound(pod: Pod, world: World) -> Iterator[str]:
+def _why_unbound(pod: PolicyPod, world: World) -> Iterator[str]:
     if world.scope.exempt.covers(pod.namespace):
         yield "its namespace is exempt"
     elif reason := world.unseen(pod.namespace, pod.labels):
@@ -275,7 +275,7 @@ def _why_unbound(pod: Pod, world: World) -> Iterator[str]:
         yield "no policy binds it"
 
 
-def _unchecked_node(pod: Pod, policies: Sequence[Policy], world: World) -> Iterator[str]:
+def _unchecked_node(pod: PolicyPod, policies: Sequence[Policy], world: World) -> Iterator[str]:
     if reads_node(pod, policies) and not (world.lists_nodes or world.node(pod.node_name or "")):
         cause = "you may not list nodes" if world.nodes_hidden else "the files have no Node; add it, or pass --live"
         yield f"the taints of the node {quote(pod.node_name)} in spec.nodeName were not checked: {cause}"

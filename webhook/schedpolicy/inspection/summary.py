@@ -19,7 +19,7 @@ from schedpolicy.policy.index import PolicyIndex
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.patterns import Patterns
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import PriorityClass
 from schedpolicy.policy.objects.scope import Scope
 from schedpolicy.policy.rules.priority_class_names import PriorityClassNames
@@ -97,7 +97,7 @@ def _classes(world: World, namespace: str, policies: Sequence[Policy]) -> Iterat
 
 def _is_barred(namespace: str, policies: Sequence[Policy], class_name: str) -> bool:
     """Whether the administrator's policies let no pod of the namespace name this PriorityClass."""
-    rule, pod = PriorityClassNames.name, Pod(namespace, priority_class=class_name)
+    rule, pod = PriorityClassNames.name, PolicyPod(namespace, priority_class=class_name)
     return any(
         any(True for _ in policy.rules[rule].breaches(pod, frozenset()))
         for policy in policies

@@ -11,7 +11,7 @@ from schedpolicy.crds.validation import Problem, problems
 from schedpolicy.policy import variables
 from schedpolicy.policy.exceptions import Dispute, PolicyException, disputes
 from schedpolicy.policy.objects.patterns import Patterns
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.resource_selector import ResourceSelector
 from schedpolicy.policy.rules.admission import Group
 from schedpolicy.policy.rules.base import Rule
@@ -102,12 +102,12 @@ class Policy:
         named = self.namespaces.covers(namespace.name)
         return (named or selected) and not self.excluded_namespaces.covers(namespace.name)
 
-    def binds_pod(self, pod: Pod) -> bool:
+    def binds_pod(self, pod: PolicyPod) -> bool:
         return self.binds_metadata(pod) and (
             not self.resource_selector or self.resource_selector.matches(pod.resources)
         )
 
-    def binds_metadata(self, pod: Pod) -> bool:
+    def binds_metadata(self, pod: PolicyPod) -> bool:
         """Whether it binds the pod, leaving aside what that requests."""
         selected = not self.pod_selector.requirements or self.pod_selector.matches(pod.labels)
         return selected and not (self.exclude_daemon_sets and pod.daemon)
@@ -140,7 +140,7 @@ class Policy:
         rules = together({**self.rules, **compile_rules(raw)})
         return replace(self, templates=None, rules=rules, unresolved_rules=unresolved)
 
-    def for_pod(self, pod: Pod) -> "Policy":
+    def for_pod(self, pod: PolicyPod) -> "Policy":
         """Returns the policy with the exceptions that match the pod applied. The same ones give the same object."""
         if not self.exceptions:
             return self
@@ -189,12 +189,12 @@ class Policy:
         return tuple([each.name for each in self.applied if not each.changes.keys().isdisjoint(rules)])
 
 
-def binding(pod: Pod, policies: Iterable[Policy]) -> list[Policy]:
+def binding(pod: PolicyPod, policies: Iterable[Policy]) -> list[Policy]:
     """Returns the policies that bind the pod, each as it reads for that pod."""
     return [policy.for_pod(pod) for policy in policies if policy.binds_pod(pod)]
 
 
-def reads_node(pod: Pod, policies: Iterable[Policy]) -> bool:
+def reads_node(pod: PolicyPod, policies: Iterable[Policy]) -> bool:
     """Whether the verdict on a new pod rests on the node that it names, which must then be looked up."""
     return bool(pod.node_name) and any(rule.reads_node for p in binding(pod, policies) for rule in p.rules.values())
 

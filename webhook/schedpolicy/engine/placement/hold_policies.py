@@ -23,8 +23,8 @@ from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.evaluation.evaluate import admit
 from schedpolicy.policy.evaluation.messages import reasons
 from schedpolicy.policy.evaluation.patch import edited
-from schedpolicy.policy.objects import pod as policy_pod
 from schedpolicy.policy.objects.parse import Platform, read_new
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.store import RULE_KINDS, PolicyStore
 from schedpolicy.policy.variables import Namespace
 
@@ -90,7 +90,7 @@ class HoldPolicies:
             container = {"resources": {"requests": quantities(dict(request))}}
             return declarer | {"spec": declarer["spec"] | fields | {"containers": [container]}}
 
-        def read(found: Json) -> policy_pod.Pod:
+        def read(found: Json) -> PolicyPod:
             return read_new(found, owner.namespace, classes, platform)
 
         wanted = manifest(orjson.loads(group.placement), group.request)

@@ -26,7 +26,7 @@ from schedpolicy.manifests.schemas import (
 from schedpolicy.policy.analysis.prediction import stages
 from schedpolicy.policy.evaluation import evaluate
 from schedpolicy.policy.model import Policy
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 
 GROUP = "kueue.x-k8s.io"
 
@@ -89,24 +89,24 @@ def _served(spec: Json, with_local_queue: set[str] | None, tried: Mapping[str, C
     return [name for name in sorted(with_local_queue or tried) if name in tried and selected(tried[name])]
 
 
-def _pod_in(flavor: Manifest, group: Json, world: World) -> Pod:
+def _pod_in(flavor: Manifest, group: Json, world: World) -> PolicyPod:
     """A pod that requests the group's resources, as Kueue leaves it once it has admitted it in the flavor."""
     spec = flavor.body.get("spec", {})
     tolerations = (each for each in map(Toleration.parse, spec.get("tolerations", ())) if not world.platform.adds(each))
-    return Pod(
+    return PolicyPod(
         resources=frozenset(group.get("coveredResources", ())),
         node_selector=spec.get("nodeLabels", {}),
         tolerations=tuple(tolerations),
     )
 
 
-def _objection(pod: Pod, policies: Sequence[Policy], world: World) -> str | None:
+def _objection(pod: PolicyPod, policies: Sequence[Policy], world: World) -> str | None:
     """Why every candidate denies the pod for what its flavor added, if that is so."""
     classes = world.cluster().classes
     for chosen, latent in stages(policies):
         own = []
         for candidate in evaluate.options(pod, chosen):
-            plain = candidate.attempt(Pod(pod.namespace, resources=pod.resources), classes).violations
+            plain = candidate.attempt(PolicyPod(pod.namespace, resources=pod.resources), classes).violations
             found = candidate.attempt(pod, classes).violations
             own.append(next((each for each in found if each.rule in _RULES and each not in plain), None))
         if all(own):

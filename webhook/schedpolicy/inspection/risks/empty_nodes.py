@@ -13,7 +13,7 @@ from schedpolicy.engine.config import Config
 from schedpolicy.engine.core import Engine
 from schedpolicy.pacing.checkpoints import checkpoint, uninterrupted
 from schedpolicy.policy.objects.parse import Platform
-from schedpolicy.policy.objects.pod import NODE_OUTAGES, REQUIRED, Pod
+from schedpolicy.policy.objects.pod import NODE_OUTAGES, REQUIRED, PolicyPod
 
 _CACHE_SIZE = 4096
 
@@ -26,7 +26,7 @@ class Placement(NamedTuple):
     tolerations: frozenset[Toleration]
 
     @classmethod
-    def of(cls, pod: Pod, platform: Platform) -> "Placement":
+    def of(cls, pod: PolicyPod, platform: Platform) -> "Placement":
         """Reads a pod's placement, adding the tolerations that policies do not see.
 
         A pod that names its node passes any NoSchedule taint.

@@ -12,7 +12,7 @@ from schedpolicy.inspection.risks.ranks import Contender, Laggard, Ranks
 from schedpolicy.policy.analysis.impact import NODE_RULES, Running, Successor
 from schedpolicy.policy.evaluation.messages import reasons
 from schedpolicy.policy.objects.parse import Platform
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.priority_class_names import PriorityClassNames
 
@@ -23,7 +23,7 @@ class _Move(NamedTuple):
     """A next pod whose choice of nodes is not what its author wrote, or not that of the pod that runs."""
 
     latent: bool
-    pod: Pod
+    pod: PolicyPod
     placement: Placement
     causes: Causes
 

@@ -12,7 +12,7 @@ from schedpolicy.inspection.world import World
 from schedpolicy.policy.analysis.impact import pool
 from schedpolicy.policy.objects.parse import read_new
 from schedpolicy.policy.objects.patterns import listing
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.workloads.built_in import daemon_tolerations
 
@@ -28,7 +28,9 @@ class Placements:
         self._unfilled.follow(self._world.nodes())
         return self._unfilled
 
-    def why_no_node(self, pod: Pod, placement: Placement, otherwise: Sequence[Placement], spec: Json) -> str | None:
+    def why_no_node(
+        self, pod: PolicyPod, placement: Placement, otherwise: Sequence[Placement], spec: Json
+    ) -> str | None:
         """Why the pod fits no node with its `placement`, if it would fit one with a placement that it has `otherwise`.
 
         It is tried by labels and taints, then with its size, and then with its volumes too. So the answer names what is
@@ -54,7 +56,7 @@ class Placements:
                 return f"its next pod would stay Pending, as no node{where} {lack}; an autoscaler may add one"
         return None
 
-    def why_stranded(self, template: Json, pod: Pod) -> str | None:
+    def why_stranded(self, template: Json, pod: PolicyPod) -> str | None:
         """Which nodes a DaemonSet's controller makes pods for, but that its `pod` rules out once it is admitted."""
         written = read_new(template, pod.namespace, Classes(), self._world.platform)
         added = daemon_tolerations(bool(template["spec"].get("hostNetwork")))

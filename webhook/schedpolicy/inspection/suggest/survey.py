@@ -22,7 +22,7 @@ from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.patterns import listing
 from schedpolicy.policy.objects.pinning import pinned
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.rules.base import Rule
 from schedpolicy.workloads.registry import templates_in
 
@@ -88,10 +88,10 @@ class Survey:
                 pod = stored.next_pod(body, self._others(namespace), self._cluster)[0].pod
                 usage.add(_itself(found), pinned(self._admitted(pod), self._world.node_taints, self._world.platform))
 
-    def _on_its_node(self, pod: Pod) -> Pod:
+    def _on_its_node(self, pod: PolicyPod) -> PolicyPod:
         return pinned(pod, lambda name: self._world.node_taints(name) or (), self._world.platform)
 
-    def _admitted(self, pod: Pod) -> Pod:
+    def _admitted(self, pod: PolicyPod) -> PolicyPod:
         policies = enforced(self._others(pod.namespace))
         return evaluate.admit(pod, policies, self._cluster.classes).pod if policies else pod
 
@@ -115,10 +115,10 @@ class Survey:
         names = [n for n in self._world.namespaces if self._group(n) == group] if self._label else [group]
         others = [rule for name in names for policy in self._others(name) for rule in policy.every_rule()]
         for change in (change for rule in others for change in rule.every_default()):
-            usage.allow(change.apply(Pod(), self._cluster.classes))
+            usage.allow(change.apply(PolicyPod(), self._cluster.classes))
         default = self._default_class(usage, others)
         if not default and (filled_in := self._cluster.classes.global_default):
-            usage.allow(Pod(priority_class=filled_in.name))
+            usage.allow(PolicyPod(priority_class=filled_in.name))
         rules = usage.rules(self._world.may_have_class)
         rules["priorityClassNames"] |= {"default": default} if default else {}
         binds = {"namespaceSelector": {"matchLabels": {self._label: group}}} if self._label else {"namespaces": [group]}
@@ -135,7 +135,7 @@ class Survey:
         if rest or not (name and self._world.may_have_class(name)):
             return None
         found = self._cluster.classes.get(name)
-        pod = Pod(priority_class=name, priority=found.value if found else 0)
+        pod = PolicyPod(priority_class=name, priority=found.value if found else 0)
         return None if any(b for rule in others if rule.reads_class for b in rule.breaches(pod, frozenset())) else name
 
 

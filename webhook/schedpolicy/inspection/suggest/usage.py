@@ -8,7 +8,7 @@ from schedpolicy.api.evictions import BUDGET
 from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import LABEL_VALUE, quote
 from schedpolicy.inspection.findings import Workload
-from schedpolicy.policy.objects.pod import DEFAULT_GRACE_SECONDS, OUTAGE_SECONDS, Pod
+from schedpolicy.policy.objects.pod import DEFAULT_GRACE_SECONDS, OUTAGE_SECONDS, PolicyPod
 from schedpolicy.policy.rules.node_group import EVERY, asks
 from schedpolicy.policy.rules.tolerations import Taints
 
@@ -27,7 +27,7 @@ class Usage:
         self._selected = defaultdict[str, set[str]](set)
         self._grace, self._stay = DEFAULT_GRACE_SECONDS, float(OUTAGE_SECONDS)
 
-    def add(self, workload: Workload, pod: Pod) -> None:
+    def add(self, workload: Workload, pod: PolicyPod) -> None:
         self.classes.add(pod.priority_class)
         self.longest_deadline = max(self.longest_deadline, pod.deadline or math.inf)
         self.allow(pod)
@@ -39,7 +39,7 @@ class Usage:
         self._blockers.add(BUDGET)
         self.dangers["allows no eviction, which blocks a drain"].add(budget)
 
-    def allow(self, pod: Pod) -> None:
+    def allow(self, pod: PolicyPod) -> None:
         """Widens the rules for a pod, which need not be any workload's."""
         self.classes.update(filter(None, [pod.priority_class]))
         self._schedulers.add(pod.scheduler)
@@ -96,7 +96,7 @@ def _wider(taints: Taints) -> set[Taints]:
     return {Taints(key, value, effect) for key in keys for value in values for effect in effects} - {taints}
 
 
-def _dangers(pod: Pod) -> Iterator[str]:
+def _dangers(pod: PolicyPod) -> Iterator[str]:
     if (pod.priority_class or "").startswith("system-"):
         yield f"has the system class {pod.priority_class}, which outranks every tenant"
     for toleration in pod.tolerations:

@@ -14,7 +14,7 @@ from schedpolicy.policy.evaluation.evaluate import Verdict
 from schedpolicy.policy.exceptions import PolicyException
 from schedpolicy.policy.model import Policy, binding
 from schedpolicy.policy.objects.patterns import listing
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.registry import RULE_TYPES
 
@@ -44,13 +44,13 @@ def of_running(running: Running, policies: Sequence[Policy], classes: Classes, n
     return _standing(running.pod, policies, lambda chosen: _where_it_runs(running.pod, chosen, node), outcome)
 
 
-def of_next(pod: Pod, policies: Sequence[Policy], classes: Classes) -> Standing:
+def of_next(pod: PolicyPod, policies: Sequence[Policy], classes: Classes) -> Standing:
     """Judges a pod that has yet to be admitted. Only a denial is a breach, since it would get its defaults."""
     return _standing(pod, policies, lambda chosen: evaluate.admit(pod, chosen, classes), lambda _: "denied")
 
 
 def _standing(
-    pod: Pod, policies: Sequence[Policy], judge: Judge, outcome: Callable[[Sequence[Policy]], str]
+    pod: PolicyPod, policies: Sequence[Policy], judge: Judge, outcome: Callable[[Sequence[Policy]], str]
 ) -> Standing:
     breaches: list[Impact] = []
     needed: dict[str, PolicyException] = {}
@@ -82,7 +82,7 @@ def _faults(verdict: Verdict) -> Iterator[Fault]:
     yield from (Fault(violation.policy, violation.rule, str(violation)) for violation in verdict.violations)
 
 
-def _where_it_runs(pod: Pod, policies: Sequence[Policy], node: Labels | None) -> Verdict:
+def _where_it_runs(pod: PolicyPod, policies: Sequence[Policy], node: Labels | None) -> Verdict:
     """Judges as `satisfies` does, but a `nodes` rule by the node that the pod runs on, if that is known.
 
     So a pod that predates the rule meets it on an allowed node, and a confined one breaks it on a relabelled node.

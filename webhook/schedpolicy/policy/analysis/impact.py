@@ -18,7 +18,7 @@ from schedpolicy.policy.model import Policy, PolicyId, reads_node
 from schedpolicy.policy.objects.parse import Platform, authored, read_stored
 from schedpolicy.policy.objects.patterns import listing
 from schedpolicy.policy.objects.pinning import NodeTaints, pinned
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.registry import RULE_TYPES
 
@@ -28,8 +28,8 @@ NODE_RULES = ("nodes", "nodeSelectors", "nodeAffinities")  # those whose edits c
 class Running(NamedTuple):
     """A stored pod, as it is and as it was sent."""
 
-    pod: Pod  # as admission left it
-    written: Pod  # as it was before admission; without a class unless its author named one
+    pod: PolicyPod  # as admission left it
+    written: PolicyPod  # as it was before admission; without a class unless its author named one
 
     @classmethod
     def read(cls, manifest: Json, platform: Platform) -> "Running":
@@ -52,7 +52,7 @@ class Running(NamedTuple):
             return self
         return Running(*(pinned(pod, lambda name: nodes(name) or (), platform) for pod in self))
 
-    def replacement(self, classes: Classes) -> Pod:
+    def replacement(self, classes: Classes) -> PolicyPod:
         """Returns the pod that its controller would send now."""
         name = self.written.priority_class
         if found := classes.get(name) if name else classes.global_default:
@@ -60,7 +60,7 @@ class Running(NamedTuple):
         return self.written
 
 
-def needs_other_defaults(pod: Pod, manifest: Json, policies: Sequence[Policy], classes: Classes) -> bool:
+def needs_other_defaults(pod: PolicyPod, manifest: Json, policies: Sequence[Policy], classes: Classes) -> bool:
     """Whether the policies would admit a new pod, which they deny now, had they been the ones to give it its defaults.
 
     Not so if it got exactly their defaults: then another webhook has changed it since, and would do so again.
@@ -76,7 +76,7 @@ def needs_other_defaults(pod: Pod, manifest: Json, policies: Sequence[Policy], c
     return edits is not None and {str(edit.change) for edit in edits} != recorded
 
 
-def _undone(pod: Pod, changes: set[str]) -> Pod:
+def _undone(pod: PolicyPod, changes: set[str]) -> PolicyPod:
     """Takes out what the annotation says that policies set. It can be forged, so no pod is admitted on this."""
     if not changes:
         return pod
@@ -108,7 +108,7 @@ class Successor(NamedTuple):
     tried: frozenset[PolicyId]  # the `warn` and `audit` policies that are taken to be enforced
 
     @classmethod
-    def under(cls, policies: Sequence[Policy], pod: Pod, classes: Classes) -> "Successor":
+    def under(cls, policies: Sequence[Policy], pod: PolicyPod, classes: Classes) -> "Successor":
         tried = frozenset(policy.id for policy in policies if policy.enforcement != "enforce")
         return cls(evaluate.admit(pod, policies, classes), tried)
 
@@ -136,7 +136,7 @@ def consequences(running: Running, policies: Sequence[Policy], classes: Classes)
     return impacts_on(running.pod, successors(running, policies, classes))
 
 
-def impacts_on(pod: Pod, staged: Sequence[Successor], dropped: Sequence[Edit] = ()) -> list[Impact]:
+def impacts_on(pod: PolicyPod, staged: Sequence[Successor], dropped: Sequence[Edit] = ()) -> list[Impact]:
     """Returns how each of a pod's `successors` differs from it, beyond what the ones before have shown.
 
     `dropped` has edits that its replacement would no longer get, so that their policies are named too.
@@ -159,7 +159,7 @@ def _set_of(entries: Iterable[object]) -> str:
     return listing(sorted(set(map(str, entries))))
 
 
-def _aspects(pod: Pod) -> Iterator[tuple[str, tuple[str, ...], str]]:
+def _aspects(pod: PolicyPod) -> Iterator[tuple[str, tuple[str, ...], str]]:
     """Yields all that policies can change in a pod: its name, the rules that change it, and its value in words."""
     preferred = (f"preferably {listing(term.expressions)}" for term in pod.preferred_terms)
     affinities = [*preferred, *pod.affinity, *(f"against {form}" for form in pod.anti_affinity)]
@@ -173,14 +173,14 @@ def _aspects(pod: Pod) -> Iterator[tuple[str, tuple[str, ...], str]]:
     yield "affinity", ("nodeAffinities", "podAffinities", "podAntiAffinities"), _set_of(affinities)
 
 
-def _differences(old: Pod, new: Pod) -> Iterator[tuple[str, tuple[str, ...]]]:
+def _differences(old: PolicyPod, new: PolicyPod) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Yields each aspect in which two pods differ, in words, with the rules that change it."""
     for (name, rules, before), (_, _, after) in zip(_aspects(old), _aspects(new), strict=True):
         if before != after:
             yield f"{name}: {before} -> {after}", rules
 
 
-def pool(pod: Pod) -> str:
+def pool(pod: PolicyPod) -> str:
     """Returns the pod's hard node constraints, in words that do not depend on how they were spelt."""
     terms = set()
     for term in pod.required_terms or (NodeTerm(),):

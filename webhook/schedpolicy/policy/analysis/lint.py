@@ -13,7 +13,7 @@ from schedpolicy.policy.evaluation.candidate import candidates
 from schedpolicy.policy.evaluation.satisfiability import satisfying_pod
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.patterns import listing
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.registry import group_of
 
@@ -133,7 +133,7 @@ def _unsatisfiable(policies: Sequence[Policy], classes: Classes | None) -> tuple
     if classes is None:
         policies, classes = most_permissive_classes(policies)
     (candidate,) = candidates(policies)
-    return next((g for g in groups if satisfying_pod(g, candidate.imposed, Pod(), classes) is None), ())
+    return next((g for g in groups if satisfying_pod(g, candidate.imposed, PolicyPod(), classes) is None), ())
 
 
 def _additions_matter(rival: Policy, policy: Policy, mandatory: Sequence[Policy], classes: Classes | None) -> bool:

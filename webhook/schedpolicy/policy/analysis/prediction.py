@@ -20,7 +20,7 @@ from schedpolicy.policy.evaluation.candidate import Candidate, candidates
 from schedpolicy.policy.evaluation.conflicts import Conflict, every_conflict
 from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.model import Policy, PolicyId
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.admission import Group
 from schedpolicy.policy.rules.registry import group_of
@@ -182,7 +182,7 @@ class Predictor:
                 return []
         return [conflict for candidate in choices for conflict in self._conflicts(candidate, pod)]
 
-    def _conflicts(self, candidate: Candidate, pod: Pod) -> list[Conflict]:
+    def _conflicts(self, candidate: Candidate, pod: PolicyPod) -> list[Conflict]:
         checkpoint()
         policies, classes = self._with_classes(candidate)
         if policies != candidate.policies:

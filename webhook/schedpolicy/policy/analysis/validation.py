@@ -9,7 +9,7 @@ from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.exceptions import PolicyException, compile_valid
 from schedpolicy.policy.objects.node_constraints import possible
 from schedpolicy.policy.objects.parse import Platform
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.base import Contradiction, Rule
 from schedpolicy.policy.rules.registry import RULE_TYPES, compile_rules
@@ -88,14 +88,16 @@ def _rejected_defaults(rules: Rules) -> Iterator[Contradiction]:
         for change in rule.every_default():
             checkpoint()
             homes = {"", *change.namespaces()[:1]}
-            rejections = [set(_rejections(change.apply(Pod(home), Classes()), name, rules)) for home in sorted(homes)]
+            rejections = [
+                set(_rejections(change.apply(PolicyPod(home), Classes()), name, rules)) for home in sorted(homes)
+            ]
             if not all(rejections):
                 continue
             for path, permitted in rejections[0]:
                 yield Contradiction((name, "default"), path, f"the default {change} is not permitted; {permitted}")
 
 
-def _rejections(pod: Pod, source: str, rules: Rules) -> Iterator[tuple[Path, str]]:
+def _rejections(pod: PolicyPod, source: str, rules: Rules) -> Iterator[tuple[Path, str]]:
     """Yields the path of each part of the rules that rejects the pod's one default, and what that part permits."""
     for name in {source, *rules[source].default_checked_by} & rules.keys():
         for breach in rules[name].objections_to_default(pod):

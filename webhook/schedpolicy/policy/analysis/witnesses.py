@@ -11,7 +11,7 @@ from schedpolicy.pacing.checkpoints import checkpoint, paced
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.node_constraints import by_key
 from schedpolicy.policy.objects.patterns import EXAMPLE, covers
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 
 # Enough for 141 selectors that could all meet on one pod. Pairs that exclude each other do not count.
@@ -71,8 +71,8 @@ class Witness(NamedTuple):
         labels = {key: value for key, value in sorted(keys.items()) if not key.startswith(_RESOURCE)}
         return cls(labels, tuple(key.removeprefix(_RESOURCE) for key in sorted(keys) if key not in labels))
 
-    def pod(self, namespace: str, classes: Classes) -> Pod:
-        pod = Pod(namespace, self.labels, frozenset(self.resources))
+    def pod(self, namespace: str, classes: Classes) -> PolicyPod:
+        pod = PolicyPod(namespace, self.labels, frozenset(self.resources))
         if filled := classes.global_default:
             return pod._replace(priority_class=filled.name, class_filled_in=True, priority=filled.value)
         return pod

@@ -23,7 +23,7 @@ from schedpolicy.policy.objects.pod import (
     OUTAGE_SECONDS,
     PREFERRED,
     REQUIRED,
-    Pod,
+    PolicyPod,
     label_keys,
 )
 from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
@@ -80,7 +80,7 @@ def create(manifest: Json, policies: Sequence[Policy], cluster: Cluster, user: s
     return Creation(_stored(arrived), _stored(pod), edits, review)
 
 
-def arriving(manifest: Json, cluster: Cluster, user: str = "", policies: Sequence[Policy] = ()) -> Pod:
+def arriving(manifest: Json, cluster: Cluster, user: str = "", policies: Sequence[Policy] = ()) -> PolicyPod:
     """Returns the pod as the mutating webhook first sees it, with its claims if the policies read them.
 
     Raises Refused.
@@ -88,7 +88,7 @@ def arriving(manifest: Json, cluster: Cluster, user: str = "", policies: Sequenc
     return _read(_after_plugins(_with_managed_fields(manifest), cluster), policies, cluster, user)
 
 
-def _read(manifest: Json, policies: Sequence[Policy], cluster: Cluster, user: str) -> Pod:
+def _read(manifest: Json, policies: Sequence[Policy], cluster: Cluster, user: str) -> PolicyPod:
     pod = read_new(manifest, manifest["metadata"]["namespace"], cluster.classes, cluster.platform, user)
     pod = with_claims(pod, manifest, policies, cluster.claims)
     return pinned(pod, cluster.nodes, cluster.platform) if reads_node(pod, policies) else pod

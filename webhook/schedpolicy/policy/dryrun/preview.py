@@ -19,7 +19,7 @@ from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.node_constraints import Constraints
 from schedpolicy.policy.objects.parse import read_new
 from schedpolicy.policy.objects.patterns import listing
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes, PriorityClass
 from schedpolicy.policy.rules.registry import RULE_TYPES
 from schedpolicy.workloads.built_in import creator_of, pod_of, template_of
@@ -40,7 +40,7 @@ class Preview(NamedTuple):
         """Whether the workload's pods are meant to finish, and so may have a deadline."""
         return self.workload["kind"] in ("Pod", "Job", "CronJob")
 
-    def arriving(self, workload: Json) -> Pod:
+    def arriving(self, workload: Json) -> PolicyPod:
         """Returns a workload's pod as the webhook would first see it in this namespace. Raises Refused."""
         return arriving(pod_of(workload, self.namespace), self.cluster, creator_of(workload), self.policies)
 

@@ -16,7 +16,7 @@ from schedpolicy.policy.evaluation.candidate import Candidate, TriedPod, Violati
 from schedpolicy.policy.evaluation.conflicts import Conflict, conflicts, witness
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.node_constraints import Constraints
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.admission import Group, PodChange
 
@@ -27,7 +27,9 @@ class _Shared(NamedTuple):
     """What the `all` policies make of one group, once the pod has got certain changes in it."""
 
     violations: Violations
-    witnesses: deque[Pod]  # pods that have those changes and satisfy the policies; they may suit the next alternative
+    witnesses: deque[
+        PolicyPod
+    ]  # pods that have those changes and satisfy the policies; they may suit the next alternative
 
 
 class _Part(NamedTuple):
@@ -44,7 +46,7 @@ class Alternatives:
     It owns what the `all` policies make of each group of rules, and works that out once.
     """
 
-    def __init__(self, mandatory: Sequence[Policy], pod: Pod, classes: Classes) -> None:
+    def __init__(self, mandatory: Sequence[Policy], pod: PolicyPod, classes: Classes) -> None:
         self._pod, self._classes, self._constraints = pod, classes, Constraints(pod)
         members = defaultdict(list)
         for policy in paced(mandatory):

@@ -16,7 +16,7 @@ from schedpolicy.policy.evaluation.candidate import Candidate, Violation, Violat
 from schedpolicy.policy.evaluation.conflicts import Conflict, smallest
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.node_constraints import Constraints
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.nodes import NO_NODE, Confine
 
@@ -32,7 +32,7 @@ def _confinement(policy: Policy) -> list[Requirement]:
 class Blame:
     """Serves one denied pod. It works on each policy and each shared piece of violations once, for all candidates."""
 
-    def __init__(self, pod: Pod, policies: Sequence[Policy], *, stored: bool) -> None:
+    def __init__(self, pod: PolicyPod, policies: Sequence[Policy], *, stored: bool) -> None:
         """Finds what the author wrote. A `stored` pod also has the requirements that the policies added."""
         self._policies = {policy.id: policy for policy in policies}
         self._pod = pod

@@ -8,7 +8,7 @@ from schedpolicy.policy.evaluation.enforcement import Review, review_new
 from schedpolicy.policy.evaluation.evaluate import Verdict
 from schedpolicy.policy.evaluation.narrowing import has_any, narrowed
 from schedpolicy.policy.model import Policy
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.registry import BUDGET_RULES
 
@@ -22,10 +22,10 @@ def review_budget(budget: Json, namespace: str, policies: Sequence[Policy], old:
     """Returns the answer of `budget_policies`. One that allowed no eviction before an update may go on doing so."""
     finding = why_no_eviction(budget)
     if finding is None or (old and why_no_eviction(old)):
-        return Review(Verdict(Pod(namespace)))
+        return Review(Verdict(PolicyPod(namespace)))
     return review_new(blocking_budget(namespace, finding), policies, Classes())
 
 
-def blocking_budget(namespace: str, finding: str) -> Pod:
+def blocking_budget(namespace: str, finding: str) -> PolicyPod:
     """Returns the pod that stands in for a budget which allows no eviction, for the reason that `finding` words."""
-    return Pod(namespace, budget=finding)
+    return PolicyPod(namespace, budget=finding)

@@ -10,7 +10,7 @@ from schedpolicy.pacing.checkpoints import checkpoint, paced
 from schedpolicy.policy.exceptions import exception_names
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.node_constraints import constraints_of
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.admission import Imposed, PodChange
 from schedpolicy.policy.rules.nodes import Confine
@@ -51,7 +51,7 @@ def runs(edits: Iterable[Edit]) -> Iterator[list[PodChange]]:
 class TriedPod(NamedTuple):
     """A pod on which one candidate has been tried."""
 
-    pod: Pod  # with the edits
+    pod: PolicyPod  # with the edits
     edits: tuple[Edit, ...]
     carried: tuple[Edit, ...]  # the edits, and the defaults that needed none as the pod already had their value
     ties: tuple[tuple[Edit, ...], ...]  # top-ranked defaults that differ; their slot stays unset
@@ -100,23 +100,23 @@ class Candidate:
             return self._shared
         return self._shared.union(policy.requirements)
 
-    def violations(self, pod: Pod) -> Violations:
+    def violations(self, pod: PolicyPod) -> Violations:
         """Returns what the pod breaks as it stands."""
         return _violations(self.imposed, pod)
 
-    def mandatory_violations(self, pod: Pod) -> Violations:
+    def mandatory_violations(self, pod: PolicyPod) -> Violations:
         return _violations(self._imposed, pod)
 
-    def alternative_violations(self, pod: Pod) -> Violations:
+    def alternative_violations(self, pod: PolicyPod) -> Violations:
         own = self.alternative
         return _violations({own: self._imposed_on(own)}, pod) if own else ()
 
-    def attempt(self, pod: Pod, classes: Classes) -> TriedPod:
+    def attempt(self, pod: PolicyPod, classes: Classes) -> TriedPod:
         """Adds the defaults, then the `nodes` requirements, then checks every policy."""
         trial = self.edit(pod, classes)
         return TriedPod(*trial[:-1], self.violations(trial.pod))
 
-    def edit(self, pod: Pod, classes: Classes) -> TriedPod:
+    def edit(self, pod: PolicyPod, classes: Classes) -> TriedPod:
         """Adds the defaults and the `nodes` requirements, and checks no policy."""
         if not self._adders():
             return TriedPod(pod, (), (), (), None, ())
@@ -143,7 +143,7 @@ class Candidate:
     def _adders(self) -> list[Policy]:
         return [*self._adding, self.alternative] if self.alternative and self.alternative.adds else self._adding
 
-    def top_defaults(self, pod: Pod) -> Iterator[tuple[Edit, ...]]:
+    def top_defaults(self, pod: PolicyPod) -> Iterator[tuple[Edit, ...]]:
         """Yields, for each slot that the pod leaves unset, the distinct defaults of the highest rank."""
         slots: dict[tuple[str, str], tuple[tuple[bool, int], dict[PodChange, list[PolicyId]]]] = {}
         for policy in paced(self._adders()):
@@ -158,7 +158,7 @@ class Candidate:
         for slot in sorted(slots):
             yield tuple([Edit(change, tuple(owners)) for change, owners in slots[slot][1].items()])
 
-    def _confinements(self, pod: Pod) -> dict[Confine, list[PolicyId]]:
+    def _confinements(self, pod: PolicyPod) -> dict[Confine, list[PolicyId]]:
         wanted: dict[Requirement, list[PolicyId]] = {}
         for policy in self._adders():
             for requirement in policy.requirements:
@@ -169,7 +169,7 @@ class Candidate:
         return {Confine(r): wanted[r] for r in paced(sorted(wanted)) if not constraints.imply(r)}
 
 
-def _violations(policies: Mapping[Policy, Imposed], pod: Pod) -> Violations:
+def _violations(policies: Mapping[Policy, Imposed], pod: PolicyPod) -> Violations:
     found = set()
     for policy, imposed in paced(policies.items()):
         if policy.invalid:

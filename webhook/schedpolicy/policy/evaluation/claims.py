@@ -8,17 +8,19 @@ from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.evaluation.enforcement import Review, review_new
 from schedpolicy.policy.evaluation.narrowing import has_any, narrowed
 from schedpolicy.policy.model import Policy
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.registry import CLAIM_RULES
 
 
-def may_use_devices(pod: Pod, manifest: Json) -> bool:
+def may_use_devices(pod: PolicyPod, manifest: Json) -> bool:
     """Whether the pod has claims or extended resources. If not, `with_claims` changes nothing."""
     return "resourceClaims" in manifest["spec"] or any("/" in name for name in paced(pod.resources))
 
 
-def with_claims(pod: Pod, manifest: Json, policies: Sequence[Policy], claims: Claims, *, stored: bool = False) -> Pod:
+def with_claims(
+    pod: PolicyPod, manifest: Json, policies: Sequence[Policy], claims: Claims, *, stored: bool = False
+) -> PolicyPod:
     """Adds to the pod the device classes that it uses, and both spellings of each as resources.
 
     A class is used by a claim or a template that names it, and by a request for an extended resource that it serves.
@@ -66,7 +68,7 @@ def _claimed(manifest: Json, namespace: str, claims: Claims, stored: bool) -> tu
 
 def review_claim(kind: str, manifest: Json, namespace: str, policies: Sequence[Policy]) -> Review:
     """Judges a new claim or template by `claim_policies`, as a pod that has nothing but its classes."""
-    stand_in = Pod(namespace, device_classes=tuple(class_fields(kind, manifest)))
+    stand_in = PolicyPod(namespace, device_classes=tuple(class_fields(kind, manifest)))
     return review_new(stand_in, policies, Classes())
 
 

@@ -17,7 +17,7 @@ from schedpolicy.policy.evaluation.satisfiability import satisfying_pod
 from schedpolicy.policy.exceptions import exception_names
 from schedpolicy.policy.model import Policy, PolicyId
 from schedpolicy.policy.objects.patterns import listing
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.admission import Group
 from schedpolicy.policy.rules.registry import group_of, types_in
@@ -68,7 +68,7 @@ def every_conflict(candidate: Candidate, trial: TriedPod, classes: Classes) -> l
     return sorted(found)
 
 
-def witness(group: Group, candidate: Candidate, trial: TriedPod, classes: Classes) -> Pod | None:
+def witness(group: Group, candidate: Candidate, trial: TriedPod, classes: Classes) -> PolicyPod | None:
     """Returns a pod that has what the trial's got in this group of rules, and satisfies the group."""
     clash = _GroupConflict(group, candidate, trial, classes)
     return clash.witness(clash.involved) if clash.involved else None
@@ -118,9 +118,9 @@ class _GroupConflict:
     def is_unsatisfiable(self, policies: Sequence[Policy]) -> bool:
         return self.witness(policies) is None
 
-    def witness(self, policies: Sequence[Policy]) -> Pod | None:
+    def witness(self, policies: Sequence[Policy]) -> PolicyPod | None:
         checkpoint()
-        base, carried = Pod(self._namespace), self._carried_by(policies)
+        base, carried = PolicyPod(self._namespace), self._carried_by(policies)
         for run in runs(carried):
             base = run[0].apply_all(run, base, self._classes)
         imposed = {policy: self._imposed[policy] for policy in policies}

@@ -9,7 +9,7 @@ from schedpolicy.policy.evaluation.evaluate import Verdict
 from schedpolicy.policy.evaluation.messages import reasons, with_messages
 from schedpolicy.policy.exceptions import PolicyException
 from schedpolicy.policy.model import Policy, PolicyId, binding
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 
 Judge = Callable[[Sequence[Policy]], Verdict]
@@ -34,21 +34,21 @@ def enforced(policies: Sequence[Policy]) -> list[Policy]:
     return [policy for policy in policies if policy.enforcement == "enforce"]
 
 
-def review_new(pod: Pod, policies: Sequence[Policy], classes: Classes) -> Review:
+def review_new(pod: PolicyPod, policies: Sequence[Policy], classes: Classes) -> Review:
     """Returns the validating webhook's answer for a new pod, which has been through the mutating one."""
     verdict = evaluate.validate(pod, enforced(policies), classes)
     review = _review(verdict, policies, lambda chosen: evaluate.admit(pod, chosen, classes))
     return _naming_exceptions(review, policies, lambda chosen: evaluate.validate(pod, chosen, classes))
 
 
-def review_update(old: Pod, new: Pod, policies: Sequence[Policy]) -> Review:
+def review_update(old: PolicyPod, new: PolicyPod, policies: Sequence[Policy]) -> Review:
     def judge(chosen: Sequence[Policy]) -> Verdict:
         return evaluate.validate_update(old, new, chosen)
 
     return _naming_exceptions(_review(judge(enforced(policies)), policies, judge), policies, judge)
 
 
-def needed_exceptions(pod: Pod, policies: Sequence[Policy], judge: Judge) -> list[PolicyException]:
+def needed_exceptions(pod: PolicyPod, policies: Sequence[Policy], judge: Judge) -> list[PolicyException]:
     """Returns the exceptions without which `judge`, which admits the pod, would not. None of them could be left out."""
 
     def admitted_without(gone: Collection[PolicyException]) -> bool:

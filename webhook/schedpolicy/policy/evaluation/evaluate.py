@@ -20,7 +20,7 @@ from schedpolicy.policy.evaluation.candidate import Candidate, Edit, TriedPod, V
 from schedpolicy.policy.evaluation.conflicts import Conflict, conflicts
 from schedpolicy.policy.model import Policy, PolicyId, binding
 from schedpolicy.policy.objects.patterns import listing
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 
 # Up to this many candidates, trying each one whole costs less than finding what they share.
@@ -43,13 +43,13 @@ class Failure(NamedTuple):
 class Verdict(NamedTuple):
     """The outcome for one pod. It is admitted exactly if there are no failures, and only then has it edits."""
 
-    pod: Pod  # with the edits
+    pod: PolicyPod  # with the edits
     edits: tuple[Edit, ...] = ()
     failures: tuple[Failure, ...] = ()  # one for each candidate, if the pod is denied
     messages: Mapping[PolicyId, str] = MappingProxyType({})  # the `spec.message` of each policy that they name
 
     @classmethod
-    def denying(cls, pod: Pod, failures: Iterable[Failure], policies: Iterable[Policy]) -> "Verdict":
+    def denying(cls, pod: PolicyPod, failures: Iterable[Failure], policies: Iterable[Policy]) -> "Verdict":
         verdict = cls(pod, failures=tuple(failures))
         if not (messages := {policy.id: policy.message for policy in policies if policy.message}):
             return verdict
@@ -73,12 +73,12 @@ class Verdict(NamedTuple):
         return {id(piece): piece for failure in self.failures for piece in failure.pieces}
 
 
-def options(pod: Pod, policies: Sequence[Policy]) -> list[Candidate]:
+def options(pod: PolicyPod, policies: Sequence[Policy]) -> list[Candidate]:
     """Returns the candidates for a pod. No default can change them, since no podSelector may read the queue label."""
     return candidates(binding(pod, policies))
 
 
-def admit(pod: Pod, policies: Sequence[Policy], classes: Classes) -> Verdict:
+def admit(pod: PolicyPod, policies: Sequence[Policy], classes: Classes) -> Verdict:
     """Decides on a new pod: it gets its defaults and `nodes` requirements, or is denied unchanged."""
     if denied := _undecided(pod, policies):
         return denied
@@ -87,12 +87,12 @@ def admit(pod: Pod, policies: Sequence[Policy], classes: Classes) -> Verdict:
     return outcome if isinstance(outcome, Verdict) else _denial(pod, choices, outcome, stored=False)
 
 
-def mutate(pod: Pod, policies: Sequence[Policy], classes: Classes) -> tuple[Edit, ...]:
+def mutate(pod: PolicyPod, policies: Sequence[Policy], classes: Classes) -> tuple[Edit, ...]:
     """Returns the edits of `admit`, without the cost of explaining a denial."""
     return edits_if_admitted(pod, policies, classes) or ()
 
 
-def edits_if_admitted(pod: Pod, policies: Sequence[Policy], classes: Classes) -> tuple[Edit, ...] | None:
+def edits_if_admitted(pod: PolicyPod, policies: Sequence[Policy], classes: Classes) -> tuple[Edit, ...] | None:
     """Returns the edits of `admit`, or None for a pod that is denied."""
     if _undecided(pod, policies):
         return None
@@ -100,20 +100,20 @@ def edits_if_admitted(pod: Pod, policies: Sequence[Policy], classes: Classes) ->
     return outcome.edits if isinstance(outcome, Verdict) else None
 
 
-def validate(pod: Pod, policies: Sequence[Policy], classes: Classes) -> Verdict:
+def validate(pod: PolicyPod, policies: Sequence[Policy], classes: Classes) -> Verdict:
     """Decides on a new pod that can no longer be changed."""
     verdict = admit(pod, policies, classes)
     return satisfies(pod, policies) if verdict.edits else verdict
 
 
-def satisfies(pod: Pod, policies: Sequence[Policy]) -> Verdict:
+def satisfies(pod: PolicyPod, policies: Sequence[Policy]) -> Verdict:
     """Whether a pod satisfies some candidate as it stands, with nothing defaulted."""
     choices = options(pod, policies)
     failures = failures_as_it_stands(pod, choices)
     return _denial(pod, choices, failures, stored=True) if failures else Verdict(pod)
 
 
-def validate_update(old: Pod, new: Pod, policies: Sequence[Policy]) -> Verdict:
+def validate_update(old: PolicyPod, new: PolicyPod, policies: Sequence[Policy]) -> Verdict:
     """Decides on an update. A pod that satisfies the policies must go on doing so, and an older one not get worse."""
     if old == new:
         return Verdict(new)
@@ -128,7 +128,7 @@ def validate_update(old: Pod, new: Pod, policies: Sequence[Policy]) -> Verdict:
     return _denial(new, choices, failures, stored=True) if failures else Verdict(new)
 
 
-def _undecided(pod: Pod, policies: Sequence[Policy]) -> Verdict | None:
+def _undecided(pod: PolicyPod, policies: Sequence[Policy]) -> Verdict | None:
     """Denies a new pod if it would take a claim that does not exist to tell whether a policy binds it."""
     if not pod.missing_claims:
         return None
@@ -140,7 +140,7 @@ def _undecided(pod: Pod, policies: Sequence[Policy]) -> Verdict | None:
     return Verdict.denying(pod, [Failure(None, (tuple(violations),))], asking)
 
 
-def _update_violations(old: Pod, new: Pod, policies: Sequence[Policy]) -> list[Violation]:
+def _update_violations(old: PolicyPod, new: PolicyPod, policies: Sequence[Policy]) -> list[Violation]:
     return [
         Violation(policy.id, name, breach.finding, breach.permitted, policy.excepted_by(name))
         for policy in binding(new, policies)
@@ -149,7 +149,7 @@ def _update_violations(old: Pod, new: Pod, policies: Sequence[Policy]) -> list[V
     ]
 
 
-def _repeat(pod: Pod, choices: Sequence[Candidate], classes: Classes) -> Verdict | Iterator[Failure]:
+def _repeat(pod: PolicyPod, choices: Sequence[Candidate], classes: Classes) -> Verdict | Iterator[Failure]:
     """Tries the candidates until the pod stops changing, or until a round fails, whose failures are then returned.
 
     Each round fills a slot or adds a requirement, so it ends.
@@ -162,7 +162,7 @@ def _repeat(pod: Pod, choices: Sequence[Candidate], classes: Classes) -> Verdict
     return outcome
 
 
-def _round(pod: Pod, choices: Sequence[Candidate], classes: Classes) -> TriedPod | Iterator[Failure]:
+def _round(pod: PolicyPod, choices: Sequence[Candidate], classes: Classes) -> TriedPod | Iterator[Failure]:
     """Returns the pod under the first candidate that holds, or else each one's failure, worked out when it is read."""
     failed: list[tuple[Candidate, TriedPod]] = []
     shared: Alternatives | None = None
@@ -181,7 +181,7 @@ def _round(pod: Pod, choices: Sequence[Candidate], classes: Classes) -> TriedPod
 
 
 def failures_as_it_stands(
-    pod: Pod,
+    pod: PolicyPod,
     choices: Sequence[Candidate],
     counted: Callable[[Iterable[Policy], Violations], Violations] = lambda _, violations: violations,
     forbidden: Violations = (),
@@ -199,7 +199,7 @@ def failures_as_it_stands(
     return failures
 
 
-def _denial(pod: Pod, choices: Sequence[Candidate], failures: Iterable[Failure], *, stored: bool) -> Verdict:
+def _denial(pod: PolicyPod, choices: Sequence[Candidate], failures: Iterable[Failure], *, stored: bool) -> Verdict:
     policies = [*choices[0].mandatory, *(candidate.alternative for candidate in choices if candidate.alternative)]
     blame = Blame(pod, policies, stored=stored)
     narrowed = (

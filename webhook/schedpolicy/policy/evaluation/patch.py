@@ -7,7 +7,7 @@ from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.evaluation.candidate import Edit, runs
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.parse import authored
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.rules.base import section
 
 MAX_ANNOTATION = 8192
@@ -35,7 +35,7 @@ def recorded_changes(manifest: Json) -> set[str]:
     return {line.partition(" set ")[2] for line in record.splitlines()}
 
 
-def without_merged_labels(manifest: Json, pod: Pod, policies: Sequence[Policy]) -> Json:
+def without_merged_labels(manifest: Json, pod: PolicyPod, policies: Sequence[Policy]) -> Json:
     """Returns a stored pod's copy as the API server can take it: without what that merged into its defaults."""
     for policy in paced(policies):
         if policy.adds and policy.binds_pod(pod):

@@ -8,7 +8,7 @@ from schedpolicy.policy.evaluation.evaluate import Verdict
 from schedpolicy.policy.evaluation.narrowing import has_any, narrowed
 from schedpolicy.policy.model import Policy
 from schedpolicy.policy.objects.parse import authored
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.registry import POD_GROUP_RULES
 
@@ -29,8 +29,10 @@ def review_pod_group(group: Json, namespace: str, policies: Sequence[Policy], cl
     """Returns the answer of `pod_group_policies`: that for a pod with nothing but the class that the group names."""
     name = (group.get("spec") or {}).get("priorityClassName")
     if not (policies and name and isinstance(name, str)):
-        return Review(Verdict(Pod(namespace)))
+        return Review(Verdict(PolicyPod(namespace)))
     found = classes.get(name)
     if found and found.global_default and authored(group, "spec") and not authored(group, "spec", "priorityClassName"):
-        return Review(Verdict(Pod(namespace)))  # the API server filled it in, and nothing defaults a group
-    return review_new(Pod(namespace, priority_class=name, priority=found.value if found else 0), policies, classes)
+        return Review(Verdict(PolicyPod(namespace)))  # the API server filled it in, and nothing defaults a group
+    return review_new(
+        PolicyPod(namespace, priority_class=name, priority=found.value if found else 0), policies, classes
+    )

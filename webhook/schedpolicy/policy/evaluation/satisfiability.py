@@ -6,7 +6,7 @@ Rules are independent of each other, except within a group, so each group is dec
 from collections.abc import Mapping
 
 from schedpolicy.policy.model import Policy
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.admission import Group, Imposed
 from schedpolicy.policy.rules.base import Search
@@ -14,8 +14,8 @@ from schedpolicy.policy.rules.registry import RULE_TYPES
 
 
 def satisfying_pod(
-    group: Group, policies: Mapping[Policy, Imposed], base: Pod, classes: Classes, *, defaulted: bool = False
-) -> Pod | None:
+    group: Group, policies: Mapping[Policy, Imposed], base: PolicyPod, classes: Classes, *, defaulted: bool = False
+) -> PolicyPod | None:
     """Returns a pod that has all that `base` has and satisfies one group of the policies' rules, if there is one.
 
     Each policy comes with the node requirements that it does not judge. `defaulted` says that the policies put

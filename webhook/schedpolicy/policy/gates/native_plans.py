@@ -15,7 +15,7 @@ from schedpolicy.policy.evaluation.enforcement import enforced
 from schedpolicy.policy.evaluation.patch import MAX_ANNOTATION
 from schedpolicy.policy.gates.proofs import why_uncompiled
 from schedpolicy.policy.model import Policy
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.admission import PodChange
 from schedpolicy.policy.rules.node_selectors import SelectNodes
@@ -64,8 +64,8 @@ def plan(policies: Sequence[Policy], classes: Classes) -> Plan:
     for policy in policies:
         if why := _why_hard(policy):
             return Plan(obstacle=f"{policy.id}: {why}")
-    trial = candidates(adding)[0].edit(Pod(), classes)
-    if not trial.holds or evaluate.admit(Pod(), policies, classes).conflicts:
+    trial = candidates(adding)[0].edit(PolicyPod(), classes)
+    if not trial.holds or evaluate.admit(PolicyPod(), policies, classes).conflicts:
         return Plan(obstacle="the policies conflict")
     if len("\n".join(map(str, trial.edits))) > MAX_ANNOTATION:
         return Plan(obstacle="the defaults are too many")

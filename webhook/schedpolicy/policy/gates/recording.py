@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from schedpolicy.policy.gates.bindings import binding_of
 from schedpolicy.policy.gates.proofs import why_uncompiled
 from schedpolicy.policy.model import Policy
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 
 
@@ -17,14 +17,14 @@ def first_gate(policies: Sequence[Policy], namespace: str) -> str:
     return min((binding_of(policy, namespace).key for policy in policies), default="")
 
 
-def recording_gate(pod: Pod, policies: Sequence[Policy], classes: Classes) -> str:
+def recording_gate(pod: PolicyPod, policies: Sequence[Policy], classes: Classes) -> str:
     """Returns the key of the binding that records a new pod. A settled pod may have fired only other gates."""
     if len({binding_of(policy, pod.namespace).key for policy in policies}) > 1:
         policies = _uncompiled(pod, policies) or _unsettled(pod, policies, classes) or policies
     return first_gate(policies, pod.namespace)
 
 
-def _uncompiled(pod: Pod, policies: Sequence[Policy]) -> list[Policy]:
+def _uncompiled(pod: PolicyPod, policies: Sequence[Policy]) -> list[Policy]:
     return [
         policy
         for policy in policies
@@ -34,7 +34,7 @@ def _uncompiled(pod: Pod, policies: Sequence[Policy]) -> list[Policy]:
     ]
 
 
-def _unsettled(pod: Pod, policies: Sequence[Policy], classes: Classes) -> list[Policy]:
+def _unsettled(pod: PolicyPod, policies: Sequence[Policy], classes: Classes) -> list[Policy]:
     binding = [policy for policy in policies if policy.binds_pod(pod)]
     imposed = frozenset(requirement for policy in binding for requirement in policy.requirements)
     return [

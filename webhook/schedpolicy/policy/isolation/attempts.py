@@ -33,7 +33,7 @@ from schedpolicy.policy.objects.node_constraints import by_key
 from schedpolicy.policy.objects.parse import Platform, read_new
 from schedpolicy.policy.objects.patterns import EXAMPLE, FRESH, listing
 from schedpolicy.policy.objects.pinning import is_lifecycle
-from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED, Pod
+from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED, PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.node_group import NodeRule, may_state
 from schedpolicy.policy.rules.registry import group_of
@@ -50,7 +50,7 @@ class Sort(NamedTuple):
     selected_by: Witness
     daemon: bool = False
 
-    def pod(self, namespace: str) -> Pod:
+    def pod(self, namespace: str) -> PolicyPod:
         return self.selected_by.pod(namespace, Classes())._replace(daemon=self.daemon)
 
     def manifest(self, namespace: str, node: Node) -> Json:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from schedpolicy.api.selectors import NodeTerm, Requirement, integer
 from schedpolicy.pacing.checkpoints import checkpoint, paced
 from schedpolicy.policy.objects.last_result import keep_last_result
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 
 _OPPOSITE = {"In": "NotIn", "NotIn": "In", "Exists": "DoesNotExist", "DoesNotExist": "Exists"}
 
@@ -85,7 +85,7 @@ def by_key(requirements: Iterable[Requirement]) -> dict[str, list[Requirement]]:
 class Constraints:
     """A pod's `nodeSelector` and required node affinity, less the terms that no node could match."""
 
-    def __init__(self, pod: Pod) -> None:
+    def __init__(self, pod: PolicyPod) -> None:
         self._selector = pod.node_selector
         self._terms: list[dict[str, Label]] = [] if pod.required_terms else [{}]
         for term in paced(set(pod.required_terms)):
@@ -116,7 +116,7 @@ constraints_of = keep_last_result(Constraints)
 def implies(given: Iterable[Requirement], wanted: Iterable[Requirement]) -> bool:
     """Whether all labels that meet the given requirements meet the wanted ones."""
     term = NodeTerm(tuple(given))
-    return all(map(Constraints(Pod(required_terms=() if term.empty else (term,))).imply, wanted))
+    return all(map(Constraints(PolicyPod(required_terms=() if term.empty else (term,))).imply, wanted))
 
 
 def _names_a_node(term: NodeTerm) -> bool:

@@ -23,7 +23,7 @@ from schedpolicy.policy.objects.pod import (
     PREFERRED,
     REQUIRED,
     Form,
-    Pod,
+    PolicyPod,
 )
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.workloads.built_in import DAEMON_SET_USERS, daemon_tolerations
@@ -58,7 +58,7 @@ def authored(manifest: Json, *path: str) -> bool:
     return False
 
 
-def read_new(manifest: Json, namespace: str, classes: Classes, platform: Platform, user: str = "") -> Pod:
+def read_new(manifest: Json, namespace: str, classes: Classes, platform: Platform, user: str = "") -> PolicyPod:
     """Reads a pod that `user` is creating."""
     pod = _read(manifest, namespace, platform)
     if pod.priority_class and not authored(manifest, "spec", "priorityClassName"):
@@ -71,7 +71,7 @@ def read_new(manifest: Json, namespace: str, classes: Classes, platform: Platfor
     return pod
 
 
-def read_update(old: Json, new: Json, namespace: str, platform: Platform) -> tuple[Pod, Pod]:
+def read_update(old: Json, new: Json, namespace: str, platform: Platform) -> tuple[PolicyPod, PolicyPod]:
     """Reads a pod before and after an update.
 
     Neither counts as the DaemonSet controller's for `excludeDaemonSets`, since anyone can write an owner reference. A
@@ -87,17 +87,17 @@ def read_update(old: Json, new: Json, namespace: str, platform: Platform) -> tup
     return _without_daemon_additions(before, had, _pin(before)), _without_daemon_additions(after, had, _pin(before))
 
 
-def read_stored(manifest: Json, platform: Platform) -> Pod:
+def read_stored(manifest: Json, platform: Platform) -> PolicyPod:
     """Reads a stored pod, for reports only: it trusts the owner reference, which anyone can write."""
     pod = read_new(manifest, manifest["metadata"]["namespace"], Classes(), platform, DAEMON_SET_USERS[0])
     return pod._replace(class_filled_in=False)
 
 
-def _read(manifest: Json, namespace: str, platform: Platform) -> Pod:
+def _read(manifest: Json, namespace: str, platform: Platform) -> PolicyPod:
     spec, annotations = manifest["spec"], manifest["metadata"].get("annotations")
     tolerations, long_stays = _tolerations(spec, platform)
     grace = spec.get("terminationGracePeriodSeconds")
-    pod = Pod(
+    pod = PolicyPod(
         namespace,
         _labels(manifest["metadata"]),
         _requested(spec) | _held(manifest["metadata"]),
@@ -186,14 +186,14 @@ def _owned_by_daemon_set(manifest: Json) -> bool:
     return owner is not None and owner.get("kind") == "DaemonSet"
 
 
-def _pin(pod: Pod) -> Requirement | None:
+def _pin(pod: PolicyPod) -> Requirement | None:
     match list({term.fields for term in pod.required_terms}):
         case [(Requirement("metadata.name", "In", (_,)) as pin,)]:
             return pin
     return None
 
 
-def _without_daemon_additions(pod: Pod, additions: Iterable[Toleration], pin: Requirement | None) -> Pod:
+def _without_daemon_additions(pod: PolicyPod, additions: Iterable[Toleration], pin: Requirement | None) -> PolicyPod:
     # Hide only one copy of each. A second is a policy's default, which would be added again if it were hidden.
     visible = list(pod.tolerations)
     for addition in additions:

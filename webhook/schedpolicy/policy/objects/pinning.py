@@ -6,7 +6,7 @@ from schedpolicy.api.names import Json
 from schedpolicy.api.taints import Taint
 from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.patterns import Patterns
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 
 # Gives the taints of the node with this name, or None if there is no such node.
 NodeTaints = Callable[[str], Sequence[Taint] | None]
@@ -62,7 +62,7 @@ def taints_from(find_node: Callable[[str], Json | None]) -> NodeTaints:
     return lambda name: None if (node := find_node(name)) is None else taints_of(node)
 
 
-def pinned(pod: Pod, nodes: NodeTaints, platform: Platform) -> Pod:
+def pinned(pod: PolicyPod, nodes: NodeTaints, platform: Platform) -> PolicyPod:
     """Returns a new pod with the taints that it skips by naming its node. One that names none is returned as it is."""
     if not pod.node_name:
         return pod

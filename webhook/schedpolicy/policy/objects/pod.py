@@ -59,7 +59,7 @@ class Form(NamedTuple):
         return f"a {self.type} term{topology}{' across namespaces' if self.cross_namespace else ''}"
 
 
-class Pod(NamedTuple):
+class PolicyPod(NamedTuple):
     """What rules read of one pod. With no arguments it is a pod that asks for nothing."""
 
     namespace: str = ""

@@ -7,7 +7,7 @@ from typing import Self
 
 from schedpolicy.api.names import Json
 from schedpolicy.policy.objects.cel import TRUE, Cel, all_of, atom
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.admission import Imposed, PodChange
 from schedpolicy.policy.rules.base import Rule, Search
@@ -24,7 +24,7 @@ class SetDeadline(PodChange):
     seconds: int
     slot = (FIELD, "")
 
-    def apply(self, pod: Pod, classes: Classes) -> Pod:
+    def apply(self, pod: PolicyPod, classes: Classes) -> PolicyPod:
         return pod._replace(deadline=self.seconds)
 
     def write(self, manifest: Json) -> None:
@@ -44,20 +44,20 @@ class ActiveDeadlineSeconds(Limit):
         super().__init__(raw)
         self.default: int | None = raw.get("default") and int(raw["default"])
 
-    def amounts(self, pod: Pod) -> Iterator[tuple[str, float]]:
+    def amounts(self, pod: PolicyPod) -> Iterator[tuple[str, float]]:
         yield f"spec.{FIELD} is {pod.deadline or 'unset'}", pod.deadline or math.inf
 
     def at_most(self, limit: int) -> Cel:
         return all_of(_IS_SET, atom(f"object.spec.?{FIELD}.orValue(0) <= {limit}"))
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[PodChange]:
+    def defaults(self, pod: PolicyPod, imposed: Imposed) -> Iterable[PodChange]:
         return (SetDeadline(self.default),) if self.default and pod.deadline is None else ()
 
     def proof(self, setting: Setting) -> Proof:
         return super().proof(setting)._replace(complete=_IS_SET if self.default else TRUE)
 
     @classmethod
-    def witnesses(cls, search: Search) -> Iterable[Pod]:
+    def witnesses(cls, search: Search) -> Iterable[PolicyPod]:
         return (search.base if search.defaulted else search.base._replace(deadline=1),)
 
     def no_stricter_than(self, other: Self) -> bool:
@@ -72,5 +72,5 @@ class ActiveDeadlineSeconds(Limit):
             yield from (Step("set", ("spec", FIELD), rule.default) for rule in cls.among(rules) if rule.default)
 
     @classmethod
-    def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
+    def undo_defaults(cls, pod: PolicyPod, recorded: Collection[str]) -> PolicyPod:
         return pod._replace(deadline=None) if str(SetDeadline(pod.deadline or 0)) in recorded else pod

@@ -8,7 +8,7 @@ from schedpolicy.api.names import Json
 from schedpolicy.api.selectors import Requirement
 from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.objects.node_constraints import Constraints
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 
 # The node requirements that `nodes` rules add to a pod, and that a given policy does not hold against its author.
@@ -34,7 +34,7 @@ class PodChange(ABC):
         """The rule's name, and the key within it. Two defaults for one slot compete."""
 
     @abstractmethod
-    def apply(self, pod: Pod, classes: Classes) -> Pod:
+    def apply(self, pod: PolicyPod, classes: Classes) -> PolicyPod:
         """Returns the pod with the change, or the very same pod if it has that value already."""
 
     @abstractmethod
@@ -46,7 +46,7 @@ class PodChange(ABC):
         """Words the change for the `defaulted` annotation. Stored pods have these words, so they may never change."""
 
     @classmethod
-    def apply_all(cls, changes: Sequence[Self], pod: Pod, classes: Classes) -> Pod:
+    def apply_all(cls, changes: Sequence[Self], pod: PolicyPod, classes: Classes) -> PolicyPod:
         """Applies several changes of this type. A type overrides this if they cost less together."""
         for change in changes:
             checkpoint()
@@ -91,14 +91,14 @@ class AdmissionRule(ABC):
         """Compiles a rule that has passed the schema. From `{}` comes a rule that permits every pod."""
 
     @abstractmethod
-    def breaches(self, pod: Pod, imposed: Imposed) -> Iterable[Breach]:
+    def breaches(self, pod: PolicyPod, imposed: Imposed) -> Iterable[Breach]:
         """Yields each way in which the pod, as it stands, breaks the rule."""
 
-    def update_breaches(self, old: Pod, new: Pod) -> Iterable[Breach]:
+    def update_breaches(self, old: PolicyPod, new: PolicyPod) -> Iterable[Breach]:
         """Yields what is wrong with an update, even if the new pod is fine by itself."""
         return ()
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[PodChange]:
+    def defaults(self, pod: PolicyPod, imposed: Imposed) -> Iterable[PodChange]:
         """Yields the defaults for the slots that the pod leaves unset."""
         return ()
 

@@ -26,7 +26,7 @@ from schedpolicy.policy.objects.cel import (
     negated,
     one_of,
 )
-from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED, Form, Pod, label_keys
+from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED, Form, PolicyPod, label_keys
 from schedpolicy.policy.objects.pod_cel import (
     LABELS,
     MAX_TERMS,
@@ -58,12 +58,12 @@ def _default_path(rule: str) -> tuple[str, ...]:
     return ("spec", "affinity", _AFFINITIES[rule], PREFERRED) if rule in _AFFINITIES else _SPREAD
 
 
-def _forms(pod: Pod, rule: str) -> tuple[Form, ...]:
+def _forms(pod: PolicyPod, rule: str) -> tuple[Form, ...]:
     """Returns the forms of the pod's terms that this rule judges."""
     return tuple(getattr(pod, _POD_FIELDS[rule]))
 
 
-def _with_forms(pod: Pod, rule: str, forms: Iterable[Form]) -> Pod:
+def _with_forms(pod: PolicyPod, rule: str, forms: Iterable[Form]) -> PolicyPod:
     changed: dict[str, Any] = {_POD_FIELDS[rule]: tuple(forms)}
     return pod._replace(**changed)
 
@@ -83,7 +83,7 @@ class AddTerms(PodChange):
     def json(self) -> list[Json]:
         return [orjson.loads(term) for term in self.terms]
 
-    def apply(self, pod: Pod, classes: Classes) -> Pod:
+    def apply(self, pod: PolicyPod, classes: Classes) -> PolicyPod:
         terms = self.json()
         if self.rule == "nodeAffinities":
             return pod._replace(preferred_terms=tuple(NodeTerm.parse(term["preference"]) for term in terms))
@@ -133,9 +133,9 @@ class Forms(EntryList[Terms]):
 
     @classmethod
     @abstractmethod
-    def forms(cls, pod: Pod, imposed: Imposed) -> Sequence[Form]: ...
+    def forms(cls, pod: PolicyPod, imposed: Imposed) -> Sequence[Form]: ...
 
-    def regions(self, pod: Pod, imposed: Imposed) -> Iterable[tuple[object, Terms, bool]]:
+    def regions(self, pod: PolicyPod, imposed: Imposed) -> Iterable[tuple[object, Terms, bool]]:
         return [
             (f, Terms(f.topology_key, f.type, f.cross_namespace), f.selects) for f in paced(self.forms(pod, imposed))
         ]
@@ -143,7 +143,7 @@ class Forms(EntryList[Terms]):
     def points(self, key: str, entries: Sequence[Terms]) -> Iterable[Terms]:
         return Terms(key).parts()
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterator[PodChange]:
+    def defaults(self, pod: PolicyPod, imposed: Imposed) -> Iterator[PodChange]:
         for key, terms in self.default.items():
             checkpoint()
             forms = self.forms(pod, imposed)
@@ -188,7 +188,7 @@ class NodeAffinities(NodeRule, Forms):
     default_checked_by = ("nodeSelectors", "nodeNames")
 
     @classmethod
-    def forms(cls, pod: Pod, imposed: Imposed) -> Sequence[Form]:
+    def forms(cls, pod: PolicyPod, imposed: Imposed) -> Sequence[Form]:
         present = {"required": own_terms(pod, imposed), "preferred": pod.preferred_terms}
         return [Form(kind) for kind, terms in present.items() if terms]
 
@@ -222,7 +222,7 @@ class NodeAffinities(NodeRule, Forms):
             yield Step("add", NODE_TERMS, term)
 
     @classmethod
-    def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
+    def undo_defaults(cls, pod: PolicyPod, recorded: Collection[str]) -> PolicyPod:
         return pod._replace(preferred_terms=()) if cls.preferences_added(recorded) else pod
 
 
@@ -230,7 +230,7 @@ class _PodForms(Forms):
     """The rules on terms that select other pods."""
 
     @classmethod
-    def forms(cls, pod: Pod, imposed: Imposed) -> Sequence[Form]:
+    def forms(cls, pod: PolicyPod, imposed: Imposed) -> Sequence[Form]:
         return _forms(pod, cls.name)
 
     def _proof(self, lists: Sequence[TermList], states: Callable[[str], Cel]) -> Proof:
@@ -273,7 +273,7 @@ class _PodForms(Forms):
         return term | {"labelSelector": selector | ({"matchExpressions": own} if own else {})}
 
     @classmethod
-    def with_points(cls, pod: Pod, points: Sequence[Terms]) -> Pod:
+    def with_points(cls, pod: PolicyPod, points: Sequence[Terms]) -> PolicyPod:
         added = (Form(point.type or "required", point.key, bool(point.cross_namespace)) for point in points)
         return _with_forms(pod, cls.name, (*_forms(pod, cls.name), *added))
 
@@ -303,7 +303,7 @@ class _PodAffinityForms(_PodForms):
                 yield Step("add", (*base, PREFERRED), {"weight": 1, "podAffinityTerm": added})
 
     @classmethod
-    def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
+    def undo_defaults(cls, pod: PolicyPod, recorded: Collection[str]) -> PolicyPod:
         if not cls.preferences_added(recorded):
             return pod
         return _with_forms(pod, cls.name, (form for form in _forms(pod, cls.name) if form.type != "preferred"))
@@ -352,7 +352,7 @@ class TopologySpread(_PodForms):
         )
 
     @classmethod
-    def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
+    def undo_defaults(cls, pod: PolicyPod, recorded: Collection[str]) -> PolicyPod:
         added = " ".join(change for change in recorded if change.startswith("topologySpreadConstraints "))
         return pod._replace(spread=tuple(f for f in pod.spread if f'"topologyKey":"{f.topology_key}"' not in added))
 

@@ -20,7 +20,7 @@ from schedpolicy.crds.validation import Path, Problem
 from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.objects.last_result import keep_last_result
 from schedpolicy.policy.objects.parse import Platform
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.admission import AdmissionRule, Breach, Group, Imposed, PodChange
 from schedpolicy.policy.rules.draft import Draft, Step
@@ -47,7 +47,7 @@ class Search(NamedTuple):
     """The search for a pod that satisfies one group of rules, from several policies."""
 
     rules: Sequence[tuple["Rule", Imposed]]
-    base: Pod  # has only what the policies add to the pod in question, and a witness must keep that
+    base: PolicyPod  # has only what the policies add to the pod in question, and a witness must keep that
     defaulted: bool  # whether the policies put anything into `base`
     classes: Classes
 
@@ -60,7 +60,7 @@ class AnalysedRule(AdmissionRule):
     met_by_node: ClassVar[bool] = False  # whether a running pod meets it by being on a node that matches `imposed`
 
     @classmethod
-    def witnesses(cls, search: Search) -> Iterable[Pod]:
+    def witnesses(cls, search: Search) -> Iterable[PolicyPod]:
         """Yields pods to try on the whole group. If any pod at all could satisfy it, one of these must."""
         return (search.base,)
 
@@ -74,7 +74,7 @@ class AnalysedRule(AdmissionRule):
         return ()
 
     @classmethod
-    def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
+    def undo_defaults(cls, pod: PolicyPod, recorded: Collection[str]) -> PolicyPod:
         """Returns the pod without what such a rule added. `recorded` has the words of each change made to it."""
         return pod
 
@@ -85,7 +85,7 @@ class AnalysedRule(AdmissionRule):
 
     def every_default(self) -> Iterable[PodChange]:
         """Yields each default that some pod could get."""
-        return self.defaults(Pod(), frozenset())
+        return self.defaults(PolicyPod(), frozenset())
 
     def default_labels(self) -> Iterable[str]:
         """Yields the pod labels that decide whether a pod gets a default."""
@@ -110,7 +110,7 @@ class CheckedRule(AdmissionRule):
         """Yields the path and the text of each `required` or `allowed` entry that `denied` covers wholly."""
         return ()
 
-    def objections_to_default(self, pod: Pod) -> Iterable[Breach]:
+    def objections_to_default(self, pod: PolicyPod) -> Iterable[Breach]:
         """Yields why it rejects the one default that the pod has. That the pod lacks all else is no objection."""
         return (breach for breach in self.breaches(pod, frozenset()) if breach.key != "required")
 
@@ -150,7 +150,7 @@ class Rule(AnalysedRule, CheckedRule, GatedRule):
 
 
 @keep_last_result
-def own_terms(pod: Pod, imposed: Imposed) -> Sequence[NodeTerm]:
+def own_terms(pod: PolicyPod, imposed: Imposed) -> Sequence[NodeTerm]:
     """Returns the required node affinity that the pod's author wrote. A term only imposed or pinned drops out."""
     terms = []
     for term in paced(pod.required_terms):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.objects.cel import Cel, all_of, atom
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.pod_cel import NO_CLAIMS, items, requests_none
 from schedpolicy.policy.objects.resource_selector import ResourceSelector
 from schedpolicy.policy.rules.base import Rule
@@ -32,7 +32,7 @@ def spelt_as_selected(selector: ResourceSelector) -> Cel:
 class DeviceClasses(Names):
     name = "deviceClasses"
 
-    def values(self, pod: Pod) -> Iterator[tuple[str, str | None]]:
+    def values(self, pod: PolicyPod) -> Iterator[tuple[str, str | None]]:
         yield from pod.device_classes
         # A container may also ask for a class as a resource, and the scheduler then makes a claim for it.
         asked = {name.removeprefix(CLASS_RESOURCE) for name in paced(pod.resources) if name.startswith(CLASS_RESOURCE)}

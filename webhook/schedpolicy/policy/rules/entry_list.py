@@ -8,7 +8,7 @@ from schedpolicy.api.names import Json
 from schedpolicy.crds.validation import Path
 from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.objects.patterns import EXAMPLE, FRESH, covers, listing, witnesses
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.rules.admission import Breach, Imposed
 from schedpolicy.policy.rules.base import Rule, Search
 
@@ -56,7 +56,7 @@ class EntryList(Rule, Generic[R]):
     def entry(self, raw: Json) -> R: ...
 
     @abstractmethod
-    def regions(self, pod: Pod, imposed: Imposed) -> Iterable[tuple[object, R, bool]]:
+    def regions(self, pod: PolicyPod, imposed: Imposed) -> Iterable[tuple[object, R, bool]]:
         """Yields each toleration or term of the pod, with its region and whether it counts toward `required`."""
 
     @abstractmethod
@@ -64,7 +64,7 @@ class EntryList(Rule, Generic[R]):
         """Yields the smallest regions with this key that a pod can have, one of each sort that entries tell apart."""
 
     @classmethod
-    def with_points(cls, pod: Pod, points: Sequence[R]) -> Pod:
+    def with_points(cls, pod: PolicyPod, points: Sequence[R]) -> PolicyPod:
         """Returns the pod with one more toleration or term for each point. Only `witnesses`, as it is here, asks."""
         return pod
 
@@ -83,7 +83,7 @@ class EntryList(Rule, Generic[R]):
         entries = [e for e in self.denied if e.overlaps(region)] if key == "denied" else self._permitted or ()
         return f"{key}: {listing(entries)}"
 
-    def breaches(self, pod: Pod, imposed: Imposed) -> Iterator[Breach]:
+    def breaches(self, pod: PolicyPod, imposed: Imposed) -> Iterator[Breach]:
         found = dict.fromkeys(self.regions(pod, imposed))
         for thing, region, _ in found:
             if key := self.objection(region):
@@ -101,7 +101,7 @@ class EntryList(Rule, Generic[R]):
                     yield (key, index), str(entry)
 
     @classmethod
-    def witnesses(cls, search: Search) -> Iterator[Pod]:
+    def witnesses(cls, search: Search) -> Iterator[PolicyPod]:
         """Gives the pod, for each required entry, one point that every rule permits."""
         rules = cls.among(rule for rule, _ in search.rules)
         entries = {entry for rule in rules for entry in rule.entries()}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from schedpolicy.api.evictions import BLOCKING_VALUES, BUDGET, blocking_annotations
 from schedpolicy.policy.objects.cel import Cel, all_of, any_of, atom, literal, negated, one_of
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.rules.base import Rule
 from schedpolicy.policy.rules.draft import Draft, Step
 from schedpolicy.policy.rules.gate import Proof, Setting
@@ -14,7 +14,7 @@ from schedpolicy.policy.rules.names import Names
 class EvictionBlockers(Names):
     name = "evictionBlockers"
 
-    def values(self, pod: Pod) -> Iterator[tuple[str, str | None]]:
+    def values(self, pod: PolicyPod) -> Iterator[tuple[str, str | None]]:
         yield from (("an annotation that blocks the pod's eviction", name) for name in pod.blockers)
         if pod.budget:
             yield f"{pod.budget}, so no pod could be evicted; the blocker", BUDGET

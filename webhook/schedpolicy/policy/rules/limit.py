@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 from schedpolicy.api.names import Json
 from schedpolicy.policy.objects.cel import TRUE, Cel
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.rules.admission import Breach, Imposed
 from schedpolicy.policy.rules.base import Rule
 from schedpolicy.policy.rules.draft import Draft, Step
@@ -26,7 +26,7 @@ class Limit(Rule):
         self.max: float = max(raw.get("max", math.inf), self.always_allowed)
 
     @abstractmethod
-    def amounts(self, pod: Pod) -> Iterable[tuple[str, float]]:
+    def amounts(self, pod: PolicyPod) -> Iterable[tuple[str, float]]:
         """Yields each of the pod's numbers, after its words for a denial. No limit at all is infinity."""
 
     @abstractmethod
@@ -38,7 +38,7 @@ class Limit(Rule):
         """Yields the edits that bring a number down to the limit. By default, the field has the rule's name."""
         return (Step("set", ("spec", cls.name), limit),)
 
-    def breaches(self, pod: Pod, imposed: Imposed) -> Iterator[Breach]:
+    def breaches(self, pod: PolicyPod, imposed: Imposed) -> Iterator[Breach]:
         for finding, amount in self.amounts(pod):
             if amount > self.max:
                 yield Breach("max", finding, f"permitted: at most {self.max} seconds")

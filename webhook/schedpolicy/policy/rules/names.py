@@ -11,7 +11,7 @@ from schedpolicy.crds.validation import Path
 from schedpolicy.pacing.checkpoints import checkpoint
 from schedpolicy.policy.objects.cel import TRUE, Cel, all_of, any_of, covered, negated, one_of
 from schedpolicy.policy.objects.patterns import EXAMPLE, FRESH, Patterns, listing, overlap, witnesses
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.admission import Breach, Imposed
 from schedpolicy.policy.rules.base import Hint, Rule, Search
@@ -31,11 +31,11 @@ class Names(Rule):
         self.default: str | None = raw.get("default")
 
     @abstractmethod
-    def values(self, pod: Pod) -> Iterable[tuple[str, str | None]]:
+    def values(self, pod: PolicyPod) -> Iterable[tuple[str, str | None]]:
         """Yields each field that the rule reads, with its value."""
 
     @classmethod
-    def with_value(cls, pod: Pod, value: str) -> Pod:
+    def with_value(cls, pod: PolicyPod, value: str) -> PolicyPod:
         """Returns a witness that has this name. Only a rule with `required` needs one, as a plain pod has no name."""
         return pod
 
@@ -62,7 +62,7 @@ class Names(Rule):
     def patterns(self) -> list[str]:
         return [entry for part in (self.required, self.allowed, self.denied) if part for entry in part.entries]
 
-    def breaches(self, pod: Pod, imposed: Imposed) -> Iterator[Breach]:
+    def breaches(self, pod: PolicyPod, imposed: Imposed) -> Iterator[Breach]:
         for field, value in self.values(pod):
             checkpoint()
             if key := self.objection(value):
@@ -82,7 +82,7 @@ class Names(Rule):
                 yield from (((key, i), quote(text)) for i, text in enumerate(patterns.entries) if denied.covers(text))
 
     @classmethod
-    def witnesses(cls, search: Search) -> Iterable[Pod]:
+    def witnesses(cls, search: Search) -> Iterable[PolicyPod]:
         yield search.base
         if not search.defaulted:
             patterns = (pattern for rule in cls.among(rule for rule, _ in search.rules) for pattern in rule.patterns())
@@ -101,7 +101,7 @@ class Names(Rule):
         for name in sorted(names, key=lambda name: (FRESH in name, name == FRESH)):
             yield Step("set", cls.path, name.replace(FRESH, EXAMPLE))
 
-    def objections_to_default(self, pod: Pod) -> Iterable[Breach]:
+    def objections_to_default(self, pod: PolicyPod) -> Iterable[Breach]:
         return self.breaches(pod, frozenset())  # a pod has only one name, so the default must meet `required` too
 
     def forbids_all(self) -> str | None:

@@ -6,7 +6,7 @@ from schedpolicy.api.selectors import NodeTerm, Requirement
 from schedpolicy.pacing.checkpoints import checkpoint, paced
 from schedpolicy.policy.objects.node_constraints import Label, by_key, implies
 from schedpolicy.policy.objects.patterns import FRESH
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.rules.admission import Imposed
 from schedpolicy.policy.rules.base import Rule, Search
 
@@ -37,7 +37,7 @@ class NodeRule(Rule):
         return ()
 
     @classmethod
-    def witnesses(cls, search: Search) -> Iterator[Pod]:
+    def witnesses(cls, search: Search) -> Iterator[PolicyPod]:
         """Builds, label by label, the pod that is most likely to pass. One term is enough."""
         base, rules = search.base, NodeRule.among(rule for rule, _ in search.rules)
         may_require = all(rule.permits_affinity("required") for rule in rules)

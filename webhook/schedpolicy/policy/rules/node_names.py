@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from schedpolicy.policy.objects.cel import all_of, any_of, negated, text_field
 from schedpolicy.policy.objects.node_constraints_cel import operator
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.pod_cel import PINNED, PREFERRED_TERMS, every_required_term, fields_of, values_of
 from schedpolicy.policy.rules.base import Rule
 from schedpolicy.policy.rules.draft import NODE_NAME, Draft, Step
@@ -17,7 +17,7 @@ class NodeNames(NodeRule, Names):
     name = "nodeNames"
     path = NODE_NAME
 
-    def values(self, pod: Pod) -> Iterator[tuple[str, str | None]]:
+    def values(self, pod: PolicyPod) -> Iterator[tuple[str, str | None]]:
         yield "spec.nodeName", pod.node_name
         required = [field for term in pod.required_terms for field in term.fields if field != pod.pin]
         for field in (*required, *(field for term in pod.preferred_terms for field in term.fields)):

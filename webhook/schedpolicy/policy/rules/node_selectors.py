@@ -13,7 +13,7 @@ from schedpolicy.policy.objects.cel import FALSE, TRUE, Cel, all_of, any_of, cov
 from schedpolicy.policy.objects.node_constraints import Constraints
 from schedpolicy.policy.objects.node_constraints_cel import operator
 from schedpolicy.policy.objects.patterns import EXAMPLE, covers, listing, witnesses
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.pod_cel import (
     NODE_SELECTOR,
     PREFERRED_TERMS,
@@ -41,7 +41,7 @@ class SelectNodes(PodChange):
     def slot(self) -> tuple[str, str]:
         return "nodeSelectors", self.key
 
-    def apply(self, pod: Pod, classes: Classes) -> Pod:
+    def apply(self, pod: PolicyPod, classes: Classes) -> PolicyPod:
         return pod._replace(node_selector={**pod.node_selector, self.key: self.value})
 
     def write(self, manifest: Json) -> None:
@@ -110,7 +110,7 @@ class NodeSelectors(NodeRule):
     def _denials(self, key: str) -> Table:
         return {entry: values for entry, values in self.denied.items() if values and covers(entry, key)}
 
-    def breaches(self, pod: Pod, imposed: Imposed) -> Iterator[Breach]:
+    def breaches(self, pod: PolicyPod, imposed: Imposed) -> Iterator[Breach]:
         yield from confinement_breaches(pod, self.demanded, "required")
         if self.allowed is None and not self.denied:
             return
@@ -124,7 +124,7 @@ class NodeSelectors(NodeRule):
                 tables = [self._denials(key)] if part == "denied" else [self.allowed or {}, self.required]
                 yield Breach(part, f"{field} asks for {wish}", f"{part}: {_show(*tables)}", value)
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[PodChange]:
+    def defaults(self, pod: PolicyPod, imposed: Imposed) -> Iterable[PodChange]:
         if not self.default:
             return ()
         checkpoint()
@@ -198,7 +198,7 @@ class NodeSelectors(NodeRule):
         yield from draft.remove(*RUNTIME_CLASS)  # it may be what adds a selector
 
     @classmethod
-    def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
+    def undo_defaults(cls, pod: PolicyPod, recorded: Collection[str]) -> PolicyPod:
         own = {key: value for key, value in pod.node_selector.items() if str(SelectNodes(key, value)) not in recorded}
         return pod._replace(node_selector=own)
 

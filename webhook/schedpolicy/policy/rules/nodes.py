@@ -13,7 +13,7 @@ from schedpolicy.policy.objects.last_result import keep_last_result
 from schedpolicy.policy.objects.node_constraints import Constraints, constraints_of, implies
 from schedpolicy.policy.objects.node_constraints_cel import POSSIBLE, implied
 from schedpolicy.policy.objects.patterns import listing
-from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED, Pod
+from schedpolicy.policy.objects.pod import PREFERRED, REQUIRED, PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.admission import Breach, Imposed, PodChange
 from schedpolicy.policy.rules.base import Rule, section
@@ -34,14 +34,14 @@ class Confine(PodChange):
     def slot(self) -> tuple[str, str]:
         return "nodes", self.requirement.key
 
-    def apply(self, pod: Pod, classes: Classes) -> Pod:
+    def apply(self, pod: PolicyPod, classes: Classes) -> PolicyPod:
         return self.apply_all([self], pod, classes)
 
     def write(self, manifest: Json) -> None:
         self.write_all([self], manifest)
 
     @classmethod
-    def apply_all(cls, changes: Sequence[Self], pod: Pod, classes: Classes) -> Pod:
+    def apply_all(cls, changes: Sequence[Self], pod: PolicyPod, classes: Classes) -> PolicyPod:
         terms = [
             term if term.empty else NodeTerm((*term.expressions, *cls._lacking(changes, term)), term.fields)
             for term in pod.required_terms
@@ -72,7 +72,7 @@ class Confine(PodChange):
         return f"node requirement {self.requirement}"
 
 
-def confinement_breaches(pod: Pod, requirements: Sequence[Requirement], key: str) -> Iterator[Breach]:
+def confinement_breaches(pod: PolicyPod, requirements: Sequence[Requirement], key: str) -> Iterator[Breach]:
     """Yields how a pod's hard constraints fail to imply each requirement, or leave it nowhere to run."""
     if not requirements:
         return
@@ -93,7 +93,7 @@ def confined(requirements: Sequence[Requirement]) -> Cel:
 
 
 @keep_last_result
-def _hard_constraints(pod: Pod) -> str:
+def _hard_constraints(pod: PolicyPod) -> str:
     selector = ", ".join(f"{key}={value}" for key, value in sorted(pod.node_selector.items()))
     terms = (
         " and ".join(map(str, term.expressions + term.fields)) or "an empty term" for term in paced(pod.required_terms)
@@ -115,7 +115,7 @@ class Nodes(NodeRule):
     def summary(cls, raw: Json) -> Json:
         return {"": list(map(str, cls(raw).imposed))}
 
-    def breaches(self, pod: Pod, imposed: Imposed) -> Iterator[Breach]:
+    def breaches(self, pod: PolicyPod, imposed: Imposed) -> Iterator[Breach]:
         return confinement_breaches(pod, self.imposed, "")
 
     def proof(self, setting: Setting) -> Proof:
@@ -143,7 +143,7 @@ class Nodes(NodeRule):
         yield from (*required, *preferred)
 
     @classmethod
-    def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
+    def undo_defaults(cls, pod: PolicyPod, recorded: Collection[str]) -> PolicyPod:
         terms = tuple(
             NodeTerm(tuple(r for r in term.expressions if str(Confine(r)) not in recorded), term.fields)
             for term in pod.required_terms

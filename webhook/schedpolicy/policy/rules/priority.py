@@ -7,7 +7,7 @@ from schedpolicy.api.names import Json
 from schedpolicy.crds.schema import INT32
 from schedpolicy.policy.objects.cel import all_of, atom
 from schedpolicy.policy.objects.patterns import FRESH
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.rules.admission import Breach, Imposed
 from schedpolicy.policy.rules.base import Contradiction, Rule, Search
 from schedpolicy.policy.rules.draft import Draft, Step
@@ -28,7 +28,7 @@ class Priority(Rule):
         self.min: int | None = raw.get("min")
         self.max: int | None = raw.get("max")
 
-    def breaches(self, pod: Pod, imposed: Imposed) -> Iterator[Breach]:
+    def breaches(self, pod: PolicyPod, imposed: Imposed) -> Iterator[Breach]:
         if self.min is not None and pod.priority < self.min:
             yield Breach("min", f"spec.priority is {pod.priority}", f"permitted: {self}")
         elif self.max is not None and pod.priority > self.max:
@@ -39,7 +39,7 @@ class Priority(Rule):
         return Proof(all_of(*(atom(f"{value} {sign} {int(bound)}") for sign, bound in bounds if bound is not None)))
 
     @classmethod
-    def witnesses(cls, search: Search) -> Iterator[Pod]:
+    def witnesses(cls, search: Search) -> Iterator[PolicyPod]:
         if search.defaulted or search.classes.global_default is None:
             yield search.base
         if not search.defaulted:

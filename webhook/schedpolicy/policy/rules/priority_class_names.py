@@ -8,7 +8,7 @@ from schedpolicy.api.selectors import Requirement
 from schedpolicy.api.syntax import quote
 from schedpolicy.policy.objects.cel import TRUE, Cel, all_of, any_of, atom, literal, negated, one_of, text_field
 from schedpolicy.policy.objects.patterns import listing
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.pod_cel import authored
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.admission import Imposed, PodChange
@@ -24,7 +24,7 @@ class SetClass(PodChange):
     name: str
     slot = ("priorityClassNames", "")
 
-    def apply(self, pod: Pod, classes: Classes) -> Pod:
+    def apply(self, pod: PolicyPod, classes: Classes) -> PolicyPod:
         if self.name == pod.priority_class:
             return pod
         found = classes.get(self.name)
@@ -58,10 +58,10 @@ class PriorityClassNames(Names):
     reads_class = "name"
     path = ("spec", "priorityClassName")
 
-    def values(self, pod: Pod) -> Iterable[tuple[str, str | None]]:
+    def values(self, pod: PolicyPod) -> Iterable[tuple[str, str | None]]:
         return (("spec.priorityClassName", pod.priority_class),)
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[PodChange]:
+    def defaults(self, pod: PolicyPod, imposed: Imposed) -> Iterable[PodChange]:
         unset = pod.priority_class is None or pod.class_filled_in
         return (SetClass(self.default),) if self.default and unset else ()
 
@@ -73,12 +73,12 @@ class PriorityClassNames(Names):
         return Proof(self.permits_optional(name), complete)
 
     @classmethod
-    def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
+    def undo_defaults(cls, pod: PolicyPod, recorded: Collection[str]) -> PolicyPod:
         was_set = str(SetClass(pod.priority_class or "")) in recorded
         return pod._replace(priority_class=None, priority=0) if was_set else pod
 
     @classmethod
-    def witnesses(cls, search: Search) -> Iterable[Pod]:
+    def witnesses(cls, search: Search) -> Iterable[PolicyPod]:
         return Priority.witnesses(search)  # only a class that exists will do
 
     @classmethod
@@ -91,7 +91,7 @@ class PriorityClassNames(Names):
     def contradictions(self, siblings: Mapping[str, Rule]) -> Iterator[Contradiction]:
         bounds = siblings.get(Priority.name)
         if bounds and not any(bounds.contradictions(siblings)) and (key := self.forbids_all()):
-            for breach in bounds.breaches(Pod(), frozenset()):
+            for breach in bounds.breaches(PolicyPod(), frozenset()):
                 reason = f"a pod may have no class, so its priority is 0; {breach.permitted}"
                 yield Contradiction((self.name, key), (bounds.name, breach.key), reason)
 

@@ -8,7 +8,7 @@ from typing import Self
 from schedpolicy.api.names import QUEUE_LABEL, TASK_GROUPS, Json
 from schedpolicy.api.syntax import quote
 from schedpolicy.policy.objects.cel import TRUE, all_of, literal, negated, one_of
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.objects.pod_cel import NAMES_NO_NODE
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.admission import AdmissionRule, Breach, Imposed, PodChange
@@ -24,7 +24,7 @@ class SetQueue(PodChange):
     name: str
     slot = ("queues", "")
 
-    def apply(self, pod: Pod, classes: Classes) -> Pod:
+    def apply(self, pod: PolicyPod, classes: Classes) -> PolicyPod:
         return pod._replace(labels={**pod.labels, QUEUE_LABEL: self.name})
 
     def write(self, manifest: Json) -> None:
@@ -53,7 +53,7 @@ class Queues(Names):
         rule._denies_node_name = self._has_keys and NodeNames.name not in siblings
         return rule
 
-    def breaches(self, pod: Pod, imposed: Imposed) -> Iterator[Breach]:
+    def breaches(self, pod: PolicyPod, imposed: Imposed) -> Iterator[Breach]:
         yield from super().breaches(pod, imposed)
         if pod.node_name and self._denies_node_name:
             finding = f"spec.nodeName is {quote(pod.node_name)}, which skips the scheduler and so every queue's max"
@@ -67,10 +67,10 @@ class Queues(Names):
     def repairs(cls, draft: Draft, rules: Sequence[Rule]) -> Iterable[Step]:
         return (*super().repairs(draft, rules), *draft.remove(*NODE_NAME))
 
-    def values(self, pod: Pod) -> Iterable[tuple[str, str | None]]:
+    def values(self, pod: PolicyPod) -> Iterable[tuple[str, str | None]]:
         return ((f"the label {QUEUE_LABEL}", pod.labels.get(QUEUE_LABEL)),)
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[PodChange]:
+    def defaults(self, pod: PolicyPod, imposed: Imposed) -> Iterable[PodChange]:
         return (SetQueue(self.default),) if self.default and QUEUE_LABEL not in pod.labels else ()
 
     def proof(self, setting: Setting) -> Proof:
@@ -79,16 +79,16 @@ class Queues(Names):
         return Proof(complies, negated(one_of(name, [""])) if self.default else TRUE)
 
     @classmethod
-    def with_value(cls, pod: Pod, value: str) -> Pod:
+    def with_value(cls, pod: PolicyPod, value: str) -> PolicyPod:
         return pod._replace(labels={**pod.labels, QUEUE_LABEL: value})
 
     @classmethod
-    def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
+    def undo_defaults(cls, pod: PolicyPod, recorded: Collection[str]) -> PolicyPod:
         if str(SetQueue(pod.labels.get(QUEUE_LABEL, ""))) not in recorded:
             return pod
         return pod._replace(labels={key: value for key, value in pod.labels.items() if key != QUEUE_LABEL})
 
-    def update_breaches(self, old: Pod, new: Pod) -> Iterator[Breach]:
+    def update_breaches(self, old: PolicyPod, new: PolicyPod) -> Iterator[Breach]:
         if self.default and QUEUE_LABEL in old.labels and QUEUE_LABEL not in new.labels:
             yield Breach("default", f"the label {QUEUE_LABEL} is removed", "a queue that it defaults must stay set")
         elif (

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from schedpolicy.policy.objects.cel import text_field
-from schedpolicy.policy.objects.pod import Pod
+from schedpolicy.policy.objects.pod import PolicyPod
 from schedpolicy.policy.rules.base import Rule
 from schedpolicy.policy.rules.draft import RUNTIME_CLASS, Draft, Step
 from schedpolicy.policy.rules.gate import Proof, Setting
@@ -14,14 +14,14 @@ class RuntimeClassNames(Names):
     name = "runtimeClassNames"
     path = RUNTIME_CLASS
 
-    def values(self, pod: Pod) -> Iterable[tuple[str, str | None]]:
+    def values(self, pod: PolicyPod) -> Iterable[tuple[str, str | None]]:
         return (("spec.runtimeClassName", pod.runtime_class),)
 
     def proof(self, setting: Setting) -> Proof:
         return Proof(self.permits_optional(text_field("object.spec", "runtimeClassName")))
 
     @classmethod
-    def with_value(cls, pod: Pod, value: str) -> Pod:
+    def with_value(cls, pod: PolicyPod, value: str) -> PolicyPod:
         return pod._replace(runtime_class=value)
 
     @classmethod

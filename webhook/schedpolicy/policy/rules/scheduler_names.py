@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from schedpolicy.api.names import Json
 from schedpolicy.api.syntax import quote
 from schedpolicy.policy.objects.cel import negated, one_of, text_field
-from schedpolicy.policy.objects.pod import DEFAULT_SCHEDULER, Pod
+from schedpolicy.policy.objects.pod import DEFAULT_SCHEDULER, PolicyPod
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.admission import Imposed, PodChange
 from schedpolicy.policy.rules.base import Contradiction, Rule
@@ -22,7 +22,7 @@ class SetScheduler(PodChange):
     name: str
     slot = ("schedulerNames", "")
 
-    def apply(self, pod: Pod, classes: Classes) -> Pod:
+    def apply(self, pod: PolicyPod, classes: Classes) -> PolicyPod:
         return pod if self.name == pod.scheduler else pod._replace(scheduler=self.name)
 
     def write(self, manifest: Json) -> None:
@@ -37,10 +37,10 @@ class SchedulerNames(Names):
     path = ("spec", "schedulerName")
     unset = UNSET
 
-    def values(self, pod: Pod) -> Iterable[tuple[str, str | None]]:
+    def values(self, pod: PolicyPod) -> Iterable[tuple[str, str | None]]:
         return (("spec.schedulerName", pod.scheduler),)
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[PodChange]:
+    def defaults(self, pod: PolicyPod, imposed: Imposed) -> Iterable[PodChange]:
         # The API server fills the name in first, so a pod that chose default-scheduler looks like one that did not.
         return (SetScheduler(self.default),) if self.default and pod.scheduler in UNSET else ()
 
@@ -50,11 +50,11 @@ class SchedulerNames(Names):
         return Proof(self.permits(name), negated(one_of(name, replaced)))
 
     @classmethod
-    def with_value(cls, pod: Pod, value: str) -> Pod:
+    def with_value(cls, pod: PolicyPod, value: str) -> PolicyPod:
         return pod._replace(scheduler=value)
 
     @classmethod
-    def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
+    def undo_defaults(cls, pod: PolicyPod, recorded: Collection[str]) -> PolicyPod:
         return pod._replace(scheduler=DEFAULT_SCHEDULER) if str(SetScheduler(pod.scheduler)) in recorded else pod
 
     def contradictions(self, siblings: Mapping[str, Rule]) -> Iterator[Contradiction]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from schedpolicy.policy.objects.cel import Cel, atom
-from schedpolicy.policy.objects.pod import DEFAULT_GRACE_SECONDS, Pod
+from schedpolicy.policy.objects.pod import DEFAULT_GRACE_SECONDS, PolicyPod
 from schedpolicy.policy.rules.limit import Limit
 
 
@@ -11,7 +11,7 @@ class TerminationGracePeriod(Limit):
     name = "terminationGracePeriodSeconds"
     always_allowed = DEFAULT_GRACE_SECONDS
 
-    def amounts(self, pod: Pod) -> Iterator[tuple[str, float]]:
+    def amounts(self, pod: PolicyPod) -> Iterator[tuple[str, float]]:
         yield f"spec.{self.name} is {pod.grace_seconds}", pod.grace_seconds
 
     def at_most(self, limit: int) -> Cel:

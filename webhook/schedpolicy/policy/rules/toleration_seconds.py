@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from schedpolicy.api.taints import Toleration
 from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.objects.cel import Cel, all_of, any_of, atom, negated, one_of, text_field
-from schedpolicy.policy.objects.pod import NODE_OUTAGES, OUTAGE_SECONDS, Pod, outage_seconds
+from schedpolicy.policy.objects.pod import NODE_OUTAGES, OUTAGE_SECONDS, PolicyPod, outage_seconds
 from schedpolicy.policy.objects.pod_cel import TOLERATIONS
 from schedpolicy.policy.rules.draft import Draft, Step
 from schedpolicy.policy.rules.limit import Limit
@@ -19,7 +19,7 @@ class TolerationSeconds(Limit):
     judges_defaults_of = ("tolerations",)
     always_allowed = OUTAGE_SECONDS
 
-    def amounts(self, pod: Pod) -> Iterator[tuple[str, float]]:
+    def amounts(self, pod: PolicyPod) -> Iterator[tuple[str, float]]:
         for toleration in paced((*pod.tolerations, *pod.long_stays)):
             if seconds := outage_seconds(toleration):
                 stay = "for ever" if seconds == math.inf else f"for {seconds} seconds"

@@ -14,7 +14,7 @@ from schedpolicy.pacing.checkpoints import paced
 from schedpolicy.policy.objects.cel import TRUE, Cel, all_of, any_of, atom, covered, negated, one_of, text_field
 from schedpolicy.policy.objects.parse import Platform
 from schedpolicy.policy.objects.patterns import EXAMPLE, FRESH, covers, listing, overlap
-from schedpolicy.policy.objects.pod import NODE_OUTAGES, Pod
+from schedpolicy.policy.objects.pod import NODE_OUTAGES, PolicyPod
 from schedpolicy.policy.objects.pod_cel import DAEMON, NAMES_NO_NODE, NO_DAEMON, TOLERATIONS
 from schedpolicy.policy.objects.priority_classes import Classes
 from schedpolicy.policy.rules.admission import Breach, Imposed, PodChange
@@ -80,7 +80,7 @@ class AddTolerations(PodChange):
     def slot(self) -> tuple[str, str]:
         return "tolerations", self.key
 
-    def apply(self, pod: Pod, classes: Classes) -> Pod:
+    def apply(self, pod: PolicyPod, classes: Classes) -> PolicyPod:
         return pod._replace(tolerations=pod.tolerations + self.tolerations)
 
     def write(self, manifest: Json) -> None:
@@ -177,10 +177,10 @@ class Tolerations(EntryList[Taints]):
         # Users cannot write the value "*". Policy validation puts it in the place of a variable, to mean any value.
         return Taints(raw["key"], None if raw.get("value") == "*" else raw.get("value"), raw.get("effect", ""))
 
-    def regions(self, pod: Pod, imposed: Imposed) -> Iterable[tuple[object, Taints, bool]]:
+    def regions(self, pod: PolicyPod, imposed: Imposed) -> Iterable[tuple[object, Taints, bool]]:
         return [(t, Taints.tolerated_by(t), True) for t in paced(pod.tolerations)]
 
-    def breaches(self, pod: Pod, imposed: Imposed) -> Iterator[Breach]:
+    def breaches(self, pod: PolicyPod, imposed: Imposed) -> Iterator[Breach]:
         """Judges the pod's tolerations, and the taints that it skips by naming its node as if it tolerated those."""
         yield from super().breaches(pod, imposed)
         if pod.node_missing and self.reads_node:
@@ -198,7 +198,7 @@ class Tolerations(EntryList[Taints]):
         for value in {FRESH, *(entry.value for entry in entries if entry.value is not None)}:
             yield from Taints(key, value).parts()
 
-    def defaults(self, pod: Pod, imposed: Imposed) -> Iterable[PodChange]:
+    def defaults(self, pod: PolicyPod, imposed: Imposed) -> Iterable[PodChange]:
         if not self.default:
             return ()
         keys = {toleration.key for toleration in paced(pod.tolerations)}
@@ -216,7 +216,7 @@ class Tolerations(EntryList[Taints]):
         return Proof(all_of(TOLERATIONS.every("t", judged), unpinned, *required), all_of(*stated))
 
     @classmethod
-    def with_points(cls, pod: Pod, points: Sequence[Taints]) -> Pod:
+    def with_points(cls, pod: PolicyPod, points: Sequence[Taints]) -> PolicyPod:
         brief = (point.toleration()._replace(seconds=0 if point.effect == "NoExecute" else None) for point in points)
         return pod._replace(tolerations=(*pod.tolerations, *brief))
 
@@ -249,7 +249,7 @@ class Tolerations(EntryList[Taints]):
         yield from draft.remove(*RUNTIME_CLASS)  # it may be what adds a toleration
 
     @classmethod
-    def undo_defaults(cls, pod: Pod, recorded: Collection[str]) -> Pod:
+    def undo_defaults(cls, pod: PolicyPod, recorded: Collection[str]) -> PolicyPod:
         by_key = cls({"default": [toleration.json() for toleration in pod.tolerations]}).default
         own = (toleration for change in by_key if str(change) not in recorded for toleration in change.tolerations)
         return pod._replace(tolerations=tuple(own))
