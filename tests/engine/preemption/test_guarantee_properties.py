@@ -46,7 +46,7 @@ class Teams(World):
             yield self.run().log[seen:]
 
 
-@pytest.mark.parametrize("seed", [*range(8), 29, 80, 251, 261, 292, 320, 323, 345])
+@pytest.mark.parametrize("seed", [*range(8), 29, 80, 251, 261, 292, 320, 323, 345, 1084])
 def test_evictions_come_to_rest_and_take_nobody_who_was_just_bound(seed):
     """Another eviction is an event too: it changes a queue's usage, and its victim comes back as a new pod."""
     for decisions in Teams(seed).instants():

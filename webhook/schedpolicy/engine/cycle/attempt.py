@@ -46,9 +46,13 @@ class Attempt:
         wait = waits.failure(found, outcomes.failure(found))
         if queue.reserving and queue.quota and not stuck and not bench.pods[0].gang:
             wait.wake_at(bench.reservations.single_out_oldest(bench.pods[0], bench.now))
+        saved = None
         if stuck:
             waits.add_failed_reservation(found, wait, stuck)
-        elif queue.reserving and (saved := save_up(bench, choices[0], found.preemptors[0], wait)):
+        elif queue.reserving:
+            saved = save_up(bench, choices[0], found.preemptors[0], wait)
+        waits.add_saved_covers(found, wait)
+        if saved:
             return saved
         # A pod in line has a cover of its own, which the rest of its class does not share.
         return Failed(wait, bench.pods[0].uid if found.preemptors[0].place else found.distinction())
@@ -101,6 +105,7 @@ class Attempt:
     def _in_kept_room(self, pod_set: PodSet, preemptor: Preemptor, last_resort: bool) -> Outcome | None:
         """Tries the room of those who give way to the preemptor, and of the reservations that it can backfill."""
         bench, displacement = self._bench, self._bench.displacement(preemptor, last_resort)
+        bench.found.saved_covers |= dict.fromkeys(displacement.covered)
         for each in bench.others_reservations():
             if preemptor.end <= each.start < math.inf and each not in displacement.reservations:
                 if bench.reservations.is_current(each):

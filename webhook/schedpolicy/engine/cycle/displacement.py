@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from schedpolicy.engine.cache.bands import band_of
+from schedpolicy.engine.cache.bands import PriorityBand, band_of
 from schedpolicy.engine.cache.pods import Pod
 from schedpolicy.engine.cache.quota import Quota
 from schedpolicy.engine.framework.trial import Spot
+from schedpolicy.engine.pending.gauges import SavedCover
 from schedpolicy.engine.pending.reservations import Reservation
 from schedpolicy.engine.placement.placer import Placer
 from schedpolicy.engine.preemption.laws import Ground, Preemptor, keeps_guarantee
@@ -31,6 +32,7 @@ class Displacement:
     def __init__(self, placer: Placer) -> None:
         self.nominees: list[Pod] = []
         self.reservations: list[Reservation] = []
+        self.covered: list[SavedCover] = []  # for the reservations that would give way but for their cover
         self._placer, self._trial = placer, placer.trial
         self._keep_max: list[Pod] = []  # the nominees that give up only their node, and not their part of a max
         self._juniors: list[Pod] = []  # they give way only on the nodes where the attempt's pods have room kept
@@ -91,5 +93,14 @@ class Displacement:
         unit = self._trial.cluster.quota.would_be(pods)
         bands = {band_of(pod)._replace(cover=unit.cover if unit else None) for pod in pods}
         guarded = (queue for band in bands for queue in preemptor.protecting(band.queue))
-        prevails = all(preemptor.ground(band) > Ground.SWAP or preemptor.ties_with_outsider(band) for band in bands)
-        return prevails and all(keeps_guarantee(queue, {}) for queue in guarded)
+        if all(_prevails(preemptor, band) for band in bands):
+            return all(keeps_guarantee(queue, {}) for queue in guarded)
+        if unit and (by := unit.covered_by) and by.quota:
+            uncovered = unit.cover._replace(by=None)
+            if all(_prevails(preemptor, band._replace(cover=uncovered)) for band in bands):
+                self.covered.append(SavedCover(by.quota, tuple(pods), by))
+        return False
+
+
+def _prevails(preemptor: Preemptor, band: PriorityBand) -> bool:
+    return preemptor.ground(band) > Ground.SWAP or preemptor.ties_with_outsider(band)

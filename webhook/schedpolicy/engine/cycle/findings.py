@@ -7,6 +7,7 @@ from schedpolicy.engine.cache.pods import Pod
 from schedpolicy.engine.cache.queue_tree import Overrun
 from schedpolicy.engine.events import Topic
 from schedpolicy.engine.framework.trial import Trial
+from schedpolicy.engine.pending.gauges import SavedCover
 from schedpolicy.engine.placement.holds import Holds
 from schedpolicy.engine.placement.placer import FitError, PodSet
 from schedpolicy.engine.preemption.evaluator import Evaluator
@@ -29,6 +30,7 @@ class Findings:
         self.preemptors: Sequence[Preemptor] = ()  # one for each set
         self.trials: list[tuple[Evaluator, VictimSelector]] = []  # of preemption
         self.topics: set[Topic] = set()  # further events that call for another attempt
+        self.saved_covers: dict[SavedCover, None] = {}  # all that kept the pods out of some reservations' room
 
     def note(self, placed: int, errors: list[FitError]) -> None:
         """Records a try in free room that placed only so many members."""

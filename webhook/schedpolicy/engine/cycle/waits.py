@@ -14,7 +14,7 @@ from schedpolicy.engine.cache.queue_tree import Overrun, limited
 from schedpolicy.engine.cycle.findings import Findings
 from schedpolicy.engine.events import BACKFILL, SERVICES, Change, Topic, arrival, departure, recheck, relabelling
 from schedpolicy.engine.objects.pod_info import PodInfo
-from schedpolicy.engine.objects.requests import total_of
+from schedpolicy.engine.objects.requests import PODS, total_of
 from schedpolicy.engine.pending.entries import Message, Wait
 from schedpolicy.engine.pending.gauges import Gauge, MaxRoom, MaxRoomAtBest, is_within, standing_gauges
 from schedpolicy.engine.pending.hints import Bottleneck, FailedAttemptFacts, QueueingHint
@@ -80,6 +80,12 @@ def add_reservation(found: Findings, wait: Wait, plan: Plan) -> None:
 def add_failed_reservation(found: Findings, wait: Wait, evaluator: Evaluator) -> None:
     """Extends the wait of a failure with what could make a reservation possible."""
     wait.topics |= _cures(found, evaluator.fit_errors) | {departure(SERVICES)}
+
+
+def add_saved_covers(found: Findings, wait: Wait) -> None:
+    """Extends the wait of a failure, so that it ends when a reservation loses the cover that kept the pods out."""
+    if found.saved_covers:
+        wait.gauges, wait.request = [*wait.gauges, *found.saved_covers], {PODS: 1} | wait.request
 
 
 def _cures(found: Findings, errors: Sequence[FitError]) -> set[Topic]:

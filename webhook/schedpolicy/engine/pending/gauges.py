@@ -9,12 +9,12 @@ import numpy as np
 from schedpolicy.engine.cache.cluster import Cluster
 from schedpolicy.engine.cache.counters import Codes
 from schedpolicy.engine.cache.nodes import Numbers
-from schedpolicy.engine.cache.pods import Pod
+from schedpolicy.engine.cache.pods import RESERVED, Pod
 from schedpolicy.engine.cache.queues import Queue, seen_through
 from schedpolicy.engine.cache.units import is_device, judged_request
 from schedpolicy.engine.dirty import DirtySet
 from schedpolicy.engine.events import recheck
-from schedpolicy.engine.objects.requests import Amounts
+from schedpolicy.engine.objects.requests import PODS, Amounts
 from schedpolicy.engine.pending.table import Table
 from schedpolicy.engine.preemption.laws import Preemptor
 
@@ -87,6 +87,23 @@ class Headroom:
     def level(self, cluster: Cluster) -> Mapping[str, float]:
         room = cluster.quota.headroom(self.queue, self.priority, self.beside_all)
         return {name: amount for name, amount in room.items() if is_device(name) == self.devices}
+
+
+@dataclass(frozen=True, slots=True)
+class SavedCover:
+    """A gauge that every request is within until a reservation's pods would no longer be covered as they were.
+
+    Their cover keeps others out of the saved room, and any placement in their queues can take it away.
+    """
+
+    queue: Queue  # the topmost of those that they share with
+    pods: tuple[Pod, ...]
+    covered_by: Queue
+
+    def level(self, cluster: Cluster) -> Mapping[str, float]:
+        saved = all(pod.node and pod.occupancy is RESERVED for pod in self.pods)  # if not, the freed room tells
+        unit = cluster.quota.would_be(self.pods) if saved else None
+        return {PODS: 0 if unit and unit.covered_by is not self.covered_by else np.inf}
 
 
 def standing_gauges(members: Sequence[Pod]) -> list[Gauge]:
