@@ -83,15 +83,48 @@ def random_constraints(rng, chance):
     return {name: make() for name, make in options.items() if rng.random() < chance}
 
 
+def gang_of(pod):
+    return labels(pod).get("schedpolicy.dev/gang")
+
+
+def phase_of(pod):
+    """The pod's phase, or None if it is gone or being deleted."""
+    return pod.get("status", {}).get("phase", "Pending") if pod and "deletionTimestamp" not in pod["metadata"] else None
+
+
 class Chaos(World):
     def __init__(self, rng, chance=0.12, holds=True, gangs=True, plugins=()):
         self.gangs = gangs
         self.rng, self.chance, self.holds, self.names, self.faults = rng, chance, holds, count(), 0.0
+        self.retired = Counter()  # by gang, the members that were deleted after they had succeeded
         super().__init__(plugins=plugins)
         self.lingering = True
         self.add(*(random_node(rng, f"n{index}") for index in range(rng.randint(2, 5))))
         self.add(*(self.random_queue(name) for name in "abc"), queue("root", sharing="priority"))
         self.add(budget("web", {"app": "web"}, maxUnavailable=1))
+
+    def put(self, obj):
+        old, new = self.objects["Pod"].get(key_of(obj)) if obj["kind"] == "Pod" else None, super().put(obj)
+        if old:
+            self.count_retired(old, new)
+        return new
+
+    def remove(self, kind, key):
+        old = self.objects[kind][key]
+        super().remove(kind, key)
+        if kind == "Pod":
+            self.count_retired(old, None)
+
+    def restart(self):
+        self.retired.clear()
+        return super().restart()
+
+    def count_retired(self, old, new):
+        """A member's success outlasts its pod, until the gang has no live member or the scheduler restarts."""
+        if phase_of(old) == "Succeeded" and not phase_of(new):
+            self.retired[gang_of(old)] += 1
+        if self.retired[gang_of(old)] and {"Pending", "Running"}.isdisjoint(map(phase_of, self.members(old))):
+            del self.retired[gang_of(old)]
 
     def random_queue(self, name):
         rng = self.rng
@@ -211,17 +244,12 @@ class Chaos(World):
         return priority
 
     def members(self, pod):
-        gang = labels(pod).get("schedpolicy.dev/gang")
-        return [each for each in self.ours() if gang and labels(each).get("schedpolicy.dev/gang") == gang]
+        gang = gang_of(pod)
+        return [each for each in self.ours() if gang and gang_of(each) == gang]
 
-    @staticmethod
-    def lacking(members, running):
-        done = [
-            m
-            for m in members
-            if m.get("status", {}).get("phase") == "Succeeded" and "deletionTimestamp" not in m["metadata"]
-        ]
-        return int(members[0]["metadata"]["annotations"]["schedpolicy.dev/gang-size"]) - running - len(done)
+    def lacking(self, members, running):
+        done = sum(phase_of(each) == "Succeeded" for each in members) + self.retired[gang_of(members[0])]
+        return int(members[0]["metadata"]["annotations"]["schedpolicy.dev/gang-size"]) - running - done
 
     def check_bind(self, bind, batch):
         """Where an earlier member's bind has failed, affinity and spread may differ, so only room is checked then."""
