@@ -277,3 +277,17 @@ def test_places_in_line_go_by_priority_and_then_by_age():
     places = world.pod("urgent", **job("a", priority=1)).run().engine.places_in_line()
     found = [places[world.get(name)["metadata"]["uid"]] for name in ("urgent", "first-0", "first-1", "second")]
     assert found == [PlaceInLine("a", place, 3) for place in (1, 2, 2, 3)]
+
+
+# The order and the cover agree
+
+
+def test_a_gang_loses_its_turn_when_a_new_member_takes_it_past_the_guarantee():
+    world = (
+        teams(gpus("n", 3), a=2, b=1).pod("first", **job("a", gang=("g", 2))).pod("urgent", **job("b", 3, priority=1))
+    )
+    world.settle()
+    assert "a has a pod that its guarantee covers" in world.engine.precedence()
+    world.pod("second", **job("a", 2, gang=("g", 2)))
+    assert [each.pod.name for each in world.decisions(Bind)] == ["urgent"]
+    assert world.evicted() == []

@@ -69,7 +69,6 @@ class Quota:
 
     def __init__(self, set_cover: Callable[[Pod, Cover | None], None]) -> None:
         self.now = 0.0  # of the latest call of `Engine.schedule`
-        self.version = 0  # grows whenever `would_be` may give another answer
         self.loosened: Feed[Queue] = Feed()  # it may now cover a unit that it would not before
         # Hears of each unit that has joined or left a line or its front, or has begun or ceased to fit there.
         self.on_line_change: Callable[[Unit], None] = lambda _: None
@@ -112,7 +111,6 @@ class Quota:
         for unit in in_line:
             self.on_line_change(unit)
         self._moved.mark_all(pods)
-        self.version += 1
 
     def join_line(self, unit: Unit) -> None:
         """Lets a waiting unit keep its place in its home's cover."""
@@ -226,7 +224,6 @@ class Quota:
         assert unit.home is not None
         if moved := self.ledger(unit.home).enter_line(unit, sign):
             self._unsettled.mark_all(unit.queues[unit.queues.index(unit.home) :])
-            self.version += 1
             if sign < 0:
                 self.loosened.publish(unit.home)
         for each in dict.fromkeys([unit, *moved]):
@@ -255,7 +252,6 @@ class Quota:
         if len(old) == len(new) and all(map(Unit.is_like, old, new)):  # a trial has moved them, and moved them back
             new = old
         else:
-            self.version += 1
             for unit in reversed(old):
                 self._remove(unit)
             for unit in new:

@@ -69,7 +69,7 @@ class Order:
         self._ready: dict[Queue | Bundle, Heap[Sibling]] = {}  # what has a pod to try
         self._highest: dict[Queue, Heap[Sibling]] = {}  # the same by `_by_priority`, in queues under quota
         self._quota, self._loosened = cluster.quota, cluster.quota.loosened.subscribe()
-        self._next_units: dict[EquivalenceClass, tuple[_NextUnit, object]] = {}  # with what it was worked out from
+        self._next_units: dict[EquivalenceClass, _NextUnit] = {}  # as in their keys, for ready classes under quota
         self._keyed_at = 0.0  # when the keys that go by past use were last made
         self._urgent: dict[EquivalenceClass, None] = {}
         self._stale: DirtySet[EquivalenceClass] = DirtySet()
@@ -185,8 +185,7 @@ class Order:
             self._stale_queues.mark_all(queue for queue in self._ready if isinstance(queue, Queue))
         self._rekey()
         while self._next_units and (group := self.first()) in self._next_units:
-            keyed = self._next_units[group][0]
-            if keyed == self._next_unit(group):
+            if self._next_units[group] == self._next_unit(group):
                 break
             self._stale.mark(group)
             self._rekey()
@@ -194,7 +193,7 @@ class Order:
     def _reconsider_cover(self) -> None:
         """Marks the classes that a lower queue than before may now cover."""
         if loosened := set(self._loosened.drain()):
-            for group, (unit, _) in self._next_units.items():
+            for group, unit in self._next_units.items():
                 path = group.queue.path
                 if unit.under_quota and not loosened.isdisjoint(path[: len(path) - unit.depth]):
                     self._stale.mark(group)
@@ -202,15 +201,10 @@ class Order:
     def _next_unit(self, group: EquivalenceClass) -> _NextUnit:
         """Works out which queue would cover the class's next unit, if it were placed now."""
         self._quota.refresh()
-        basis, known = (self._quota.version, self._quota.now, group.head, group.size), self._next_units.get(group)
-        if known and known[1] == basis:
-            return known[0]
         unit = self._quota.would_be(unit_pods(group.head))
-        found = _NextUnit(0, bool(unit and unit.request))
         if unit and (by := unit.covered_by):
-            found = _NextUnit(len(by.path), True, unit.age if by is unit.home else math.inf)
-        self._next_units[group] = found, basis
-        return found
+            return _NextUnit(len(by.path), True, unit.age if by is unit.home else math.inf)
+        return _NextUnit(0, bool(unit and unit.request))
 
     def _contest_in(self, parent: Queue | Bundle) -> Heap[Sibling]:
         """Returns the heap that decides. A queue that shares no quota with its siblings goes by priority among them."""
@@ -236,7 +230,7 @@ class Order:
             ready = group.size and (group.offered or not group.entry)
             key = self.key_of(group) if ready else None
             if key and group.queue.quota and group.queue.quota.guarantee:
-                unit = self._next_unit(group)
+                unit = self._next_units[group] = self._next_unit(group)
                 first = min(key.share_or_age, unit.waited_since - BEFORE_ALL)
                 key = key._replace(cover=-unit.depth, share_or_age=first, unit=unit)
             elif self._next_units:
