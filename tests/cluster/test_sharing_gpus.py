@@ -159,7 +159,7 @@ def test_a_head_and_a_launcher_start_with_their_workers_or_not_at_all(capsys, tm
 
 
 def test_someone_who_may_read_less_is_told_less(kube, explain):
-    reserved = {"for": "gang vision/secret", "expectedStart": "2030-01-01T00:00:00Z"}
+    reserved = {"for": "gang vision/secret", "expectedStart": "2030-01-01T00:00:00Z", "nodes": ["secret-node"]}
     member = user_who_may(kube, "pods,jobs", "schedulingqueues")
 
     def is_discreet():

@@ -4279,6 +4279,13 @@ spec:
                     type: string
                     format: date-time
                     description: If deadlines tell it.
+                  nodes:
+                    type: array
+                    description: Where the room is, so that the next leader saves it up there too.
+                    maxItems: 1000
+                    items:
+                      type: string
+                      maxLength: 253
               warnings:
                 type: array
                 description: Guarantees past what the nodes have, and resources that no node offers.

@@ -67,6 +67,29 @@ def test_resource_hours_grow_while_nothing_happens_and_survive_a_failover(stage,
     eventually(lambda: stage.metric(second, "queue_resource_hours_total", queue="team", resource="cpu") > before)
 
 
+def test_reservations_store_their_nodes_and_keep_them_across_a_failover(stage):
+    def reserved_nodes(queue):
+        return stage.get(QUEUE, queue).get("status", {}).get("reservation", {}).get("nodes")
+
+    def add_job(name, cpu, queue, **spec):
+        stage.add_pod(name, cpu, labels={QUEUE_LABEL: queue}, restartPolicy="Never", **spec)
+
+    for queue, node, deadline in (("small", "a", 3600), ("large", "b", 7200)):
+        stage.create({"kind": QUEUE, "metadata": {"name": queue}, "spec": {"reserveAfter": "1s"}})
+        stage.add_node(node, room={"cpu": "4"})
+        add_job(f"old-{node}", "4", queue, nodeName=node, activeDeadlineSeconds=deadline)
+    leader = stage.start("--lease-duration=2s")
+    add_job("first", "3", "small")
+    eventually(lambda: reserved_nodes("small") == ["a"])
+    add_job("second", "4", "large")
+    eventually(lambda: reserved_nodes("large") == ["b"])
+    leader.kill()
+    stage.client.delete(stage.url("Pod", "old-a"), gracePeriodSeconds=0)
+    stage.start()
+    assert stage.bound("first") == "a"
+    assert (stage.node_of("second"), reserved_nodes("large")) == (None, ["b"])
+
+
 # A scheduler whose waits name nothing that could end them, and which retries each second.
 FORGETFUL = """
 from schedpolicy.cli.main import main

@@ -144,3 +144,63 @@ def test_an_end_that_is_ages_away_is_unknown(field, terminating):
         world.change("old", {"metadata": {"deletionTimestamp": "9999-12-31T23:59:59Z"}})
     assert reservation(world.run(seconds=300)) == {"for": "pod main/large"}
     assert world.engine.next_deadline() <= world.now + 3600
+
+
+def stored(world):
+    return {name: status.json().get("reservation") for name, status in world.run().engine.queue_statuses().items()}
+
+
+def two_reservations(sharing="priority", **second):
+    """Pod first has node a, which is free at 9:00. The larger second has node b, which is free at 10:00."""
+    world = team(node("a", 4), node("b", 4)).queue("other", reserveAfter="5m").queue("root", sharing=sharing)
+    world.pods("a", 2, 2, on="a", **job(3600)).pods("b", 2, 2, on="b", **job(7200)).pod("first", 3, **job())
+    world.run(seconds=300).pods("second", **job(queue="other", **{"count": 1, "cpu": 4} | second))
+    return world.run(seconds=300)
+
+
+@pytest.mark.parametrize("sharing", ["priority", "quota"])
+@pytest.mark.parametrize("second", [{}, {"count": 2, "cpu": 2, "gang": ("second", 2)}], ids=["pod", "gang"])
+def test_reservations_keep_their_own_nodes_across_a_restart(sharing, second):
+    world = two_reservations(sharing, **second).finish("a-0")
+    before = stored(world)
+    assert (before["team"]["nodes"], before["other"]["nodes"]) == (["a"], ["b"])
+    assert stored(world.restart()) == before
+    assert world.why("first").endswith("on node a, and it should start by 2027-01-15T09:00:00Z")
+    assert world.finish("a-1").where("first") == "a"
+
+
+def test_a_holder_does_not_start_in_the_room_of_another_after_a_restart():
+    world = two_reservations().restart().finish("a-0").finish("a-1")
+    assert world.placed() == {"first": "a", "b-0": "b", "b-1": "b"}
+
+
+def test_a_gang_does_not_add_the_room_of_another_to_its_own_after_a_restart():
+    world = team(node("a", 4), node("b", 5)).queue("other", reserveAfter="5m")
+    world.pods("a", 2, 2, on="a", **job(3600)).pod("b-0", 3, on="b", **job(7200)).pod("b-1", 2, on="b", **job(7200))
+    world.pod("first", 4, **job()).run(seconds=300).pods("gang", 5, 1, **job(gang=("gang", 5), queue="other"))
+    before = stored(world.run(seconds=300).finish("a-0").finish("b-0"))
+    assert (stored(world.restart()), world.count("gang")) == (before, 0)
+
+
+def test_a_holder_starts_in_room_that_became_free_during_a_restart():
+    assert two_reservations().restart().node("c", 3).where("first") == "c"
+
+
+@pytest.mark.parametrize("gone", [False, True])
+def test_a_stored_node_that_is_gone_or_no_longer_suits_is_ignored(gone):
+    world = two_reservations().node("c", 4).pod("c-0", 4, on="c", **job(9000)).run().restart()
+    if gone:
+        world.delete("b-0", "b-1").remove("Node", ("", "b"))
+    else:
+        world.node("b", unschedulable=True)
+    after = stored(world)
+    assert (after["team"]["nodes"], after["other"]["nodes"]) == (["a"], ["c"])
+
+
+@pytest.mark.parametrize("most", [0, 1])
+def test_saved_room_outlasts_a_restart_if_the_status_names_no_nodes_or_only_some(monkeypatch, most):
+    monkeypatch.setattr("schedpolicy.engine.pending.reservations.MAX_RESERVED_NODES", most)
+    world = team(node("a", 2), node("b", 2)).pods("old", 4, 1, **job()).run()
+    world.pods("large", 2, 2, **job(gang=("large", 2))).run(seconds=300).pod("stranger", 1).run().finish("old-0")
+    assert stored(world)["team"] == {"for": "gang main/large"} | ({"nodes": ["a"]} if most else {})
+    assert world.restart().count("old", "stranger") == [3, 0]

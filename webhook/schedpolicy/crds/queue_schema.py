@@ -102,6 +102,8 @@ SPEC = record(
     },
 )
 
+MAX_RESERVED_NODES = 1000
+
 STATUS: Json = {
     "type": "object",
     "description": "What the scheduler has observed.",
@@ -122,6 +124,12 @@ STATUS: Json = {
             "properties": {
                 "for": {"type": "string", "description": "Such as pod team-a/train, or gang team-a/train."},
                 "expectedStart": timestamp("If deadlines tell it."),
+                "nodes": {
+                    "type": "array",
+                    "description": "Where the room is, so that the next leader saves it up there too.",
+                    "maxItems": MAX_RESERVED_NODES,
+                    "items": {"type": "string", "maxLength": 253},
+                },
             },
         },
         "warnings": {

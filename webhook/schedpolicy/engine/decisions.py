@@ -178,11 +178,12 @@ class QueueStatus(NamedTuple):
     usage: Mapping[str, str]
     pending_pods: int
     borrowed: Mapping[str, str] | None = None  # under quota sharing: the usage that its guarantee does not cover
-    reservation: Mapping[str, str] | None = None  # as in the queue's status
+    reservation: Mapping[str, str] | None = None  # as in the queue's status, but for its nodes
     counted_at: float = 0.0  # the time of the next two
     resource_hours: Mapping[str, float] | None = None  # used so far, with CPU in cores and memory in GiB
     borrowed_hours: Mapping[str, float] | None = None  # likewise but decayed, under a parent with a usageHalfLife
     warnings: tuple[str, ...] = ()  # what the queue is promised or allowed, and the nodes do not have
+    reserved_nodes: tuple[str, ...] = ()
 
     def json(self) -> Json:
         """The fields of the SchedulingQueue's status."""
@@ -190,9 +191,10 @@ class QueueStatus(NamedTuple):
             {name: f"{hours:.4f}" for name, hours in sorted((each or {}).items())}
             for each in (self.resource_hours, self.borrowed_hours)
         )
+        nodes = {"nodes": list(self.reserved_nodes)} if self.reserved_nodes else {}
         optional = {
             "borrowed": dict(self.borrowed or {}),
-            "reservation": dict(self.reservation or {}),
+            "reservation": {**(self.reservation or {}), **nodes},
             "resourceHours": used,
             "borrowedHours": borrowed,
             "countedAt": (used or borrowed) and format_timestamp(self.counted_at),

@@ -36,6 +36,7 @@ def queue_statuses(
             hours.used,
             hours.borrowed,
             tuple(warnings.get(queue.name, ())),
+            reservations[queue].nodes if queue in reservations else (),
         )
     return statuses
 

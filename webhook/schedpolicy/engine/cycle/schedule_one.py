@@ -6,7 +6,7 @@ from schedpolicy.engine.cycle.binding import Binder
 from schedpolicy.engine.cycle.evictions import Evictions
 from schedpolicy.engine.cycle.gang_members import choose_members
 from schedpolicy.engine.cycle.state import SchedulerState
-from schedpolicy.engine.cycle.workbench import Asking, Failed, Nominated, Placed, Reserved, Workbench
+from schedpolicy.engine.cycle.workbench import Asking, Failed, Nominated, Outcome, Placed, Reserved, Workbench
 from schedpolicy.engine.decisions import Reason
 from schedpolicy.engine.events import Change, reshaping
 from schedpolicy.engine.heap import backoff
@@ -14,6 +14,22 @@ from schedpolicy.engine.pending.entries import Message, Wait
 
 # An extender does not say when it has changed its mind.
 FIRST_ASK_AGAIN, LONGEST_ASK_AGAIN = 5.0, 60.0
+
+
+def _run_attempt(bench: Workbench, may_preempt: bool) -> Outcome:
+    """Runs an attempt. After a restart, a reservation's holder first keeps to its stored nodes, and then off others'.
+
+    If it still waits, it is tried again on all nodes, once every holder has its room back.
+    """
+    if not (stored := bench.reservations.take_stored_nodes(bench.pods)):
+        return Attempt(bench).run(may_preempt)
+    own, others = stored
+    bench.placer.within = own
+    outcome = Attempt(bench).run(may_preempt=False)  # there may be free room elsewhere
+    if isinstance(outcome, Failed):
+        bench.placer.within = own | ~others
+        outcome = Attempt(bench).run(may_preempt)
+    return outcome._replace(wait=Wait(None, until=bench.now)) if isinstance(outcome, Reserved | Failed) else outcome
 
 
 class SchedulingCycle:
@@ -58,7 +74,7 @@ class SchedulingCycle:
         """
         cluster, info = self._state.cluster, pod.info
         grouped = pod.gang or info.grouping.task_group or info.grouping.declares_hold
-        if grouped or pod.node or pod.queue.quota or self._extended:
+        if grouped or pod.node or pod.queue.quota or self._extended or pod in self._state.reservations.stored_nodes:
             return False
         if len(info.constraints.selections) > 1 or (cluster.queues.declared and cluster.queues.overrun([pod])):
             return False
@@ -89,7 +105,7 @@ class SchedulingCycle:
             return
         bench = Workbench(state, pods, needed, now)
         try:
-            outcome = Attempt(bench).run(may_preempt)
+            outcome = _run_attempt(bench, may_preempt)
         except Exception as error:  # whatever is wrong with one pod, or with a plugin, must not stop the others
             bench.trial.rollback()
             message = state.explain(error)

@@ -7,10 +7,13 @@ free there is theirs, and the filters need to know nothing of reservations.
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from operator import itemgetter
 
 from schedpolicy.api.times import format_timestamp
+from schedpolicy.crds.queue_schema import MAX_RESERVED_NODES
 from schedpolicy.engine.cache.cluster import Cluster
+from schedpolicy.engine.cache.nodes import Mask
 from schedpolicy.engine.cache.pods import RESERVED, Pod
 from schedpolicy.engine.cache.queues import Queue
 from schedpolicy.engine.cache.units import Unit
@@ -39,6 +42,11 @@ class Reservation:
     @property
     def holder(self) -> str:
         return _titles(self.pods[0])[-1 if len(self.pods) > 1 else 0]
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        """The names of its nodes, as many as a status holds."""
+        return tuple(sorted({pod.node.name for pod in self.pods if pod.node})[:MAX_RESERVED_NODES])
 
     def status(self) -> dict[str, str]:
         known = {"expectedStart": format_timestamp(math.ceil(self.start))} if self.start < math.inf else {}
@@ -86,6 +94,7 @@ class Reservations:
         self.by_queue: dict[Queue, Reservation] = {}
         self._cluster, self._pending = cluster, pending
         self._recovered = False
+        self.stored_nodes: dict[Pod, list[str]] = {}  # of each holder from before a restart, until it is first tried
         self._in_line: dict[Hashable, Unit] = {}  # the first single pod of each shape
         self._shapes: dict[Unit, Hashable] = {}
         cluster.quota.on_line_change = self._announce
@@ -172,16 +181,18 @@ class Reservations:
     def _recover(self) -> None:
         """Has the holders that the queues' status names tried before anyone else can take the room saved for them.
 
-        The largest goes first, since a smaller one could start in the room of a larger.
+        The largest goes first, since a smaller one whose status names no nodes could start in the room of a larger.
         """
         self._recovered, cluster = True, self._cluster
         statuses = cluster.queues.stored_statuses.items()
-        named = {(name, str((status.get("reservation") or {}).get("for"))) for name, status in statuses}
+        stored = {name: status.get("reservation") or {} for name, status in statuses}
         holders: dict[str, list[Pod]] = {}
         for pod in self._pending.order.class_of:
             if queue := pod.queue.reserving:
                 for title in _titles(pod):
-                    if (queue.name, title) in named:
+                    if stored.get(queue.name, {}).get("for") == title:
+                        if title not in holders and (nodes := stored[queue.name].get("nodes")):
+                            self.stored_nodes[pod] = nodes
                         holders.setdefault(title, []).append(pod)
 
         def size(pods: list[Pod]) -> float:
@@ -190,6 +201,14 @@ class Reservations:
         for first, *_ in sorted(holders.values(), key=size, reverse=True):
             self._pending.set_apart(first, first.uid)
             self._pending.order.put_first(first)
+
+    def take_stored_nodes(self, pods: Sequence[Pod]) -> tuple[Mask, Mask] | None:
+        """Returns a holder's own nodes, and those of the holders still to be tried, at its first attempt only."""
+        own = [name for pod in pods for name in self.stored_nodes.pop(pod, ())]
+        if not own:
+            return None
+        nodes, others = self._cluster.nodes, chain.from_iterable(self.stored_nodes.values())
+        return nodes.mask_of(map(nodes.by_name.get, own)), nodes.mask_of(map(nodes.by_name.get, others))
 
     def next_deadline(self) -> float | None:
         return AT_ONCE if self._moved or self._reshaped else None

@@ -128,6 +128,7 @@ class Placer:
         self.trial, self.consultation = trial, consultation
         self.previous: dict[Pod, Node] = {}  # where room was kept for a pod, which it tries first
         self.barred: set[Node] = set()  # whose room only looks free in this try
+        self.within: Mask | None = None  # the only nodes that any try may use
         self.scope: Scope | None = None
         self.new_holds: Sequence[Hold] = ()  # of the set that is being tried
         self._holds = holds
@@ -174,6 +175,9 @@ class Placer:
             if self.barred:
                 checks.append(Check(~self.trial.cluster.nodes.mask_of(self.barred), "kept for others"))
                 mask = mask & checks[-1].passes
+            if self.within is not None:
+                checks.append(Check(self.within, "kept for others"))
+                mask = mask & self.within
             if self.consultation:
                 mask = self.consultation.narrow(pod, mask, checks, ask=not self.trial.cluster.later)
             node = self._best(pod, mask)

@@ -82,6 +82,8 @@ def queue_facts(found: Json) -> Json:
     """The settings and the figures of a stored SchedulingQueue, with its defaults filled in."""
     name, faults, status = found["metadata"]["name"], problems(found), found.get("status") or {}
     spec = {} if faults else found.get("spec") or {}
+    # The nodes are left out, since they would tell a team where another namespace's pods will run.
+    reservation = {field: value for field, value in (status.get("reservation") or {}).items() if field != "nodes"}
     priority, resources = spec.get("priority", {}), spec.get("resources", {})
     return {
         "name": name,
@@ -99,7 +101,7 @@ def queue_facts(found: Json) -> Json:
         "minRuntime": spec.get("minRuntime"),
         "reserveAfter": spec.get("reserveAfter"),
         "borrowed": status.get("borrowed", {}),
-        "reservation": status.get("reservation"),
+        "reservation": reservation or None,
         "resourceHours": status.get("resourceHours", {}),
         "warnings": status.get("warnings", []),
         "problem": str(faults[0]) if faults else None,
