@@ -164,8 +164,7 @@ class Sharing(Chaos):
             priority, path = min(pod.info.priority for pod in members + (minimum or [])), self.names_of(members[0])
             for each in (self.spec(each)["priority"] for each in path[: path.index(name)]):
                 priority = each["offset"] + (0 if each["fence"] else priority)
-            in_home = home(top, members) == name
-            time = max(age(each, in_home) for each in (members, (in_home and minimum) or members))
+            time = max(age(each, home(top, each) == name) for each in (members, minimum or members))
             return -priority, time, minimum is not None, min((pod.owner or pod).name for pod in members)
 
         def cover(name, top):
@@ -226,7 +225,7 @@ def test_no_event_that_could_place_a_pod_is_overlooked(seed):
             world.check_nothing_was_missed()
 
 
-@pytest.mark.parametrize("seed", [*range(5), 1065])
+@pytest.mark.parametrize("seed", [*range(5), 1059, 1065])
 def test_nothing_is_bound_and_evicted_with_no_event_between(seed):
     world = Sharing(Random(seed), holds=False)
     for _ in range(12):

@@ -42,7 +42,10 @@ class Unit:
         priority = min(self.priority, self.minimum.priority) if self.minimum else self.priority
         if queue is not self.queue:
             priority = seen_through(self.queue.path[: len(self.queue.path) - len(queue.path)], priority)
-        return -priority, self.age if queue is self.home else self.since, self.minimum is not None, self.name
+        time = self.age if queue is self.home else self.since
+        if minimum := self.minimum:  # it has another home, if only one of the two requests devices
+            time = max(time, minimum.age if queue is minimum.home else minimum.since)
+        return -priority, time, minimum is not None, self.name
 
     def may_fit(self, queue: Queue, used: Mapping[str, int]) -> bool:
         """Whether its request fits the queue's guarantee beside what is used."""
