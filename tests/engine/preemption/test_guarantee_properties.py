@@ -59,7 +59,7 @@ def test_evictions_come_to_rest_and_take_nobody_who_was_just_bound(seed):
                 bound.clear()
 
 
-@pytest.mark.parametrize("seed", range(100, 108))
+@pytest.mark.parametrize("seed", [*range(100, 108), 2002, 2006, 2022])
 def test_no_event_that_could_place_a_pod_is_overlooked(seed):
     world = Teams(seed)
     for _ in world.instants(20):

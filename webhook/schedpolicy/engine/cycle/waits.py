@@ -70,6 +70,8 @@ def failure(found: Findings, message: Message) -> Wait:
 def add_reservation(found: Findings, wait: Wait, plan: Plan) -> None:
     """Extends the wait of a failure, for pods that have got a reservation."""
     wait.topics |= _moves_around(found, plan) | {Change.NODE}
+    if wait.hint:  # a count of the copies that fit would leave out the room that is saved for them
+        wait.hint.bottleneck = None
     if wait.gauges:  # they would count its own room against it
         top = found.pods[0].queue.quota
         wait.topics |= {Change.ROOM, recheck(top)} if top else {Change.ROOM}
