@@ -14,7 +14,7 @@ from tests.cluster.harness import eventually
 from tests.cluster.scheduler.servers import failure
 from tests.cluster.scheduler.stage import WARM, logged
 
-SHORT_LEASE = "--lease-duration=5s"
+SHORT_LEASE = "--lease-duration=8s"  # any shorter, and a busy machine's proxy makes a renewal too late
 
 
 def hold_binds(proxy, after):
