@@ -26,7 +26,7 @@ CLUSTER_SCOPED = {
 CLASSES = {"low": 10, "normal": 100, "high": 1000}
 
 
-def eventually(check, seconds=30):
+def eventually(check, seconds=30, pause=0.05):
     """Calls `check` until it returns something true, and returns that. A failed assertion in it means not yet."""
     deadline = time.monotonic() + seconds
     while True:
@@ -36,7 +36,7 @@ def eventually(check, seconds=30):
         except (AssertionError, ApiError):
             if time.monotonic() > deadline:
                 raise
-            time.sleep(0.05)
+            time.sleep(pause)
         else:
             return result
 

@@ -45,10 +45,14 @@ def test_killed_in_a_burst_and_restarted_it_places_the_rest(stage, nodes):
     next(itertools.islice(binds, nodes, None))
     first.kill()
     assert 0 < stage.placed()["web"] < 20 * nodes
-    stage.start(SHORT_LEASE)
-    eventually(lambda: len(stage.events("FailedScheduling")) == nodes, 60)
+    second = stage.start(SHORT_LEASE)
+    # Each look reads thousands of objects, and without the pause they would starve the scheduler.
+    eventually(lambda: len(stage.events("FailedScheduling")) == nodes, 150, pause=nodes / 100)
     eventually(lambda: stage.placed() == {"web": 20 * nodes})
     assert not stage.overcommitted()
+    second.kill()
+    # Deleting so many can outlast one request, and any that stayed would be the next test's to place.
+    eventually(lambda: stage.client.delete(stage.url("Pod"), {"gracePeriodSeconds": 0}), 120)
 
 
 @pytest.mark.parametrize("fault", ["killed", "frozen"])
