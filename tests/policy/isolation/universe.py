@@ -105,7 +105,9 @@ def can_reach(namespace, bound, node):
     for (labels, resources), daemon in product(sorts or [({}, frozenset())], (False, True)):
         pod = PolicyPod(namespace, labels, resources, daemon)
         distinct.setdefault((daemon, *(p.for_pod(pod) for p in policies if p.binds_pod(pod))), pod)
-    toleration_choices = {(), tuple(map(Toleration.of, node.taints)), (Toleration(),)}
+    # The last is of use even on a node with no taint: a toleration of the pod's own keeps a default one away.
+    own = Toleration.parse({"key": "dedicated", "operator": "Exists", "effect": "NoSchedule"})
+    toleration_choices = {(), tuple(map(Toleration.of, node.taints)), (Toleration(),), (own,)}
     waiting = []
     for sort, tolerations, constraints in product(distinct.values(), toleration_choices, _constraints(node)):
         pod = sort._replace(tolerations=tolerations, **constraints)
