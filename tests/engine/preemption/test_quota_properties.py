@@ -225,7 +225,7 @@ def test_no_event_that_could_place_a_pod_is_overlooked(seed):
             world.check_nothing_was_missed()
 
 
-@pytest.mark.parametrize("seed", [*range(5), 1059, 1065])
+@pytest.mark.parametrize("seed", [*range(5), 1059, 1065, 3004])
 def test_nothing_is_bound_and_evicted_with_no_event_between(seed):
     world = Sharing(Random(seed), holds=False)
     for _ in range(12):
