@@ -1,11 +1,11 @@
 """Runs a simulation to its end, and tells what was decided at each step and what became of each pod."""
 
-import heapq
 from collections.abc import Iterator
 
 from schedpolicy.api.names import Json
 from schedpolicy.engine.decisions import Bind, Decision, Evict, Nominate, PodRef, Prepare, Reason, Unschedulable
 from schedpolicy.simulator.cluster import Simulation, is_finished, is_running, queue_shown
+from schedpolicy.simulator.queue_priorities import QueuePriorities
 from schedpolicy.simulator.scenario import Scenario
 from schedpolicy.simulator.summary import pod_times, summarize
 from schedpolicy.simulator.timed import TimedSimulation
@@ -42,11 +42,11 @@ def _run_steps(simulation: Simulation) -> Iterator[Json]:
     Each has the `queues` with pending pods whose priorities were highest before the attempt.
     """
     number, engine, last_reasons = 0, simulation.engine, dict[PodRef, Reason]()
+    priorities = QueuePriorities(engine)
     while simulation.advance():
-        priorities = engine.queue_priorities()
-        highest = heapq.nsmallest(MOST_QUEUES, priorities.items(), key=lambda item: (-item[1], item[0]))
-        context: Json = {"queues": dict(highest)}
-        if more := len(priorities) - len(highest):
+        highest, more = priorities.highest(MOST_QUEUES)
+        context: Json = {"queues": highest}
+        if more:
             context["moreQueues"] = more
         if isinstance(simulation, TimedSimulation):
             context["at"] = simulation.elapsed

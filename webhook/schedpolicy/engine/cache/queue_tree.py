@@ -57,6 +57,7 @@ class Queues:
         self.unsettled = True  # a SchedulingQueue has changed since `settle`
         self.reshaped: Feed[Queue] = Feed()  # it has pods, and it or an ancestor has changed
         self.charged: Feed[Queue] = Feed()  # its own usage has changed
+        self.pending_changed: Feed[Queue] = Feed()  # one of its own pods has begun or ceased to be pending
         self.charged_apps: Feed[Application] = Feed()
         self.aged_apps: Feed[Application] = Feed()  # its oldest pod is now another
         self.uncounted: DirtySet[QueueKey] = DirtySet()  # for the UsageHistory: what it uses or borrows has changed

@@ -78,6 +78,7 @@ class PendingPods:
         group = self.order.add(pod, _class_key(pod))
         group.unreported[pod], group.retried = None, False
         adjust(pod.queue.pending, pod.info.priority, 1)
+        self._cluster.queues.pending_changed.publish(pod.queue)
         if group.entry:
             self._activate(group.entry)
 
@@ -86,6 +87,7 @@ class PendingPods:
         group.unreported.pop(pod, None)
         self.allowance.withdraw(pod)
         adjust(pod.queue.pending, pod.info.priority, -1)
+        self._cluster.queues.pending_changed.publish(pod.queue)
         if not group.size:
             self._detach(group)
 
