@@ -26,3 +26,8 @@ def test_timestamps():
     assert parse_timestamp("2027-01-15T09:00:00+01:00") == 1_800_000_000
     assert format_timestamp(1_800_000_000.75) == "2027-01-15T08:00:00Z"
     assert format_timestamp(1_800_000_000, micro=True) == "2027-01-15T08:00:00.000000Z"
+
+
+@pytest.mark.parametrize("seconds", [253_402_300_800, 1e12, 2**63, float("inf")])
+def test_a_time_past_the_calendar_is_written_as_its_end(seconds):
+    assert format_timestamp(seconds) == "9999-12-31T23:59:59Z"

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from schedpolicy.api.syntax import quote
 
+_LATEST = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()  # a tenant's grace period can reach further
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _PART = re.compile(rf"(\d{{1,12}}(?:\.\d*)?|\.\d+)({'|'.join(_SECONDS)})")
 _DURATION = re.compile(rf"\+?(?:0|(?:{_PART.pattern})+)")
@@ -28,8 +29,8 @@ def parse_moment(text: str) -> float:
 
 
 def format_timestamp(seconds: float, micro: bool = False) -> str:
-    """Returns a `Time`, or with `micro` a `MicroTime`."""
-    moment = datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None)
+    """Returns a `Time`, or with `micro` a `MicroTime`. A time past the year 9999 is written as that year's end."""
+    moment = datetime.fromtimestamp(min(seconds, _LATEST), UTC).replace(tzinfo=None)
     return f"{moment.isoformat(timespec='microseconds' if micro else 'seconds')}Z"
 
 
