@@ -41,6 +41,7 @@ class Stage(Cluster):
     def __init__(self, plane):
         super().__init__(plane)
         self._first_process = len(plane.supervisor.processes)
+        self.checks_rights = True
 
     def __exit__(self, *details):
         mine = self.plane.supervisor.processes[self._first_process :]
@@ -53,7 +54,7 @@ class Stage(Cluster):
             if process.name.startswith("scheduler"):
                 print(log := process.log.read_text())
                 assert "Traceback" not in log
-                assert "cannot list resource" not in log, "the chart's role lacks a rule"
+                assert not (self.checks_rights and "cannot list resource" in log), "the chart's role lacks a rule"
 
     def start(self, *flags, via=None, until="scheduling"):
         """A replica, under the chart's account. `via` is a proxy, and `until` a message in its log."""

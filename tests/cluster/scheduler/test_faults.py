@@ -186,6 +186,7 @@ def test_a_resumed_watch_lists_nothing_and_places_no_pod_before_it_has_caught_up
 def test_it_carries_on_after_the_api_server_restarts(stage):
     stage.add_node("node")
     process = stage.start(SHORT_LEASE)
+    stage.checks_rights = False  # an API server that has just started refuses everyone until it has read the roles
     stage.plane.api_server.kill()
     eventually(lambda: logged(process, "no longer leading"))
     stage.plane.api_server.start()
