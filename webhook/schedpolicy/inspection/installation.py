@@ -18,7 +18,7 @@ from schedpolicy.policy.objects.scope import Scope
 PLATFORM_ANNOTATION = f"{GROUP}/platform-tolerations"
 # One term of the match condition that the chart writes for exempt patterns.
 _NOT_PREFIXED = re.compile(r'!request\.namespace\.startsWith\("([a-z0-9-]*)"\)')
-SCOPE_FIELDS = ("namespaceSelector", "objectSelector", "matchConditions")  # they decide which pods an entry sees
+_SCOPE_FIELDS = ("namespaceSelector", "objectSelector", "matchConditions")  # they decide which pods an entry sees
 
 
 class PodWebhook(NamedTuple):
@@ -48,6 +48,10 @@ class PodWebhook(NamedTuple):
             else:
                 others.append(requirement)
         return Scope(Patterns(exempt), Selector(tuple(others)), Selector.parse(self.entry.get("objectSelector", {})))
+
+    def is_like(self, other: "PodWebhook", *further_fields: str) -> bool:
+        """Whether the two entries see the same pods, and agree on these further fields."""
+        return all(self.entry.get(name) == other.entry.get(name) for name in (*_SCOPE_FIELDS, *further_fields))
 
     def tolerations(self) -> frozenset[Toleration]:
         """Reads the platform's tolerations from the chart's annotation. Raises UserError."""
@@ -109,8 +113,7 @@ class Webhooks(NamedTuple):
             fails_open = Gap(what, "set the chart's webhook.failurePolicy to Fail")
         doubts = [*judge.unknown_conditions(), *["no webhook judges the updates of pods"] * (not updates)]
         defaults = PodWebhook.find(mutating or ())
-        fields = (*SCOPE_FIELDS, "failurePolicy")
-        alike = defaults is not None and all(defaults.entry.get(name) == judge.entry.get(name) for name in fields)
+        alike = defaults is not None and defaults.is_like(judge, "failurePolicy")
         return cls(None, fails_open, tuple(doubts), alike)
 
 

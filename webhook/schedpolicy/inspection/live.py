@@ -8,7 +8,7 @@ from schedpolicy.api.claims import ServingClass
 from schedpolicy.api.names import EXCEPTION, SUMMARY, TEAM_POLICY, Json
 from schedpolicy.crds.definitions import RESOURCES
 from schedpolicy.inspection import summary
-from schedpolicy.inspection.installation import SCOPE_FIELDS, PodWebhook, Webhooks
+from schedpolicy.inspection.installation import PodWebhook, Webhooks
 from schedpolicy.inspection.nodes import trimmed
 from schedpolicy.inspection.rights import unless_forbidden
 from schedpolicy.inspection.world import POLICY_KINDS, World
@@ -153,7 +153,7 @@ def _as_installed(cluster: LiveCluster) -> World:
     if mutating is not None:
         if not (defaults := PodWebhook.find(mutating)):
             caveats.append("the cluster has no mutating webhook of schedpolicy's, so no pod gets a default")
-        elif any(defaults.entry.get(name) != judge.entry.get(name) for name in SCOPE_FIELDS):
+        elif not defaults.is_like(judge):
             caveats.append(
                 f"the selectors or conditions of the webhook {defaults.entry['name']} differ from those of "
                 f"{judge.entry['name']}, so a pod may get defaults without being judged, or the reverse"
