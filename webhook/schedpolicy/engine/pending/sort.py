@@ -221,10 +221,11 @@ class Order:
         if self._resized and self._resized.drain():  # every dominant share has changed
             self._charged.mark_all(app for app in (*self._shared, *self._bundles) if app.usage.total)
             self._stale_queues.mark_all(queue for queue in self._ready if isinstance(queue, Queue))
-        for gang in self._gangs.drain() if self._gangs else ():
-            if gang.is_partly_bound() != (gang in self._partly_bound):
-                self._partly_bound ^= {gang}
-                self._stale.mark_all(self.class_of[pod] for pod in gang.pending)
+        if self._gangs:
+            for gang in self._gangs.drain():
+                if gang.is_partly_bound() != (gang in self._partly_bound):
+                    self._partly_bound ^= {gang}
+                    self._stale.mark_all(self.class_of[pod] for pod in gang.pending)
         bundles = self._move_apps() if self._aged or self._charged else {}
         for group in self._stale.drain():
             ready = group.size and (group.offered or not group.entry)
