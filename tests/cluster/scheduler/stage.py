@@ -53,7 +53,7 @@ class Stage(Cluster):
         for process in mine:
             if process.name.startswith("scheduler"):
                 print(log := process.log.read_text())
-                assert "Traceback" not in log
+                assert not (errors := [line for line in log.splitlines() if "Traceback" in line]), errors[0]
                 assert not (self.checks_rights and "cannot list resource" in log), "the chart's role lacks a rule"
 
     def start(self, *flags, via=None, until="scheduling"):

@@ -82,7 +82,8 @@ def test_a_standby_finishes_the_gang_of_a_lost_leader(stage, proxy, fault, flags
     eventually(lambda: len(statuses) == len(held))
     if fault == "frozen":
         eventually(lambda: logged(leader, "no longer leading"))
-        assert [url for method, url in proxy.requests[seen:] if method != "GET" and "leases" not in url] == []
+        # An Event or a condition may have been on its way when it froze. No bind was, as all connections were held.
+        assert [url for _, url in proxy.requests[seen:] if url.endswith("/binding")] == []
     assert set(statuses) == {409}
     assert stage.placed() == {"job": 50, "web": 10}
     assert not stage.overcommitted()

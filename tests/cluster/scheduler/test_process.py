@@ -3,8 +3,10 @@ import time
 from pathlib import Path
 
 import pytest
+import urllib3
 
 from schedpolicy.kube.paths import path
+from schedpolicy.sandbox.processes import LOOPBACK
 from schedpolicy.sandbox.release import is_ready
 from tests.cluster.harness import eventually
 from tests.cluster.scheduler.stage import COMMAND, logged, manifest, scheduled_condition
@@ -86,6 +88,14 @@ def test_queues_and_metrics_show_what_runs_and_what_waits(stage):
     eventually(lambda: is_ready(standby.port))
     stage.client.delete(stage.url("Pod"), {"gracePeriodSeconds": 0})
     eventually(lambda: status()["pendingPods"] == 0 and status()["usage"].get("cpu", "0") == "0")
+
+
+def test_a_caller_that_speaks_no_tls_is_no_error(stage):
+    process = stage.start()
+    with pytest.raises(urllib3.exceptions.ProtocolError):
+        urllib3.request("GET", f"http://{LOOPBACK}:{process.port}/healthz", retries=False)
+    assert is_ready(process.port)
+    assert "Traceback" not in process.log.read_text()
 
 
 def test_a_pod_group_definition_may_be_installed_later(stage):

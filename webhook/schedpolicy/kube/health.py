@@ -58,6 +58,7 @@ def serve(address: tuple[str, int], client: Client, unready: Callable[[], str]) 
         server = ThreadedWSGIServer(listener.getsockname()[0], address[1], app, _Handler, fd=listener.fileno())
     # Left to the accepting thread, one silent caller's handshake would hold up all the others.
     server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+    server.ssl_context = context  # or each failed handshake would print a traceback
     threading.Thread(target=server.serve_forever, args=(None,), name="monitoring", daemon=True).start()
 
 

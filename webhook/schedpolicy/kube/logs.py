@@ -1,11 +1,15 @@
 """Structured logs: one JSON object a line, with whatever a call passes as `extra`."""
 
+import asyncio
 import json
 import logging
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from pythonjsonlogger.json import JsonFormatter
+
+log = logging.getLogger(__name__)
 
 # In ASCII, so that no user's text can steer the terminal of whoever reads the log.
 _encode = partial(json.dumps, separators=(",", ":"))
@@ -34,3 +38,14 @@ def count_tracebacks(count: Callable[[], object]) -> None:
                 count()
 
     logging.getLogger().addHandler(Counter())
+
+
+def report_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Logs what an event loop could not hand to any task. The end of a connection is no internal error.
+
+    uvloop reports one if a TLS connection is closed just as its handshake ends, as when a term ends during a burst.
+    """
+    if "transport" in context:
+        log.warning("a connection failed", extra={"error": repr(context.get("exception"))})
+    else:
+        loop.default_exception_handler(context)

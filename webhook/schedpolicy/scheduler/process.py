@@ -67,6 +67,7 @@ class _Process:
         )
 
     async def run(self) -> None:
+        self._loop.set_exception_handler(logs.report_loop_error)
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.add_signal_handler(number, self._stop)
         if self._settings.listen:
