@@ -204,15 +204,28 @@ class Chaos(World):
         return leaving
 
     def step(self):
-        decisions = self.engine.schedule(self.now, limit=1)
+        attempts = self.engine.trace(self.now, 1, self.look)
+        self.binds = []  # of this call
+        afterwards = [*(seen for seen, _ in attempts[1:]), self.look()]
+        for (_, decisions), nominees in zip(attempts, afterwards, strict=False):
+            self.check_and_carry_out(decisions, nominees)
+
+    def look(self):
+        """Runs before and after each attempt. Returns the node of each pod for which room is kept."""
+        return {each.ref[:2]: each.node.name for pods in self.engine.cluster.nominated.values() for each in pods}
+
+    def check_and_carry_out(self, decisions, nominees):
         self.check_gangs_start_whole([each for each in decisions if isinstance(each, Bind)])
         for decision in decisions:
             if isinstance(decision, Bind):
-                self.check_bind(decision, decisions)
+                self.check_bind(decision, self.binds)
+                self.binds.append(decision)
                 self.failing_binds = {decision.pod.name} if self.rng.random() < self.faults else set()
             elif isinstance(decision, Evict):
                 if decision.preemptor:
-                    self.check_preemption(decision, [each for each in decisions if isinstance(each, Nominate)])
+                    self.check_preemption(
+                        decision, [each for each in decisions if isinstance(each, Nominate)], nominees
+                    )
                 self.refusing = {decision.victims[0].name} if self.rng.random() < self.faults else set()
             self.carry_out(decision)
 
@@ -251,11 +264,10 @@ class Chaos(World):
         done = sum(phase_of(each) == "Succeeded" for each in members) + self.retired[gang_of(members[0])]
         return int(members[0]["metadata"]["annotations"]["schedpolicy.dev/gang-size"]) - running - done
 
-    def check_bind(self, bind, batch):
-        """Where an earlier member's bind has failed, affinity and spread may differ, so only room is checked then."""
+    def check_bind(self, bind, earlier):
+        """Where an earlier pod's bind has failed, affinity and spread may differ, so only room is checked then."""
         bound = self.objects["Pod"][bind.pod[:2]]
         assert not bound["spec"].get("nodeName")
-        earlier = [each for each in batch[: batch.index(bind)] if isinstance(each, Bind)]
         if any(not self.objects["Pod"][each.pod[:2]]["spec"].get("nodeName") for each in earlier):
             bound = merge(bound, {"spec": {"affinity": {"podAffinity": None}, "topologySpreadConstraints": None}})
         assert bind.node in self.naive().feasible_nodes(bound)
@@ -269,11 +281,12 @@ class Chaos(World):
         if binds and (members := self.members(self.objects["Pod"][binds[0].pod[:2]])):
             assert self.lacking(members, sum(map(is_running, members)) + len(binds)) <= 0
 
-    def check_preemption(self, evict, nominations):
+    def check_preemption(self, evict, nominations, places):
         stored = self.objects["Pod"]
         preemptor, victims = stored[evict.preemptor[:2]], [stored[victim[:2]] for victim in evict.victims]
         staying = [each for each in stored.values() if is_running(each) and each not in victims]
-        kept = [stored[each.ref[:2]] for pods in self.engine.cluster.nominated.values() for each in pods]
+        kept = [stored[key] for key in places]
+        kept += [stored[each.pod[:2]] for each in self.binds if not is_running(stored[each.pod[:2]])]  # they failed
         for victim in victims:
             assert is_running(victim) and victim["spec"]["schedulerName"] == "schedpolicy"
             own_side = [name for name in self.path(preemptor) if name not in self.path(victim)]
@@ -287,8 +300,7 @@ class Chaos(World):
                 assert self.lacking(members, left) <= 0
         guarded = [each for each in victims if labels(each)["app"] == "web" and key_of(each)[0] == "main"]
         assert len(guarded) <= self.objects["PodDisruptionBudget"]["main", "web"]["status"]["disruptionsAllowed"]
-        nominees = [each for each in self.members(preemptor) or [preemptor] if each in kept]
-        places = {key_of(each): self.engine.cluster.pods[each["metadata"]["uid"]].node.name for each in nominees}
+        nominees = [each for each in self.members(preemptor) or [preemptor] if key_of(each) in places]
         assert all(places.get(each.pod[:2]) == each.node for each in nominations)
         assert self.fit_in_some_order(nominees, places, staying)
         if members := self.members(preemptor):

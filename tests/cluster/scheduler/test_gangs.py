@@ -77,3 +77,19 @@ def test_volcanos_pod_groups_are_moved_past_pending(volcano_role, stage):
     stage.client.patch(crd, {"spec": {"versions": versions}})  # as Volcano's own has it
     create("without")
     eventually(lambda: phases()["without"] == "Inqueue")
+
+
+def test_a_gang_that_a_waiting_pod_would_reclaim_is_never_bound(stage):
+    for name, spec in (("owner", {"resources": {"guaranteed": {"cpu": "2"}}}), ("other", {})):
+        stage.create({"kind": "SchedulingQueue", "metadata": {"name": name}, "spec": spec})
+    stage.add_node("node", room={"cpu": "2"})
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "anchor"}}}
+    affinity = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    stage.add_classes()
+    stage.add_pods("job", 2, gang=("job", 2), labels={"schedpolicy.dev/queue": "other"}, priorityClassName="high")
+    stage.add_pod("owner", "2", labels={"schedpolicy.dev/queue": "owner"}, affinity=affinity)
+    stage.add_pod("anchor", "0", labels={"schedpolicy.dev/queue": "other", "app": "anchor"})
+    stage.start()
+    assert stage.bound("owner") == "node"
+    assert "insufficient cpu" in stage.waits("job-0", "Unschedulable")
+    assert (stage.placed(), stage.events("Preempted")) == ({"anchor": 1, "owner": 1}, [])

@@ -1,6 +1,7 @@
 """The engine's public face: objects go in, decisions come out. Times are Unix times, given by the caller."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from typing import TypeVar
 
 from schedpolicy.api.names import Json
 from schedpolicy.engine.cache.pods import Pod
@@ -11,6 +12,7 @@ from schedpolicy.engine.cycle.evictions import Evictions
 from schedpolicy.engine.cycle.pod_events import PodEventHandler
 from schedpolicy.engine.cycle.queue_figures import places_in_line, queue_statuses
 from schedpolicy.engine.cycle.resolution import Resolver
+from schedpolicy.engine.cycle.revocable import RevocablePlacements
 from schedpolicy.engine.cycle.schedule_one import SchedulingCycle
 from schedpolicy.engine.cycle.state import SchedulerState
 from schedpolicy.engine.cycle.turns import ATTEMPT, SLICE
@@ -30,6 +32,8 @@ from schedpolicy.engine.decisions import (
 from schedpolicy.engine.dirty import AT_ONCE, Reconciler, earliest
 from schedpolicy.engine.kinds import BUILT_IN, Kind, Unavailable
 from schedpolicy.engine.plugins.interface import Refusal
+
+T = TypeVar("T")
 
 KINDS = tuple(BUILT_IN)
 
@@ -54,7 +58,8 @@ class Engine:
         self._objects, self._pods = ObjectEventHandler(state), PodEventHandler(state, resolver)
         self._binder = Binder(state)
         self._evictions = Evictions(state, self._binder)
-        self._cycle = SchedulingCycle(state, self._binder, self._evictions)
+        self._revocable = RevocablePlacements(state, self._binder)
+        self._cycle = SchedulingCycle(state, self._binder, self._revocable, self._evictions)
         self._between_attempts: tuple[Reconciler, ...] = (resolver, state.terminations, state.reservations, state.holds)
         self._before_attempts: tuple[Reconciler, ...] = (self._binder, state.pending, *self._between_attempts)
         self._after_attempts: tuple[Reconciler, ...] = (
@@ -64,8 +69,12 @@ class Engine:
             state.history,
         )
         self._reconcilers: tuple[Reconciler, ...] = (self._pods, *self._before_attempts, *self._after_attempts)
-        self.attempts = 0  # so far
         self.placed_by_retry = 0  # the pods that got their room only through a periodic retry
+
+    @property
+    def attempts(self) -> int:
+        """How many attempts it has made so far."""
+        return self._state.attempts
 
     @property
     def kinds(self) -> Mapping[str, Kind]:
@@ -138,11 +147,22 @@ class Engine:
     def schedule(self, now: float, limit: int = 100) -> list[Decision]:
         """Makes up to `limit` attempts, each for one pod or gang, and returns the decisions so far.
 
+        Where a queue has a guarantee, it goes on past the limit once it has placed a pod, to see whether a waiting pod
+        would evict that one.
+        """
+        return [each for _, decisions in self.trace(now, limit, lambda: None) for each in decisions]
+
+    def trace(self, now: float, limit: int, observe: Callable[[], T]) -> list[tuple[T, list[Decision]]]:
+        """Does what `schedule` does, and returns each attempt's decisions beside what `observe` saw just before it.
+
         1. It takes in what has changed: queues, gangs, binds under way, and the waits that have ended.
         2. It tries the first pod in the order, again and again, until it reaches the limit or has done a slice of work.
-        3. It times out gangs, and settles which pods may ask for more nodes.
+        3. It binds the pods whose placements have not been revoked.
+        4. It times out gangs, and settles which pods may ask for more nodes.
+
+        What steps 1 and 4 decide goes with the first attempt and with the last, or stands alone if there was none.
         """
-        state = self._state
+        state, revocable = self._state, self._revocable
         self.cluster.quota.now = now
         self.cluster.settle_queues()
         kinds = len(self.kinds)
@@ -153,23 +173,44 @@ class Engine:
         state.framework.reserves.reserve_found()
         for each in self._before_attempts:
             each.reconcile(now)
-        until = self.cluster.work + SLICE
-        for _ in range(limit):
-            if self.cluster.work >= until or (pod := state.pending.head()) is None:
+        steps: list[tuple[T, list[Decision]]] = []
+        until, first = self.cluster.work + SLICE, state.attempts + 1
+        while (len(steps) < limit or revocable.placements) and self.cluster.work < until:
+            if (pod := state.pending.head() or self._last_to_try(now)) is None:
                 break
-            self.cluster.work += ATTEMPT
-            self.attempts += 1
-            if state.pending.is_periodic_retry(pod):
-                self._retry(pod, now)
-            elif self._cycle.schedule_one(pod, now):  # it needed no trial, and so left the others nothing to do
-                continue
-            for each in self._between_attempts:
-                if each.next_deadline() == AT_ONCE:
-                    each.reconcile(now)
+            seen = observe()
+            self._attempt(pod, now)
+            steps.append((seen, self._take_decisions()))
+        for attempt in revocable.confirm(now):
+            steps[attempt - first][1].extend(self._take_decisions())
         for each in self._after_attempts:
             each.reconcile(now)
-        decisions = state.outbox.copy()
-        state.outbox.clear()
+        if state.outbox:
+            steps = steps or [(observe(), [])]
+            steps[-1][1].extend(self._take_decisions())
+        return steps
+
+    def _last_to_try(self, now: float) -> Pod | None:
+        """Returns a pod that waits only for the next call, if it could yet revoke a placement of this one."""
+        if not self._revocable.placements:
+            return None
+        self._state.pending.reconcile(now)
+        return self._state.pending.head()
+
+    def _attempt(self, pod: Pod, now: float) -> None:
+        self.cluster.work += ATTEMPT
+        self._state.attempts += 1
+        if self._state.pending.is_periodic_retry(pod):
+            self._retry(pod, now)
+        elif self._cycle.schedule_one(pod, now):  # it needed no trial, and so left the others nothing to do
+            return
+        for each in self._between_attempts:
+            if each.next_deadline() == AT_ONCE:
+                each.reconcile(now)
+
+    def _take_decisions(self) -> list[Decision]:
+        decisions = self._state.outbox.copy()
+        self._state.outbox.clear()
         return decisions
 
     def _retry(self, pod: Pod, now: float) -> None:

@@ -176,7 +176,10 @@ class Simulation:
             case Evict():
                 self.engine.finished(decision, self.now)
                 for victim in decision.victims:
-                    self.evict(victim)
+                    if self._exists(
+                        victim
+                    ):  # a reclaim may hurry the victim of an earlier decision, which went at once
+                        self.evict(victim)
             case InternalError(error):
                 log.error("internal error", exc_info=error)
             case Nominate():
@@ -245,9 +248,12 @@ class Simulation:
         self.put({"kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec})
         return name
 
-    def _patch_pod(self, pod: PodRef, patch: Json) -> None:
+    def _exists(self, pod: PodRef) -> bool:
         stored = self.objects["Pod"].get(pod[:2])
-        if stored and stored["metadata"]["uid"] == pod.uid:
+        return stored is not None and stored["metadata"]["uid"] == pod.uid
+
+    def _patch_pod(self, pod: PodRef, patch: Json) -> None:
+        if self._exists(pod):
             self.patch("Pod", pod[:2], patch)
 
     def _update_budgets(self, pod: Json, running: bool) -> None:

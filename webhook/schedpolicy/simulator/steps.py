@@ -43,31 +43,36 @@ def _run_steps(simulation: Simulation) -> Iterator[Json]:
     """
     number, engine, last_reasons = 0, simulation.engine, dict[PodRef, Reason]()
     priorities = QueuePriorities(engine)
-    while simulation.advance():
+
+    def context() -> Json:
         highest, more = priorities.highest(MOST_QUEUES)
-        context: Json = {"queues": highest}
-        if more:
-            context["moreQueues"] = more
-        if isinstance(simulation, TimedSimulation):
-            context["at"] = simulation.elapsed
-        decisions = simulation.settle()  # what follows from the last step comes before the next
-        precedence = "" if decisions else engine.precedence()
-        decisions = decisions or engine.schedule(simulation.now, limit=1)
-        nominates = any(isinstance(each, Nominate) and each.node for each in decisions)
-        shown = [
-            each
-            for each in decisions
-            if not isinstance(each, Unschedulable) or _is_new_wait(each, last_reasons, nominates)
-        ]
-        rows = [row for decision in shown for row in _rows(decision, precedence)]
-        number += bool(rows)
-        for decision, ref, node, reason in rows:
-            pod = simulation.objects["Pod"][ref[:2]]
-            about = {"pod": str(ref), "priority": pod["spec"].get("priority", 0), "queue": queue_shown(pod)}
-            node = node or pod["spec"].get("nodeName")
-            yield {"step": number, "decision": decision, **about, "node": node, "reason": reason, **context}
-        for each in decisions:
-            simulation.carry_out(each)
+        time = {"at": simulation.elapsed} if isinstance(simulation, TimedSimulation) else {}
+        return {"queues": highest, **({"moreQueues": more} if more else {}), **time}
+
+    while simulation.advance():
+        if settled := simulation.settle():  # what follows from the last step comes before the next
+            attempts = [((context(), ""), settled)]
+        else:
+            attempts = engine.trace(simulation.now, 1, lambda: (context(), engine.precedence()))
+        for (seen, precedence), decisions in attempts:
+            rows = [row for decision in _shown(decisions, last_reasons) for row in _rows(decision, precedence)]
+            number += bool(rows)
+            for decision, ref, node, reason in rows:
+                pod = simulation.objects["Pod"][ref[:2]]
+                about = {"pod": str(ref), "priority": pod["spec"].get("priority", 0), "queue": queue_shown(pod)}
+                node = node or pod["spec"].get("nodeName")
+                yield {"step": number, "decision": decision, **about, "node": node, "reason": reason, **seen}
+        for _, decisions in attempts:
+            for each in decisions:
+                simulation.carry_out(each)
+
+
+def _shown(decisions: list[Decision], last_reasons: dict[PodRef, Reason]) -> list[Decision]:
+    """One attempt's decisions, less the waits that are no steps."""
+    nominates = any(isinstance(each, Nominate) and each.node for each in decisions)
+    return [
+        each for each in decisions if not isinstance(each, Unschedulable) or _is_new_wait(each, last_reasons, nominates)
+    ]
 
 
 def _rows(decision: Decision, precedence: str) -> Iterator[tuple[str, PodRef, str | None, str]]:

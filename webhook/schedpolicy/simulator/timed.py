@@ -109,7 +109,7 @@ class TimedSimulation(Simulation):
     def evict(self, victim: PodRef) -> None:
         if self.objects["Pod"][victim[:2]]["metadata"].get("deletionTimestamp"):  # it was going anyway
             self.end(victim[:2], "Failed")
-        else:
+        elif self.runs[victim[:2]][-1].ended is None:
             self.start_over(victim[:2])
 
     def start_over(self, key: Key) -> None:

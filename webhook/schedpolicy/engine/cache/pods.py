@@ -9,8 +9,9 @@ A pod's `stage` says how far it has come. In brackets is the `occupancy` with wh
      |                        or RESERVED]                                            or LINGERING]
      +----------------------------------------- it fails ----------------------------------+
 
-A pod that someone else binds goes straight to BOUND, and any pod can fail or be removed at any stage. A PLACEHOLDER
-is no pod and never changes its stage; it is PROMISED or RESERVED wherever its hold has found room.
+Where a queue has a guarantee, a pod is REVOCABLE [ACTIVE] before it is ASSUMED, and a preemption can make it PENDING
+again. A pod that someone else binds goes straight to BOUND, and any pod can fail or be removed at any stage. A
+PLACEHOLDER is no pod and never changes its stage; it is PROMISED or RESERVED wherever its hold has found room.
 """
 
 import math
@@ -35,10 +36,11 @@ class Stage(IntEnum):
 
     IDLE = 0  # not to be placed: gated, failed, or deleted before it had a node
     PENDING = 1
-    ASSUMED = 2  # placed, and not yet known to be bound
-    BOUND = 3
-    SUCCEEDED = 4
-    PLACEHOLDER = 5  # no pod, but room that a hold keeps for one
+    REVOCABLE = 2  # placed in this call of `schedule`, and nothing is written for it yet
+    ASSUMED = 3  # placed, and not yet known to be bound
+    BOUND = 4
+    SUCCEEDED = 5
+    PLACEHOLDER = 6  # no pod, but room that a hold keeps for one
 
 
 class Occupancy(IntEnum):
@@ -52,7 +54,8 @@ class Occupancy(IntEnum):
     RESERVED = 16  # a reservation keeps room for it; it counts toward a max, but is no usage
 
 
-IDLE, PENDING, ASSUMED, BOUND, SUCCEEDED, PLACEHOLDER = Stage
+IDLE, PENDING, REVOCABLE, ASSUMED, BOUND, SUCCEEDED, PLACEHOLDER = Stage
+PLACED = REVOCABLE, ASSUMED, BOUND
 ACTIVE, TERMINATING, PROMISED, LINGERING, RESERVED = Occupancy
 LEAVING = TERMINATING | LINGERING
 KEPT = PROMISED | RESERVED
@@ -85,6 +88,7 @@ class Pod:
     nominated: str | None = None  # as its status has it, or soon will
     last_condition: tuple[str, str] | None = None  # the reason and message of PodScheduled=False
     failures: int = 0
+    revocations: int = 0  # how often a preemption has taken its place while it was REVOCABLE
     retry_at: float = 0.0  # until then a pending pod is not tried, and a bound one is no victim
     distinction: Hashable = None  # if set, it shares an equivalence class only with pods that have the same
     slot: int = -1  # its place in the VictimIndex
@@ -154,7 +158,7 @@ class Gang:
         self.namespace, self.name, self.spec = namespace, name, spec
         self.members: dict[Pod, None] = {}
         self.pending: dict[Pod, None] = {}
-        self.placed: dict[Pod, None] = {}  # on a node and not terminating: bound, assumed, or in a trial
+        self.placed: dict[Pod, None] = {}  # on a node and not terminating, if only in a trial
         self.placed_roles: Counter[str] = Counter()
         self.assumed: dict[Pod, None] = {}
         self.retry_at = 0.0  # of an eviction that failed
@@ -190,7 +194,7 @@ class Gang:
 
     @property
     def surplus(self) -> int:
-        """How many bound members could go without taking it below the minimum, if their roles allow."""
+        """How many bound or revocable members could go without taking it below the minimum, if their roles allow."""
         return -self.lacking - len(self.assumed)
 
     def lacking_roles(self, placed: Counter[str]) -> Counter[str]:

@@ -63,6 +63,7 @@ class Queues:
         self.uncounted: DirtySet[QueueKey] = DirtySet()  # for the UsageHistory: what it uses or borrows has changed
         self.counting = False  # nothing is marked there on standby, where nobody would drain it
         self.stored_statuses: dict[str, Json] = {}  # of each SchedulingQueue, as a leader last wrote it
+        self.any_guarantee = False
         self.has_half_life = False  # some queue orders its children by their past
         self.past_borrowing: Callable[[Queue, float], float] = lambda queue, now: 0.0  # the UsageHistory answers
         self.aliases: dict[str, str] = {}
@@ -130,6 +131,7 @@ class Queues:
         }
         tree = QueueTree({name: spec and spec.parent for name, spec in self._specs.items()})
         specs = {name: spec.mirrored(self.aliases) for name, spec in self.valid_specs().items()}
+        self.any_guarantee = any(spec.guaranteed for spec in specs.values())
         self.has_half_life = any(spec.half_life for spec in specs.values())
         for name in self._specs:
             self._queue("", name)

@@ -18,7 +18,6 @@ from schedpolicy.engine.cycle.nomination import Preemption
 from schedpolicy.engine.cycle.saving import keep_place, save_up
 from schedpolicy.engine.cycle.workbench import Failed, Outcome, Placed, Workbench, real_first
 from schedpolicy.engine.pending.entries import Wait
-from schedpolicy.engine.pending.reservations import Reservation
 from schedpolicy.engine.placement.placer import PodSet, pod_sets
 from schedpolicy.engine.preemption.laws import Preemptor
 
@@ -28,7 +27,10 @@ class Attempt:
 
     def __init__(self, bench: Workbench) -> None:
         self._bench, self._cluster = bench, bench.cluster
-        self._current: list[Reservation] = []  # those whose plans were up to date before step 3
+        # The reservations whose plans are up to date. This is asked before the trial, whose changes may wake their
+        # holders: if the pods then waited for those, the two would take turns for ever.
+        timed = bench.reservations.by_queue and any(pod.info.lifetime < math.inf for pod in bench.pods)
+        self._current = list(filter(bench.reservations.is_current, bench.others_reservations())) if timed else []
 
     def run(self, may_preempt: bool) -> Outcome:
         bench, found, queue = self._bench, self._bench.found, self._bench.pods[0].queue
@@ -41,10 +43,6 @@ class Attempt:
             return Failed(waits.over_max(found, outcomes.over_max(found, overrun), overrun))
         self._cluster.quota.refresh()
         self._cluster.victim_index.refresh()
-        if queue.reserving and queue.quota and any(pod.info.lifetime < math.inf for pod in bench.pods):
-            # A move in line wakes their holders. If the pods then waited for those, the two would take turns for ever.
-            timed = (each for each in bench.others_reservations() if each.start < math.inf)
-            self._current = [each for each in timed if bench.reservations.is_current(each)]
         stuck = keep_place(bench, choices[0]) if queue.reserving and queue.quota else None
         found.preemptors = [self._preemptor(pod_set) for pod_set in choices]
         if outcome := self._in_others_room(may_preempt):
@@ -114,7 +112,7 @@ class Attempt:
         bench.found.saved_covers |= dict.fromkeys(displacement.covered)
         for each in bench.others_reservations():
             if preemptor.end <= each.start < math.inf and each not in displacement.reservations:
-                if each in self._current or bench.reservations.is_current(each):
+                if each in self._current:
                     displacement.reservations.append(each)
                 elif bench.reservations.held_by(bench.pods):
                     bench.found.topics.add(each)

@@ -49,14 +49,16 @@ class Binder:
         self._binds: dict[Bind, Pod] = {}
         self._prepares: dict[Prepare, BindingCycle] = {}
 
-    def start(self, pods: list[Pod], now: float, gang: Gang | None) -> None:
-        """Begins to bind pods that an attempt has placed."""
+    def start(self, pods: list[Pod], now: float, gang: Gang | None) -> bool:
+        """Begins to bind pods that an attempt has placed. Returns whether their `Bind`s have gone out."""
         for pod in pods:
             self._state.advance(pod, ASSUMED)
         cycle = BindingCycle({pod: pod.node for pod in pods if pod.node}, gang)
         self._dirty = bool(self._cycles)
         if not self._proceed(cycle, now):
             self._cycles.set(cycle, now + CYCLE_TIMEOUT)
+            return False
+        return pods[0].stage is ASSUMED
 
     def bind_at_once(self, pod: Pod, node: Node) -> None:
         """Does what `start` would for one pod whose pipeline is plain."""

@@ -1,16 +1,18 @@
 """Schedules one pod: decides whom to try with it, runs the attempt, and acts on the outcome."""
 
-from schedpolicy.engine.cache.pods import Gang, Pod
+from schedpolicy.engine.cache.pods import REVOCABLE, Gang, Pod
 from schedpolicy.engine.cycle.attempt import Attempt
 from schedpolicy.engine.cycle.binding import Binder
 from schedpolicy.engine.cycle.evictions import Evictions
 from schedpolicy.engine.cycle.gang_members import choose_members
+from schedpolicy.engine.cycle.revocable import RevocablePlacements
 from schedpolicy.engine.cycle.state import SchedulerState
 from schedpolicy.engine.cycle.workbench import Asking, Failed, Nominated, Outcome, Placed, Reserved, Workbench
 from schedpolicy.engine.decisions import Reason
 from schedpolicy.engine.events import Change, reshaping
 from schedpolicy.engine.heap import backoff
 from schedpolicy.engine.pending.entries import Message, Wait
+from schedpolicy.engine.preemption.means import Victims
 
 # An extender does not say when it has changed its mind.
 FIRST_ASK_AGAIN, LONGEST_ASK_AGAIN = 5.0, 60.0
@@ -35,8 +37,10 @@ def _run_attempt(bench: Workbench, may_preempt: bool) -> Outcome:
 class SchedulingCycle:
     """Takes one pod from the head of the order to a decision. It keeps nothing from one pod to the next."""
 
-    def __init__(self, state: SchedulerState, binder: Binder, evictions: Evictions) -> None:
-        self._state, self._binder, self._evictions = state, binder, evictions
+    def __init__(
+        self, state: SchedulerState, binder: Binder, revocable: RevocablePlacements, evictions: Evictions
+    ) -> None:
+        self._state, self._binder, self._revocable, self._evictions = state, binder, revocable, evictions
         self._extended = bool(state.cluster.config.plugins or state.cluster.config.extenders)
 
     def schedule_one(self, pod: Pod, now: float) -> bool:
@@ -67,7 +71,7 @@ class SchedulingCycle:
         return False
 
     def _place_without_trial(self, pod: Pod, now: float) -> bool:
-        """Binds a pod whose placement leaves nothing to undo, if it fits in free room. Returns whether it did.
+        """Places a pod whose placement leaves nothing to undo, if it fits in free room. Returns whether it did.
 
         It takes the node that an attempt would, which would make the pod cost half as much again. Any other pod, and
         any failure, is left to the attempt.
@@ -86,7 +90,10 @@ class SchedulingCycle:
             return False
         cluster.relocate(pod, node)
         cluster.stamp([pod], now)
-        self._binder.bind_at_once(pod, node)
+        if cluster.queues.any_guarantee:
+            self._revocable.add([pod], None)
+        else:
+            self._binder.bind_at_once(pod, node)
         return True
 
     def _attempt(self, pods: list[Pod], needed: int, now: float, gang: Gang | None, may_preempt: bool = True) -> None:
@@ -94,8 +101,8 @@ class SchedulingCycle:
 
         1. Pods that wait for an extender, a hold or their namespace's turn are not tried.
         2. The attempt runs in a trial, which is committed if the pods got room, and otherwise rolled back.
-        3. Placed pods go to the binder, and victims to eviction. All other pods get the `Wait` that the attempt
-           returned.
+        3. Placed pods become revocable or go to the binder, and victims are revoked or evicted. All other pods get
+           the `Wait` that the attempt returned.
         """
         state = self._state
         if self._is_held_up(pods, now):
@@ -120,7 +127,10 @@ class SchedulingCycle:
         match outcome:
             case Placed():
                 state.cluster.stamp(outcome.pods, now)
-                self._binder.start(outcome.pods, now, gang)
+                if state.cluster.queues.any_guarantee:
+                    self._revocable.add(outcome.pods, gang)
+                else:
+                    self._binder.start(outcome.pods, now, gang)
             case Nominated():
                 state.cluster.stamp(outcome.pods, now)
                 self._keep_room(pods, outcome, now)
@@ -167,11 +177,15 @@ class SchedulingCycle:
             self._state.nominate(pod, pod.node.name if pod.node and isinstance(outcome, Nominated) else None)
             if isinstance(outcome, Reserved):
                 pod.since = 0.0
-        if isinstance(outcome, Nominated) and outcome.victims.pods:
-            self._evictions.preempt(outcome.victims, outcome.pods, now)
+        victims = outcome.victims if isinstance(outcome, Nominated) else Victims([])
+        revoked = {pod: None for pod in victims.pods if pod.stage is REVOCABLE}
+        if len(victims.pods) > len(revoked):
+            self._evictions.preempt(victims.without(revoked), outcome.pods, now)
         for pod in pods:
             self._state.extenders.forget(pod)
         self._wait(pods, outcome.wait, now)
+        if revoked:  # last, since their going is what ends that wait
+            self._revocable.revoke(revoked, outcome.pods[0], now)
 
     def _ask(self, pods: list[Pod], outcome: Asking, now: float) -> None:
         """Sends the attempt's questions to the extenders, or waits until those are free."""

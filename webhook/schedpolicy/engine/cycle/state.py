@@ -27,6 +27,7 @@ class SchedulerState:
 
     def __init__(self, config: Config, periodic_retry: bool) -> None:
         self.outbox: list[Decision] = []
+        self.attempts = 0  # so far
         self.cluster = Cluster(config)
         self.framework = Framework(self.cluster, self.report)
         self.history = UsageHistory(self.cluster)

@@ -14,10 +14,10 @@ from schedpolicy.engine.cache.cluster import Cluster
 from schedpolicy.engine.cache.counters import enrol_under
 from schedpolicy.engine.cache.nodes import Mask
 from schedpolicy.engine.cache.pods import (
-    ASSUMED,
     BOUND,
     LEAVING,
     PENDING,
+    PLACED,
     PLACEHOLDER,
     PROMISED,
     SUCCEEDED,
@@ -215,7 +215,7 @@ class Holds:
     def _recover(self, now: float) -> None:
         """Makes the holds of running pods anew, as after a restart. `_place_missing` then finds their room."""
         for pod in sorted(self._to_rebuild.drain(), key=lambda pod: (pod.bound_at, pod.name)):
-            running = pod.stage is ASSUMED or (pod.stage is BOUND and _expiry(pod) > now)
+            running = _expiry(pod) > now if pod.stage is BOUND else pod.stage in PLACED
             if running and not pod.occupancy & LEAVING and pod.app not in self.by_app:
                 members = self._members.get(pod.app, ())
                 done = [each for each in members if each.stage is SUCCEEDED and each.info.created >= pod.info.created]

@@ -22,6 +22,9 @@ class Victims(NamedTuple):
     shortened: Collection[Pod] = ()
     reclaimed: Collection[Pod] = ()
 
+    def without(self, others: Collection[Pod]) -> "Victims":
+        return Victims(*([pod for pod in pods if pod not in others] for pods in self))
+
 
 def reclaimable_lingering(cluster: Cluster, preemptor: Preemptor, now: float) -> list[Pod]:
     """The terminating borrowers whose grace period the preemptor may shorten."""

@@ -14,7 +14,17 @@ from schedpolicy.api.times import format_timestamp
 from schedpolicy.engine.cache.bands import PriorityBand, band_of, view_of
 from schedpolicy.engine.cache.disruption_budgets import Budget
 from schedpolicy.engine.cache.nodes import Numbers
-from schedpolicy.engine.cache.pods import BOUND, LEAVING, PENDING, PLACEHOLDER, RESERVED, TERMINATING, Gang, Pod
+from schedpolicy.engine.cache.pods import (
+    BOUND,
+    LEAVING,
+    PENDING,
+    PLACEHOLDER,
+    RESERVED,
+    REVOCABLE,
+    TERMINATING,
+    Gang,
+    Pod,
+)
 from schedpolicy.engine.cache.queues import Queue, below_common
 from schedpolicy.engine.decisions import MAX_GRACE_SECONDS
 from schedpolicy.engine.events import Topic, arrival
@@ -27,6 +37,7 @@ from schedpolicy.engine.preemption.groups import VictimGroup, VictimLimit, merge
 from schedpolicy.engine.preemption.laws import Ground, Preemptor
 
 MAX_OVERSIZE = 4  # a reclaim takes more than this many times what it needs only if no other plan exists
+MAX_REVOCATIONS = 70  # with the rests between them, they outlast MAX_GRACE_SECONDS
 _NAMED = 3
 _BIND_SECONDS = 10  # a pod that is being bound will be a possible victim within about this long
 
@@ -276,7 +287,7 @@ class VictimSelector:
         """Makes the pod's group, or notes what protects the pod and returns None."""
         if self._preemptor.is_own(pod):
             return None
-        if pod.stage is not BOUND:
+        if pod.stage is not BOUND and not (pod.stage is REVOCABLE and pod.revocations < MAX_REVOCATIONS):
             self.obstacles[pod] = "a bind in progress"
             if pod.since + _BIND_SECONDS > self._now:
                 self.is_early, self.retry_at = True, min(self.retry_at, pod.since + _BIND_SECONDS)

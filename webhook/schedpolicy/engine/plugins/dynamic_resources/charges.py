@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
 from schedpolicy.api.claims import CLASS_RESOURCE
-from schedpolicy.engine.cache.pods import ASSUMED, BOUND, LEAVING, PENDING
+from schedpolicy.engine.cache.pods import LEAVING, PENDING, PLACED
 from schedpolicy.engine.objects.requests import Request, combined
 from schedpolicy.engine.objects.resource_claims import MAX_DEVICES, ClaimSpec
 from schedpolicy.engine.plugins.dynamic_resources.ledger import Claim
@@ -28,7 +28,7 @@ class Charges:
 
     def of(self, pod: Pod, claims: Iterable[Claim]) -> Request:
         """Returns what these claims, and the extended resources that classes serve, add to the pod's request."""
-        placed, total, devices = pod.stage in (ASSUMED, BOUND), Counter[str](), self._cluster.nodes.devices
+        placed, total, devices = pod.stage in PLACED, Counter[str](), self._cluster.nodes.devices
         if placed:
             self._uncounted.pop(pod, None)
         for claim in claims:
@@ -109,7 +109,7 @@ class Charges:
         That is the placed pod that preemption would take last, or without one, each pod that could be placed first.
         """
         if claim not in self._payers:
-            if placed := [pod for pod in claim.users if pod.stage in (ASSUMED, BOUND)]:
+            if placed := [pod for pod in claim.users if pod.stage in PLACED]:
                 self._payers[claim] = {min(placed, key=_staying_longest)}
             else:
                 pending = [pod for pod in claim.users if pod.stage is PENDING]
