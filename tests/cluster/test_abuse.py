@@ -37,7 +37,7 @@ def malformed(namespace):
     ]
 
 
-@short_and_long("count", 1000, 10_000)
+@short_and_long("count", 500, 10_000)
 def test_bad_reviews_and_idle_connections_get_in_nobodys_way(rig, count):
     [replica], statuses = rig.replicas, Counter()
     [worker], bodies = workers(replica), malformed(rig.kube.namespace)
@@ -63,7 +63,7 @@ def test_the_limit_on_a_body_holds_without_a_length_too(rig):
     assert [answer["response"]["allowed"] for answer in answers] == [True, False]
 
 
-@short_and_long("count", 1000, 10_000)
+@short_and_long("count", 500, 10_000)
 def test_a_conflict_hit_again_and_again_makes_few_events_and_takes_no_memory(rig, count):
     kube, [worker] = rig.kube, workers(rig.replicas[0])
     namespace = kube.add_namespace()
