@@ -37,7 +37,7 @@ def malformed(namespace):
     ]
 
 
-@short_and_long("count", 500, 10_000)
+@short_and_long("count", 1000, 10_000)
 def test_bad_reviews_and_idle_connections_get_in_nobodys_way(rig, count):
     [replica], statuses = rig.replicas, Counter()
     [worker], bodies = workers(replica), malformed(rig.kube.namespace)

@@ -175,11 +175,9 @@ class Simulation:
                 self.bind_claims(_claim_of(each) for each in decision.patches if each.kind in _VOLUME_KINDS)
             case Evict():
                 self.engine.finished(decision, self.now)
-                for victim in decision.victims:
-                    if self._exists(
-                        victim
-                    ):  # a reclaim may hurry the victim of an earlier decision, which went at once
-                        self.evict(victim)
+                # A reclaim may hurry the victim of an earlier decision, which here has gone at once.
+                for victim in filter(self._exists, decision.victims):
+                    self.evict(victim)
             case InternalError(error):
                 log.error("internal error", exc_info=error)
             case Nominate():
