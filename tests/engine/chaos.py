@@ -218,7 +218,7 @@ class Chaos(World):
         self.check_gangs_start_whole([each for each in decisions if isinstance(each, Bind)])
         for decision in decisions:
             if isinstance(decision, Bind):
-                self.check_bind(decision, self.binds)
+                self.check_bind(decision)
                 self.binds.append(decision)
                 self.failing_binds = {decision.pod.name} if self.rng.random() < self.faults else set()
             elif isinstance(decision, Evict):
@@ -264,11 +264,20 @@ class Chaos(World):
         done = sum(phase_of(each) == "Succeeded" for each in members) + self.retired[gang_of(members[0])]
         return int(members[0]["metadata"]["annotations"]["schedpolicy.dev/gang-size"]) - running - done
 
-    def check_bind(self, bind, earlier):
+    def failed_binds(self):
+        """The pods whose binds have failed in this call, which the engine could not know, as it counted them."""
+        stored = ((self.objects["Pod"][each.pod[:2]], each.node) for each in self.binds)
+        return [merge(pod, {"spec": {"nodeName": node}}) for pod, node in stored if not is_running(pod)]
+
+    def count_placed(self, members):
+        failed = set(map(key_of, self.failed_binds()))
+        return sum(is_running(each) or key_of(each) in failed for each in members)
+
+    def check_bind(self, bind):
         """Where an earlier pod's bind has failed, affinity and spread may differ, so only room is checked then."""
         bound = self.objects["Pod"][bind.pod[:2]]
         assert not bound["spec"].get("nodeName")
-        if any(not self.objects["Pod"][each.pod[:2]]["spec"].get("nodeName") for each in earlier):
+        if self.failed_binds():
             bound = merge(bound, {"spec": {"affinity": {"podAffinity": None}, "topologySpreadConstraints": None}})
         assert bind.node in self.naive().feasible_nodes(bound)
         neighbours = [each for each in self.ours() if naive.occupies(each) and each["spec"]["nodeName"] == bind.node]
@@ -279,14 +288,14 @@ class Chaos(World):
 
     def check_gangs_start_whole(self, binds):
         if binds and (members := self.members(self.objects["Pod"][binds[0].pod[:2]])):
-            assert self.lacking(members, sum(map(is_running, members)) + len(binds)) <= 0
+            assert self.lacking(members, self.count_placed(members) + len(binds)) <= 0
 
     def check_preemption(self, evict, nominations, places):
         stored = self.objects["Pod"]
         preemptor, victims = stored[evict.preemptor[:2]], [stored[victim[:2]] for victim in evict.victims]
         staying = [each for each in stored.values() if is_running(each) and each not in victims]
         kept = [stored[key] for key in places]
-        kept += [stored[each.pod[:2]] for each in self.binds if not is_running(stored[each.pod[:2]])]  # they failed
+        staying += self.failed_binds()
         for victim in victims:
             assert is_running(victim) and victim["spec"]["schedulerName"] == "schedpolicy"
             own_side = [name for name in self.path(preemptor) if name not in self.path(victim)]
@@ -296,7 +305,9 @@ class Chaos(World):
                 guaranteed = milli(self.spec(name)["resources"].get("guaranteed", {}).get("cpu", 0))
                 ours = [each for each in staying + kept if each["spec"]["schedulerName"] == "schedpolicy"]
                 assert self.holds or self.cpu(name, ours) >= guaranteed
-            if (members := self.members(victim)) and (left := sum(each in staying for each in members)):
+            if (members := self.members(victim)) and (
+                left := sum(key_of(each) in map(key_of, staying) for each in members)
+            ):
                 assert self.lacking(members, left) <= 0
         guarded = [each for each in victims if labels(each)["app"] == "web" and key_of(each)[0] == "main"]
         assert len(guarded) <= self.objects["PodDisruptionBudget"]["main", "web"]["status"]["disruptionsAllowed"]
@@ -304,7 +315,7 @@ class Chaos(World):
         assert all(places.get(each.pod[:2]) == each.node for each in nominations)
         assert self.fit_in_some_order(nominees, places, staying)
         if members := self.members(preemptor):
-            assert self.lacking(members, sum(map(is_running, members)) + len(nominees)) <= 0
+            assert self.lacking(members, self.count_placed(members) + len(nominees)) <= 0
 
     def fit_in_some_order(self, pods, places, staying):
         return not pods or any(

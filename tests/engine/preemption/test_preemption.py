@@ -191,6 +191,17 @@ def test_a_pod_whose_bind_is_under_way_is_evicted_only_after_it():
     assert world.placed() == {"urgent": "n1"}
 
 
+def test_a_pod_that_preempts_for_its_spread_is_bound_only_after_the_eviction():
+    world = World(node("n1"), node("tainted", taints=[{"key": "k", "effect": "NoSchedule"}]))
+    world.pod("low", 1, on="n1", labels=GUARDED)
+    world.pod("urgent", 1, priority=9, labels=GUARDED, topologySpreadConstraints=[spread(HOST, labels=GUARDED)])
+    (evict,) = [each for each in world.engine.schedule(world.now) if isinstance(each, Bind | Evict)]
+    assert world.node("n1", 8).placed() == {"low": "n1"}
+    world.lingering = True
+    world.carry_out(evict)
+    assert world.placed() == {"urgent": "n1"}
+
+
 def nominated_world():
     world = full([(1, 1), (1, 1)])
     world.lingering = True

@@ -21,6 +21,9 @@ class Evictions:
         self._state, self._binder, self._cluster = state, binder, state.cluster
         self._changed = state.cluster.gangs.changed.subscribe()
         self._open: dict[Evict, tuple[list[Pod], list[Pod]]] = {}  # the victims, and those for whom they go
+        # The nominees that must not be placed until their `Evict` is answered. A spread does not count terminating
+        # pods, so such a nominee would seem to fit at once, and its bind would then call the eviction off.
+        self.spreading: set[Pod] = set()
 
     def preempt(self, victims: Victims, nominees: list[Pod], now: float) -> None:
         """Sends the eviction of a plan's victims."""
@@ -33,6 +36,7 @@ class Evictions:
         decision = Evict(
             tuple(queues), "Preempted", message, first.ref, forced, shortened, reclaimed, queues, first.info.queue
         )
+        self.spreading.update(pod for pod in nominees if pod.info.constraints.hard_spread)
         self._send(decision, victims.pods, nominees, now)
 
     def next_deadline(self) -> float | None:
@@ -69,6 +73,9 @@ class Evictions:
             if not went:
                 self._undo_eviction(pod, now, refused, timed_out=not nominees)
         for pod in nominees:
+            if pod in self.spreading:
+                self.spreading.remove(pod)
+                self._cluster.events.fire(pod)
             if error and pod.stage is PENDING:
                 whom = f"pod {refused}" if refused else "its victims"
                 self._state.retry_later(

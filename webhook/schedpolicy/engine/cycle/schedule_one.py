@@ -99,7 +99,7 @@ class SchedulingCycle:
     def _attempt(self, pods: list[Pod], needed: int, now: float, gang: Gang | None, may_preempt: bool = True) -> None:
         """Runs one attempt to place `needed` of the pods, and acts on its outcome.
 
-        1. Pods that wait for an extender, a hold or their namespace's turn are not tried.
+        1. Pods that wait for an extender, a hold, an eviction or their namespace's turn are not tried.
         2. The attempt runs in a trial, which is committed if the pods got room, and otherwise rolled back.
         3. Placed pods become revocable or go to the binder, and victims are revoked or evicted. All other pods get
            the `Wait` that the attempt returned.
@@ -143,7 +143,7 @@ class SchedulingCycle:
                 self._fail(pods, outcome, now)
 
     def _is_held_up(self, pods: list[Pod], now: float) -> bool:
-        """Makes the pods wait if an extender or their application's hold must come first. Returns whether it did."""
+        """Makes the pods wait if an extender, their hold or their eviction must come first. Returns whether it did."""
         state = self._state
         for pod in pods:
             if pod in state.extenders.errors:
@@ -156,7 +156,7 @@ class SchedulingCycle:
                 why = Message(Reason.UNSCHEDULABLE, f"it waits for pod {hold.owner.name} and its hold")
                 self._mark_unschedulable(pods, Wait(why), now)
                 return True
-            if state.extenders.is_waiting(pod):
+            if state.extenders.is_waiting(pod) or pod in self._evictions.spreading:
                 self._mark_unschedulable(pods, Wait(None), now)
                 return True
         return False
