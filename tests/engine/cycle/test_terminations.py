@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.engine.world import World, node, pod
+from tests.engine.world import HOST, World, node, pod, term
 
 DAY = 86400
 
@@ -43,3 +43,13 @@ def test_of_two_equal_victims_the_one_that_goes_quickly_is_taken():
     slow = pod("slow", 1, on="a", terminationGracePeriodSeconds=DAY)
     world = World(node("a", 1), node("b", 1), slow, pod("quick", 1, on="b"))
     assert world.pod("urgent", 1, priority=5).evicted() == ["quick"]
+
+
+@pytest.mark.parametrize("due", [DAY, -120])
+@pytest.mark.parametrize(("app", "evicted"), [("web", []), ("db", ["other"])])
+def test_nobody_is_evicted_for_a_place_beside_a_pod_that_is_going(due, app, evicted):
+    """A pod that matches its own affinity can be the first of its kind, so it needs no company that stays."""
+    world = World(node("a", 2), pod("db", 1, on="a", priority=9, labels={"app": "db"}), pod("other", 1, on="a"))
+    world.lingering = True
+    world.terminate("db", due).pod("urgent", 1, priority=5, labels={"app": app}, near=[term(HOST, app="db")])
+    assert world.evicted() == evicted

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from schedpolicy.engine.cache.pods import KEPT, PLACEHOLDER
+from schedpolicy.engine.cache.pods import KEPT, LINGERING, PLACEHOLDER
 from schedpolicy.engine.events import arrival, departure
 from schedpolicy.engine.objects.constraints import PodTerm
 from schedpolicy.engine.plugins.interface import Check, Plugin, Pod
@@ -17,8 +17,16 @@ class InterPodAffinity(Plugin):
         return bool(pod.info.constraints.affinity)
 
     def filter(self, pod: Pod) -> Iterator[Check]:
+        cluster = self.cluster
+        yield from self._beside(pod, cluster.seen)
+        if cluster.later and cluster.lingering:
+            # A lingering pod may stay, or go at any moment, so a plan must work in both cases.
+            yield from self._beside(pod, cluster.seen & ~LINGERING)
+
+    def _beside(self, pod: Pod, seen: int) -> Iterator[Check]:
+        """Checks each term against the pods that have one of these occupancies."""
         topology, terms = self.cluster.topology, pod.info.constraints.affinity
-        selection, seen = terms[0].selection, self.cluster.seen
+        selection = terms[0].selection
         divisions = [topology.domains(term.topology_key) for term in terms]
         # Pods that only want each other could never start, so the first may go wherever the labels exist.
         first = topology.selects(selection, pod) and not any(
