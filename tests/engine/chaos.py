@@ -205,7 +205,7 @@ class Chaos(World):
 
     def step(self):
         attempts = self.engine.trace(self.now, 1, self.look)
-        self.binds = []  # of this call
+        self.binds, self.refused = [], set()  # in this call
         afterwards = [*(seen for seen, _ in attempts[1:]), self.look()]
         for (_, decisions), nominees in zip(attempts, afterwards, strict=False):
             self.check_and_carry_out(decisions, nominees)
@@ -227,6 +227,7 @@ class Chaos(World):
                         decision, [each for each in decisions if isinstance(each, Nominate)], nominees
                     )
                 self.refusing = {decision.victims[0].name} if self.rng.random() < self.faults else set()
+                self.refused.update(each.name for each in decision.victims if self.refusing)  # one stops them all
             self.carry_out(decision)
 
     # The rules, from the stored objects alone
@@ -313,7 +314,9 @@ class Chaos(World):
         assert len(guarded) <= self.objects["PodDisruptionBudget"]["main", "web"]["status"]["disruptionsAllowed"]
         nominees = [each for each in self.members(preemptor) or [preemptor] if key_of(each) in places]
         assert all(places.get(each.pod[:2]) == each.node for each in nominations)
-        assert self.fit_in_some_order(nominees, places, staying)
+        # The engine hears of a refused eviction only after the call, and until then counts on that pod's going.
+        expected = [each for each in staying if each["metadata"]["name"] not in self.refused]
+        assert self.fit_in_some_order(nominees, places, expected)
         if members := self.members(preemptor):
             assert self.lacking(members, self.count_placed(members) + len(nominees)) <= 0
 
