@@ -15,7 +15,7 @@ def session_user(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     if kubeconfig := os.environ.get("E2E_KUBECONFIG"):
         try:
-            user = User(kubeconfig, home)
+            user = User(kubeconfig, home, values={})
             if leftovers := user.leftovers():
                 raise UserError(f"the tests would delete {', '.join(leftovers)}; use a new cluster")
         except UserError as error:
@@ -26,7 +26,7 @@ def session_user(tmp_path_factory):
         pytest.exit(f"{lacking}, or set E2E_KUBECONFIG; see docs/e2e.md", 2)
     else:
         with guest.cluster(CACHE / "run") as kubeconfig:
-            yield User(kubeconfig, home)
+            yield User(kubeconfig, home, guest.VALUES)
 
 
 @pytest.fixture(scope="module")

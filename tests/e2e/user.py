@@ -34,8 +34,8 @@ def pod(name, labels=None, resources=None, **spec):
 
 
 class User:
-    def __init__(self, kubeconfig, home):
-        self.client = Client.connect(str(kubeconfig))
+    def __init__(self, kubeconfig, home, values):
+        self.client, self._values = Client.connect(str(kubeconfig)), values
         self._programs, self._waiter = programs.kubernetes(VERSION), Supervisor(home)
         homes = dict.fromkeys(("KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"), home)
         self._env = environment(KUBECONFIG=kubeconfig, KUBERC="off", **homes)
@@ -55,7 +55,7 @@ class User:
 
     def helm(self, verb, tag):
         """Installs or upgrades to the chart and the image of that tag, and waits for its pods."""
-        values = {"image": {"repository": images.REPOSITORY, "tag": tag}, "webhook": {"timeoutSeconds": 30}}
+        values = self._values | {"image": {"repository": images.REPOSITORY, "tag": tag}}
         flags = ["--create-namespace"] if verb == "install" else []
         flags += ["--values=-", "--wait", f"--timeout={PATIENCE}s"]
         self.run(
