@@ -30,8 +30,8 @@ PACKAGES = "linux-image-cloud-amd64,containerd,runc,containernetworking-plugins,
 HOST, GUEST, PODS, SERVICES, API_SERVICE = "10.200.0.1", "10.200.0.2", "10.201.0.0/24", "10.202.0.0/24", "10.202.0.1"
 _CLONE_NEWNET = 0x40000000
 
-# The chart's timings, stretched for an emulated CPU. There the probes' TLS handshakes alone would take half of the node,
-# and each probe or Lease that then ran out would add a restart to the load.
+# The chart's timings, stretched for an emulated CPU. There the probes' TLS handshakes would take much of the node, and
+# each probe or Lease that then ran out would add a restart to the load.
 _PROBES = {
     "startupProbe": {"periodSeconds": 5, "timeoutSeconds": 30},
     "readinessProbe": {"periodSeconds": 15, "timeoutSeconds": 30},

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from schedpolicy.engine.cache.bands import PriorityBand, band_of
 from schedpolicy.engine.cache.counters import enrol, enrol_under
+from schedpolicy.engine.cache.devices import SurplusLimit
 from schedpolicy.engine.cache.disruption_budgets import Budgets
 from schedpolicy.engine.cache.gangs import Gangs
 from schedpolicy.engine.cache.nodes import Nodes
@@ -93,6 +94,7 @@ class Cluster:
         self.foreign_nominees: dict[Pod, None] = {}  # other schedulers' pods with a nominatedNodeName
         self.quota = Quota(self._set_cover)
         self.seen = EVERYONE  # the occupancies that filters count
+        self.surplus_limit: SurplusLimit | None = None
         self.events = Events()
         self.kinds = {name: kind for name, kind in BUILT_IN.items() if kind is not POD_GROUP_KIND}  # to be watched
         self.unavailable: dict[str, Unavailable] = {}  # the kinds that cannot be listed
@@ -131,6 +133,15 @@ class Cluster:
             yield
         finally:
             self._see(before)
+
+    @contextmanager
+    def limiting(self, limit: SurplusLimit | None) -> Iterator[None]:
+        """Makes the search for devices keep within this limit."""
+        self.surplus_limit = limit
+        try:
+            yield
+        finally:
+            self.surplus_limit = None
 
     def move(self, pod: Pod, node: Node | None, occupancy: Occupancy = ACTIVE) -> None:
         """Puts a pod on a node, or on none, and keeps every count in step. It wakes nobody, so a trial can undo it."""

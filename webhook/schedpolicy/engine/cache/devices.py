@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.engine.cache.counters import adjust
 from schedpolicy.engine.cache.pods import Pod
+from schedpolicy.engine.cache.queues import Queue
 from schedpolicy.engine.objects.pod_info import PodInfo, Resolution
 from schedpolicy.engine.objects.requests import Amounts, Request, total_of
 
@@ -25,6 +26,14 @@ class Stock(NamedTuple):
 
     free: NDArray[Any]
     total: NDArray[Any]
+
+
+class SurplusLimit(NamedTuple):
+    """How many devices some pods may take beyond their requests, together with the other nominees below a queue."""
+
+    pods: Collection[Pod]
+    queue: Queue
+    amounts: Amounts
 
 
 class Devices:

@@ -6,20 +6,26 @@
 4. Try room that is kept for others who must give way (`displacement.py`).
 5. Try to make room by preemption (`nomination.py`).
 6. Work out what the pods wait for, and try to reserve room for them (`saving.py`).
+
+Pods whose claims leave the number of devices open run steps 4 and 5 once for each standing (`surplus.py`).
 """
 
 import math
 
+from schedpolicy.engine.cache.devices import SurplusLimit
 from schedpolicy.engine.cache.queue_tree import Overrun
 from schedpolicy.engine.cycle import waits
 from schedpolicy.engine.cycle.displacement import Displacement, yields_last
 from schedpolicy.engine.cycle.messages import outcomes
 from schedpolicy.engine.cycle.nomination import Preemption
 from schedpolicy.engine.cycle.saving import keep_place, save_up
+from schedpolicy.engine.cycle.surplus import Standing, open_ended, standings
 from schedpolicy.engine.cycle.workbench import Failed, Outcome, Placed, Workbench, real_first
 from schedpolicy.engine.pending.entries import Wait
 from schedpolicy.engine.placement.placer import PodSet, pod_sets
 from schedpolicy.engine.preemption.laws import Preemptor
+
+_Try = tuple[PodSet, Preemptor, SurplusLimit | None]
 
 
 class Attempt:
@@ -37,15 +43,19 @@ class Attempt:
         found.choices, found.overrun = choices, overrun = self._within_limits()
         if not overrun:
             for pod_set in choices:
-                if outcome := self._in_free_room(pod_set, Displacement(bench.placer)):
-                    return outcome
+                for limit in self._limits_in_free_room(pod_set):
+                    with self._cluster.limiting(limit):
+                        if outcome := self._in_free_room(pod_set, Displacement(bench.placer)):
+                            return outcome
         elif not (queue.quota or queue.reserving or self._cluster.reserved):  # nobody could give way under the max
             return Failed(waits.over_max(found, outcomes.over_max(found, overrun), overrun))
         self._cluster.quota.refresh()
         self._cluster.victim_index.refresh()
         stuck = keep_place(bench, choices[0]) if queue.reserving and queue.quota else None
-        found.preemptors = [self._preemptor(pod_set) for pod_set in choices]
-        if outcome := self._in_others_room(may_preempt):
+        by_choice = [self._standings(pod_set) for pod_set in choices]
+        found.preemptors, found.surplus_limit = [each[0].preemptor for each in by_choice], by_choice[0][0].limit
+        tries = [(pod_set, *one) for pod_set, each in zip(choices, by_choice, strict=True) for one in each]
+        if outcome := self._in_others_room(tries, may_preempt):
             return outcome
         wait = waits.failure(found, outcomes.failure(found))
         if queue.reserving and queue.quota and not stuck and not bench.pods[0].gang:
@@ -73,24 +83,32 @@ class Attempt:
         within = [pod_set for pod_set, overrun in zip(choices, overruns, strict=True) if not overrun]
         return (within, None) if within else (choices, overruns[0])
 
-    def _preemptor(self, pod_set: PodSet) -> Preemptor:
+    def _standings(self, pod_set: PodSet) -> list[Standing]:
         with self._bench.trying(pod_set):
-            return Preemptor(real_first(pod_set.members), self._cluster.quota, self._bench.now)
+            return list(standings(real_first(pod_set.members), self._cluster.quota, self._bench.now))
 
-    def _in_others_room(self, may_preempt: bool) -> Outcome | None:
+    def _limits_in_free_room(self, pod_set: PodSet) -> list[SurplusLimit | None]:
+        """Nominees may owe their room to a guarantee, so they first try to keep within it. Others take what is free."""
+        if not (any(pod.nominated for pod in self._bench.placer.previous) and open_ended(pod_set.members)):
+            return [None]
+        self._cluster.quota.refresh()
+        return [each.limit for each in self._standings(pod_set)]
+
+    def _in_others_room(self, tries: list[_Try], may_preempt: bool) -> Outcome | None:
         """Runs steps 4 and 5. A covered unit runs them first without the room that is saved for other units in line."""
         bench, quota = self._bench, self._cluster.quota
-        tries = list(zip(bench.found.choices, bench.found.preemptors, strict=True))
         twice = any(
-            yields_last(each, preemptor, quota) for each in bench.others_reservations() for _, preemptor in tries
+            yields_last(each, preemptor, quota) for each in bench.others_reservations() for _, preemptor, _ in tries
         )
         for last_resort in (False, True) if twice else (True,):
-            for pod_set, preemptor in tries:
-                if outcome := self._in_kept_room(pod_set, preemptor, last_resort):
-                    return outcome
-            for pod_set, preemptor in tries:
-                if may_preempt and (outcome := Preemption(bench, pod_set, preemptor, last_resort).run()):
-                    return outcome
+            for pod_set, preemptor, limit in tries:
+                with self._cluster.limiting(limit):
+                    if outcome := self._in_kept_room(pod_set, preemptor, last_resort):
+                        return outcome
+            for pod_set, preemptor, limit in tries:
+                with self._cluster.limiting(limit):
+                    if may_preempt and (outcome := Preemption(bench, pod_set, preemptor, last_resort).run()):
+                        return outcome
         return None
 
     def _in_free_room(self, pod_set: PodSet, displacement: Displacement) -> Outcome | None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 
+from schedpolicy.engine.cache.devices import SurplusLimit
 from schedpolicy.engine.cache.pods import Pod
 from schedpolicy.engine.cache.queue_tree import Overrun
 from schedpolicy.engine.events import Topic
@@ -28,6 +29,7 @@ class Findings:
         self.errors: list[FitError] = []  # why they did not fit in free room
         self.fitting = 0  # how many members did, in the first try
         self.preemptors: Sequence[Preemptor] = ()  # one for each set
+        self.surplus_limit: SurplusLimit | None = None  # within which the first of those has its rights
         self.trials: list[tuple[Evaluator, VictimSelector]] = []  # of preemption
         self.topics: set[Topic] = set()  # further events that call for another attempt
         self.saved_covers: dict[SavedCover, None] = {}  # all that kept the pods out of some reservations' room

@@ -41,6 +41,7 @@ class Resolution(NamedTuple):
 
     shape: Hashable = None  # like the value of `read`, it is equal for pods that fit and fail alike
     request: Request = ()  # counts toward the pod's queue, but not against its node's allocatable
+    open_ended: tuple[str, ...] = ()  # the resources of which a pending pod may be given more than that
 
 
 class PodInfo(NamedTuple):

@@ -136,6 +136,11 @@ class Preemptor:
     def is_covered(self) -> bool:
         return self.cover is not None and self.cover.by is not None
 
+    def relies_on(self) -> Queue | None:
+        """The queue to whose guarantee it owes some of its rights, if any."""
+        taking_back = (queue for queue in self.guaranteed if queue in self.taking_back)
+        return (self.cover and self.cover.by) or next(taking_back, None)
+
     def is_outdated(self) -> bool:
         """Whether a change in some queue's usage has changed whom it may evict."""
         return self._rights() != self.rights

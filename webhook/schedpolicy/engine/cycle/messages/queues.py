@@ -6,6 +6,7 @@ from schedpolicy.api.syntax import quote
 from schedpolicy.engine.cache.pods import Pod
 from schedpolicy.engine.cycle.findings import Findings
 from schedpolicy.engine.cycle.messages.nodes import where
+from schedpolicy.engine.objects.requests import total_of
 from schedpolicy.engine.pending.reservations import Reservation
 from schedpolicy.engine.placement.placer import FitError
 from schedpolicy.engine.preemption.evaluator import Plan
@@ -24,6 +25,10 @@ def when_free(protected: Pod | None) -> str:
 def why_no_preemption(found: Findings) -> Iterator[str]:
     """Names what protects the victims, or says that evicting them would not help."""
     yield from guarantee_remarks(found.preemptors[0])
+    if limit := found.surplus_limit:
+        least = total_of(pod.info.request for pod in limit.pods)
+        most = ", ".join(f"{least.get(name, 0) + amount} {name}" for name, amount in limit.amounts.items())
+        yield f"The guarantee of queue {quote(limit.queue.name)} covers it only if it takes at most {most}"
     hindrances = sorted(set(found.obstacles().values()))[:3]
     hindrances = hindrances or list(spared(found.framework, found.choices[0].members, found.preemptors[0]))
     if hindrances:

@@ -2,7 +2,8 @@
 
 Where a class names an extended resource, each of its devices also counts as that, however the pod asked for it.
 A placed pod counts with what it has. A pending one counts with the least that it could get, and the search for its
-devices keeps whatever it takes beyond that within every max. A shared claim counts for just one of its pods.
+devices keeps whatever it takes beyond that within every max, and within any guarantee that it relies on. A shared claim
+counts for just one of its pods.
 """
 
 import math
@@ -11,6 +12,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from schedpolicy.api.claims import CLASS_RESOURCE
 from schedpolicy.engine.cache.pods import LEAVING, PENDING, PLACED
+from schedpolicy.engine.cache.queues import Queue
 from schedpolicy.engine.objects.requests import Request, combined
 from schedpolicy.engine.objects.resource_claims import MAX_DEVICES, ClaimSpec
 from schedpolicy.engine.plugins.dynamic_resources.ledger import Claim
@@ -39,6 +41,12 @@ class Charges:
         if not devices.spellings:
             return claimed
         return combined(claimed, devices.other_spellings(claimed), devices.other_spellings(pod.info.own_request))
+
+    def open_ended(self, pod: Pod, claims: Iterable[Claim]) -> tuple[str, ...]:
+        """Returns the resources of which these claims may give a pending pod more than it counts with."""
+        specs = (each.spec for each in claims if pod.stage is PENDING and each.seen and not each.seen.allocation)
+        classes = {option.device_class for spec in specs if spec.varies for option in spec.options}
+        return tuple(resource for name in sorted(classes) for resource in self._resources(name))
 
     def reconsider(self, claim: Claim, pod: Pod) -> None:
         """Works out who pays for a claim after this pod of it came, went or changed. Has those affected resolved."""
@@ -81,22 +89,38 @@ class Charges:
         specs = [claim.spec for claim in claims]
         doubtful = self._uncounted or any(spec.varies for spec in specs) or any(len(each.users) > 1 for each in claims)
         queues = [queue for queue in pod.queue.path if queue.spec.max] if doubtful and pod.stage is PENDING else []
-        if not queues:
+        if not (queues or self._cluster.surplus_limit):
             return ()
         limits, others = [], max(pod.gang.lacking - 1, 0) if pod.gang else 0
         for name in sorted({option.device_class for spec in specs for option in spec.options}):
             room = math.inf
             for queue in queues:
-                uncounted = sum(more[name] for each, more in self._uncounted.items() if queue in each.queue.path)
-                for resource in (CLASS_RESOURCE + name, self._cluster.nodes.devices.spellings.get(name, "")):
-                    room = min(room, queue.room(resource, self._cluster.later) - uncounted)
+                for resource in self._resources(name):
+                    room = min(room, queue.room(resource, self._cluster.later) - self._uncounted_below(queue, name))
             # It leaves each member that its gang still lacks as much as the least that it needs itself.
             least = sum(each.spec.least[name] for each in claims if len(each.users) == 1)
             extended = self._extended(pod, name)
             room = max(room - extended - others * (least + extended), min(room - extended, least), 0)
+            room = min(room, sum(spec.least[name] for spec in specs) + self._surplus_left(pod, name))
             if room < MAX_DEVICES * len(specs):
                 limits.append((name, int(room) + (draft.least[name] if draft else 0)))
         return tuple(limits)
+
+    def _surplus_left(self, pod: Pod, device_class: str) -> float:
+        """How many devices of the class the pod may take beyond the least, for the guarantee that it relies on."""
+        limit = self._cluster.surplus_limit
+        if not (limit and pod in limit.pods):
+            return math.inf
+        most = min(limit.amounts.get(resource, math.inf) for resource in self._resources(device_class))
+        return max(most - self._uncounted_below(limit.queue, device_class), 0)
+
+    def _uncounted_below(self, queue: Queue, device_class: str) -> int:
+        return sum(more[device_class] for pod, more in self._uncounted.items() if queue in pod.queue.path)
+
+    def _resources(self, device_class: str) -> list[str]:
+        """The names under which queues count the devices of the class."""
+        spelling = self._cluster.nodes.devices.spellings.get(device_class)
+        return [CLASS_RESOURCE + device_class, *filter(None, [spelling])]
 
     def _extended(self, pod: Pod, device_class: str) -> int:
         """How many devices of the class the pod requests as extended resources."""

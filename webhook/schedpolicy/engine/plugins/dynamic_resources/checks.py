@@ -162,7 +162,7 @@ class Checks:
         return nodes.remembered(("devices", terms), lambda: nodes.matching(terms))
 
     def demand(self, pod: Pod, claims: list[Claim], draft: Draft | None) -> Demand:
-        """What must be allocated together for these listed claims and for the draft, within every max."""
+        """What must be allocated together for these listed claims and for the draft, within every limit."""
         specs, drafted = tuple(claim.spec for claim in claims), draft.spec if draft else None
         return Demand((*specs, drafted) if drafted else specs, self._charges.limits(pod, claims, drafted))
 
@@ -210,7 +210,8 @@ class Checks:
         fits = fit.verdicts == Verdict.FITS.value
         yield Check(fits | self._could_fit(Demand(demand.specs)), f"without suitable devices for {which}", cures)
         if demand.limits:
-            cause = f"whose devices for {which} would pass the max of its queue"
+            passed = "guarantee or max" if self._cluster.surplus_limit else "max"
+            cause = f"whose devices for {which} would pass the {passed} of its queue"
             cures += tuple(map(departure, pod.queue.path))
             yield Check(fits | self._could_fit(demand), cause, cures)
         past_bound = fit.verdicts == Verdict.PAST_BOUND.value

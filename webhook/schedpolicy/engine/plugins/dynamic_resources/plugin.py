@@ -104,7 +104,8 @@ class DynamicResources(Plugin):
         shape = [self._shape(pod, each) for each in info.resource_claims if pod.stage is PENDING]
         if extended and pod.stage is PENDING:
             shape.append(pod.uid if extended.claim or pod in self._announced else extended.requests)
-        return Resolution(tuple(shape) or None, self._charges.of(pod, self._ledger.listed_by(pod)))
+        claims = self._ledger.listed_by(pod)
+        return Resolution(tuple(shape) or None, self._charges.of(pod, claims), self._charges.open_ended(pod, claims))
 
     def forget_pod(self, pod: Pod) -> None:
         self._ledger.dirty.mark_all(self._ledger.of(pod))
