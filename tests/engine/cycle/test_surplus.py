@@ -63,6 +63,20 @@ def test_pods_share_what_the_guarantee_has_left(guarantee, alone, together, gang
     assert len(world.evicted()) == 4 * (together if gang else alone)
 
 
+@pytest.mark.parametrize("root", [{}, {"sharing": "priority"}])
+def test_a_large_guarantee_is_not_taken_back_several_times_over(root):
+    world = lent(40, 0, nodes=16, **root)
+    world.lingering = True
+    assert len(world.pods("web", 16, queue="team", **own("all")).run(10).evicted()) == 40
+
+
+def test_a_nominees_devices_use_the_cover_up_for_plain_pods_too():
+    world = lent(5, nodes=2)
+    world.lingering = True
+    world.pod("web", queue="team", **own("all")).run(1).pods("plain", 4, queue="team", **own("one"))
+    assert len(world.evicted()) == 5
+
+
 def test_it_reclaims_once_its_team_has_room_for_all():
     world = lent(4).gpu_node("small", 1).pod("first", queue="team", **own("one")).run()
     assert world.pod("web", 8, queue="team", **own("all")).evicted() == []  # its CPU keeps it off the small node

@@ -99,6 +99,7 @@ class Pod:
     shortened: bool = False  # a reclaim has cut its grace period
     asking_since: float | None = None  # when it became Unschedulable under a max
     cover: Cover | None = None  # under quota, once `Quota.refresh` has seen it placed
+    surplus: Request = ()  # of a nominee: the devices that it is promised by a guarantee, beyond its request
     owner: "Pod | None" = None  # of a placeholder: the pod that declared it
     view: object = None  # what other packages' plugins get in its place
 

@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from schedpolicy.engine.cache.pods import PLACEHOLDER, Gang, Pod
+from schedpolicy.engine.cache.pods import PLACEHOLDER, PROMISED, Gang, Pod
 from schedpolicy.engine.cache.queues import Cover, Queue, seen_through
 from schedpolicy.engine.objects.requests import Request, total_of
 
@@ -68,9 +68,10 @@ def is_device(resource: str) -> bool:
     return "/" in resource
 
 
-def judged_request(pods: Iterable[Pod], top: Queue) -> Request:
+def judged_request(pods: Collection[Pod], top: Queue) -> Request:
     """What these pods request under quota: their devices if they have any, and otherwise the rest."""
-    total = total_of(pod.info.request for pod in pods)
+    promised = [pod.surplus for pod in pods if pod.surplus and pod.node and pod.occupancy & PROMISED]
+    total = total_of([*(pod.info.request for pod in pods), *promised])
     listed = [(name, amount) for name, amount in total.items() if name in top.guarantee]
     return tuple([each for each in listed if is_device(each[0])] or listed)
 

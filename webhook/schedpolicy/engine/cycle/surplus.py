@@ -3,7 +3,7 @@
 A pending claim with `firstAvailable` or `All` counts as the least that it could get. What it gets beyond that is its
 *surplus*. Judged by the least, a pod could reclaim a whole node with a guarantee of one device, and then lose it again
 as a borrower, for ever. So such pods have several *standings*: each has the rights that some surplus would leave them,
-and a limit that keeps the search for devices within that surplus.
+and a limit that keeps the search for devices within that surplus. A nominee's surplus counts toward the cover.
 """
 
 from bisect import bisect_left
@@ -13,8 +13,9 @@ from typing import NamedTuple
 from schedpolicy.engine.cache.devices import SurplusLimit
 from schedpolicy.engine.cache.pods import PLACEHOLDER, Pod
 from schedpolicy.engine.cache.quota import Quota
-from schedpolicy.engine.objects.resource_claims import MAX_DEVICES
 from schedpolicy.engine.preemption.laws import Preemptor
+
+_MAX_SURPLUS = 2**24  # more devices than any cluster has
 
 
 class Standing(NamedTuple):
@@ -46,7 +47,7 @@ def standings(members: Sequence[Pod], quota: Quota, now: float) -> Iterator[Stan
 
     preemptor, surplus = Preemptor(members, quota, now), 0
     while names and (queue := preemptor.relies_on()):
-        amounts = range(MAX_DEVICES * sum(len(pod.info.resource_claims) for pod in members))
+        amounts = range(min(max(queue.guarantee.get(name, 0) for name in names), _MAX_SURPLUS) + 2)
         surplus = bisect_left(amounts, True, surplus + 1, key=lambda each: taking(each).rights != preemptor.rights)
         if surplus >= len(amounts):
             break

@@ -73,6 +73,9 @@ class Charges:
         request, given = dict(pod.info.request), Counter[str]()
         for claim in claims:
             given += claim.spec.classes_of(claim.promise.results if claim.promise else ())
+        if (limit := self._cluster.surplus_limit) and pod in limit.pods:
+            beyond = given - sum((claim.spec.least for claim in claims), Counter[str]())
+            pod.surplus = tuple((each, count) for name, count in beyond.items() for each in self._resources(name))
         given += Counter({name: self._extended(pod, name) for name in given})
         if more := given - Counter({name: request.get(CLASS_RESOURCE + name, 0) for name in given}):
             self._uncounted[pod] = more
@@ -95,8 +98,9 @@ class Charges:
         for name in sorted({option.device_class for spec in specs for option in spec.options}):
             room = math.inf
             for queue in queues:
+                uncounted = self._uncounted_below(queue, name, self._uncounted)
                 for resource in self._resources(name):
-                    room = min(room, queue.room(resource, self._cluster.later) - self._uncounted_below(queue, name))
+                    room = min(room, queue.room(resource, self._cluster.later) - uncounted)
             # It leaves each member that its gang still lacks as much as the least that it needs itself.
             least = sum(each.spec.least[name] for each in claims if len(each.users) == 1)
             extended = self._extended(pod, name)
@@ -112,10 +116,12 @@ class Charges:
         if not (limit and pod in limit.pods):
             return math.inf
         most = min(limit.amounts.get(resource, math.inf) for resource in self._resources(device_class))
-        return max(most - self._uncounted_below(limit.queue, device_class), 0)
+        # Under quota, the limit already allows for the surplus of other nominees.
+        rivals = [each for each in self._uncounted if each in limit.pods or not (each.cover and each.surplus)]
+        return max(most - self._uncounted_below(limit.queue, device_class, rivals), 0)
 
-    def _uncounted_below(self, queue: Queue, device_class: str) -> int:
-        return sum(more[device_class] for pod, more in self._uncounted.items() if queue in pod.queue.path)
+    def _uncounted_below(self, queue: Queue, device_class: str, pods: Iterable[Pod]) -> int:
+        return sum(self._uncounted[pod][device_class] for pod in pods if queue in pod.queue.path)
 
     def _resources(self, device_class: str) -> list[str]:
         """The names under which queues count the devices of the class."""
